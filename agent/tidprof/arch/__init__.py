@@ -1,0 +1,1 @@
+"""Register and frame conventions, one module per architecture."""

@@ -1,0 +1,1 @@
+"""Symbols and call-frame information from ELF files."""

@@ -1,0 +1,1 @@
+"""Runs sampling, unwinding and naming in order, for every command."""

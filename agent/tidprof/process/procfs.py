@@ -1,0 +1,82 @@
+"""Facts from /proc. A process may vanish at any moment, which gives None or nothing."""
+
+import os
+from typing import NamedTuple
+
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class Stat(NamedTuple):
+    name: bytes
+    state: str
+    parent: int
+    cpu_ticks: int
+    threads: int
+    # Since boot. With the id, this tells a task from a later one that reuses the id.
+    start_ticks: int
+
+    @property
+    def has_ended(self) -> bool:
+        # A leader that exits before its threads is a zombie while they run on.
+        return self.state in "ZX" and self.threads <= 1
+
+
+class Status(NamedTuple):
+    pid: int
+    # The process's id in its own PID namespace.
+    own_pid: int
+    user_ids: frozenset[int]
+
+
+def read_file(pid: int, name: str) -> bytes | None:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return None
+
+
+def read_stat(pid: int, tid: int | None = None) -> Stat | None:
+    text = read_file(pid, "stat" if tid is None else f"task/{tid}/stat")
+    if not text:
+        return None
+    head, _, tail = text.rpartition(b") ")
+    fields = tail.split()
+    return Stat(
+        name=head.partition(b"(")[2],
+        state=fields[0].decode(),
+        parent=int(fields[1]),
+        cpu_ticks=int(fields[11]) + int(fields[12]),
+        threads=int(fields[17]),
+        start_ticks=int(fields[19]),
+    )
+
+
+def read_status(task_id: int) -> Status | None:
+    """Describe the process that a process id or a thread id belongs to."""
+    text = read_file(task_id, "status")
+    if not text:
+        return None
+    fields = {key: rest.split() for key, _, rest in (x.partition(b":") for x in text.split(b"\n"))}
+    pid = int(fields[b"Tgid"][0])
+    own_pid = int(fields.get(b"NStgid", fields[b"Tgid"])[-1])
+    return Status(pid, own_pid, frozenset(map(int, fields[b"Uid"])))
+
+
+def read_arguments(pid: int) -> list[bytes]:
+    return (read_file(pid, "cmdline") or b"").split(b"\0")[:-1]
+
+
+def process_ids() -> list[int]:
+    return _numbered_entries("/proc")
+
+
+def thread_ids(pid: int) -> list[int]:
+    return _numbered_entries(f"/proc/{pid}/task")
+
+
+def _numbered_entries(directory: str) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(directory) if name.isdigit())
+    except OSError:
+        return []

@@ -1,0 +1,1 @@
+"""The model: frames, stacks, weights and quality. Plain data, no I/O."""

@@ -1,0 +1,26 @@
+"""What the agent learns about its inputs while it reads them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+# A service meets new processes for ever, and nobody reads more notes than this.
+MAX_NOTES = 100
+
+
+@dataclass(slots=True)
+class Findings:
+    """Shared by everything that reads a target. The fields are those of `Profile`."""
+
+    sources: set[str] = field(default_factory=set)
+    problems: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes and len(self.notes) < MAX_NOTES:
+            self.notes.append(text)
+
+    def problem(self, kind: str, note: str = "") -> None:
+        """Count one bad input. `kind` is a fixed snake_case word, fit for a metric label."""
+        self.problems[kind] += 1
+        if note:
+            self.note(note)

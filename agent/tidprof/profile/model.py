@@ -1,0 +1,103 @@
+"""What a profile is made of. Every string here has been through `printable`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+UNKNOWN_JIT = "[unknown jit]"
+
+
+class CodeKind(StrEnum):
+    KERNEL = "kernel"
+    NATIVE = "native"
+    JIT = "jit"
+    INTERPRETED = "interpreted"
+
+
+class Module(NamedTuple):
+    """The file that code came from, or a stand-in such as ``[kernel]`` or ``[jit]``."""
+
+    name: str
+    path: str = ""
+    build_id: str = ""
+
+
+class Frame(NamedTuple):
+    function: str
+    kind: CodeKind
+    module: Module
+    # The address in the module's own file, never in the process. 0 for generated code.
+    address: int = 0
+    file: str = ""
+    # Where the function starts and where this frame is in it; 0 if unknown.
+    start_line: int = 0
+    line: int = 0
+    # Which of a runtime's compilers made the code. It never splits a function's node.
+    tier: str = ""
+    named: bool = True
+
+    @property
+    def identity(self) -> tuple[str, str, str, int]:
+        """Equal for all frames of one source function, whatever their address or tier."""
+        return self.function, self.module.name, self.file, self.start_line
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """Frames from the root to the leaf."""
+
+    frames: tuple[Frame, ...]
+    # Why the walk stopped short of the root; empty for a whole stack.
+    cut: str = ""
+    used_frame_pointer: bool = False
+    # Stacks are dictionary keys once per sample, so they are hashed only once.
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((self.frames, self.cut)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+class Thread(NamedTuple):
+    """A thread under one name. Renaming it, or its process, makes another `Thread`."""
+
+    pid: int
+    tid: int
+    process: str
+    name: str
+
+
+@dataclass(slots=True)
+class Weight:
+    samples: int = 0
+    nanoseconds: int = 0
+
+
+@dataclass(slots=True)
+class Profile:
+    # Wall-clock time at which sampling began, in nanoseconds since the epoch.
+    start_ns: int
+    period_ns: int
+    duration_ns: int = 0
+    mode: str = "cpu"
+    stacks: dict[tuple[Thread, Stack], Weight] = field(default_factory=dict)
+    # The kernel's own CPU accounting, which also covers threads that were never sampled.
+    accounted_ns: Counter[Thread] = field(default_factory=Counter)
+    # Samples that never reached the agent, by reason.
+    lost: Counter[str] = field(default_factory=Counter)
+    # Where names came from, such as "symtab" or "perf_map".
+    sources: set[str] = field(default_factory=set)
+    # Bad or ambiguous input that cost names or rules, by kind.
+    problems: Counter[str] = field(default_factory=Counter)
+    # Sentences for the user: what was refused, and what would improve the profile.
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, thread: Thread, stack: Stack, nanoseconds: int, samples: int = 1) -> None:
+        weight = self.stacks.get((thread, stack))
+        if weight is None:
+            weight = self.stacks[thread, stack] = Weight()
+        weight.samples += samples
+        weight.nanoseconds += nanoseconds

@@ -1,0 +1,1 @@
+"""The BPF sources, installed as package data."""
