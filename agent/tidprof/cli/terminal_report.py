@@ -1,0 +1,149 @@
+"""What `record` prints when it is done: threads, hottest functions and quality."""
+
+from collections import Counter, defaultdict
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from tidprof.export.labels import visible
+from tidprof.profile.model import CodeKind, Profile, Thread
+from tidprof.profile.quality import (
+    Quality,
+    Verdict,
+    busiest_first,
+    combine,
+    counted,
+    duration_text,
+    headline,
+    plural,
+    quality_by_thread,
+    quality_line,
+)
+from tidprof.profile.totals import FunctionTotal, function_totals
+
+# With these, the report about fills one screen; the files hold the rest.
+MAX_THREAD_ROWS = 10
+MAX_FUNCTION_ROWS = 15
+# Fits "libstdc++.so.6.0.30" and leaves half of 80 columns to the function's name.
+MAX_MODULE_WIDTH = 20
+# What a pipe or a file gets, whatever terminal stdin or stderr happens to be.
+PLAIN_WIDTH = 100
+
+_KIND_STYLES = {
+    CodeKind.KERNEL: "yellow",
+    CodeKind.NATIVE: "",
+    CodeKind.JIT: "green",
+    CodeKind.INTERPRETED: "cyan",
+}
+
+
+def print_report(profile: Profile, file: TextIO) -> None:
+    console = Console(file=file, width=None if file.isatty() else PLAIN_WIDTH)
+    threads = quality_by_thread(profile)
+    total = combine(threads.values())
+    tables = [
+        _thread_lines(threads, total),
+        _function_lines(function_totals(profile), total, console.width),
+    ]
+    with console.capture() as capture:
+        console.print(Text(headline(profile, total), "bold"), end="\n\n")
+        for lines in filter(None, tables):
+            for line in lines:
+                console.print(line, no_wrap=True, overflow="ellipsis")
+            console.print()
+        console.print(_quality_text(quality_line(profile, total), console.width))
+        if profile.problems.total():
+            console.print(Text.assemble(("Problems: ", "bold"), counted(profile.problems)))
+    # A terminal that cannot show a name must not cost the whole report.
+    file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
+    file.flush()
+
+
+def _thread_lines(threads: dict[Thread, Quality], total: Quality) -> list[Text]:
+    if not threads:
+        return []
+    namesakes: defaultdict[tuple[str, str], list[Thread]] = defaultdict(list)
+    for thread in threads:
+        namesakes[thread.process, thread.name].append(thread)
+    rows = [(group, combine(threads[each] for each in group)) for group in namesakes.values()]
+    rows.sort(key=lambda row: busiest_first(row[1]))
+
+    def figures(quality: Quality) -> str:
+        return (
+            f"{_share(quality.sampled_ns, total.sampled_ns)}"
+            f"{duration_text(quality.sampled_ns):>12}{duration_text(quality.accounted_ns):>12}  "
+        )
+
+    lines = [Text(f"{'share':>6}{'sampled':>12}{'accounted':>12}  thread", "bold")]
+    for group, quality in rows[:MAX_THREAD_ROWS]:
+        first = group[0]
+        which = f"tid {first.tid}" if len(group) == 1 else plural(len(group), "thread")
+        where = f" ({visible(first.process)}, {which})"
+        lines.append(Text.assemble(figures(quality), visible(first.name), (where, "dim")))
+    if rest := rows[MAX_THREAD_ROWS:]:
+        more = plural(sum(len(group) for group, _ in rest), "more thread")
+        lines.append(Text(figures(combine(quality for _, quality in rest)) + more, "dim"))
+    return lines
+
+
+def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) -> list[Text]:
+    running = [function for function in functions if function.self_ns]
+    shown, rest = running[:MAX_FUNCTION_ROWS], running[MAX_FUNCTION_ROWS:]
+    if not shown:
+        return []
+    heading = f"{'self':>6}  {'total':>6}  "
+    widest = max(cell_len("module"), *(cell_len(each.frame.module.name) for each in shown))
+    module_width = min(widest, MAX_MODULE_WIDTH, width // 4)
+    lines = [Text(f"{heading}{'module':<{module_width}}  function", "bold")]
+    for function in shown:
+        frame = function.frame
+        module = Text(frame.module.name, "dim")
+        module.truncate(module_width, overflow="ellipsis", pad=True)
+        line = Text.assemble(
+            f"{_share(function.self_ns, total.sampled_ns)}  ",
+            f"{_share(function.total_ns, total.sampled_ns)}  ",
+            module,
+            "  ",
+            (visible(frame.function), _KIND_STYLES[frame.kind]),
+        )
+        if frame.file:
+            place = frame.file.rpartition("/")[2]
+            line.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
+        lines.append(line)
+        if split := _tier_split(function.self_by_tier):
+            if line.cell_len + len(split) + 2 > width:
+                lines.append(Text(" " * (len(heading) + module_width + 2)))
+            lines[-1].append(f"  {split}", "magenta")
+    if rest:
+        share = _share(sum(function.self_ns for function in rest), total.sampled_ns)
+        more = plural(len(rest), "more function")
+        lines.append(Text(f"{share:<{len(heading) + module_width}}  {more}", "dim"))
+    return lines
+
+
+def _tier_split(by_tier: Counter[str]) -> str:
+    if not any(by_tier):
+        return ""
+    whole = by_tier.total()
+    return ", ".join(f"{tier or 'other'} {ns / whole:.0%}" for tier, ns in by_tier.most_common())
+
+
+def _quality_text(verdicts: list[Verdict], width: int) -> Text:
+    """Break between clauses, so that no figure is parted from its meaning."""
+    label = "Quality: "
+    lines = [Text.assemble((label, "bold"))]
+    for index, verdict in enumerate(verdicts):
+        if index:
+            lines[-1].append(";")
+            if lines[-1].cell_len + len(verdict.text) + 2 > width:
+                lines.append(Text(" " * len(label)))
+            else:
+                lines[-1].append(" ")
+        lines[-1].append(verdict.text, "bold red" if verdict.poor else "")
+    return Text("\n").join(lines)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole if whole else 0:6.1%}"

@@ -1,0 +1,34 @@
+"""Folded stacks: ``process;thread;root frame;...;leaf frame WEIGHT``."""
+
+from collections import Counter
+from functools import cache
+
+from tidprof.export.labels import cut_label, visible
+from tidprof.profile.model import CodeKind, Profile
+
+_SUFFIXES = {
+    CodeKind.KERNEL: "_[k]",
+    CodeKind.NATIVE: "",
+    CodeKind.JIT: "_[j]",
+    CodeKind.INTERPRETED: "_[j]",
+}
+
+
+def render(profile: Profile) -> bytes:
+    field = cache(_field)
+    in_samples = profile.mode == "cpu"
+    weights: Counter[str] = Counter()
+    for (thread, stack), weight in profile.stacks.items():
+        fields = [field(thread.process), field(thread.name)]
+        if stack.cut:
+            fields.append(field(cut_label(stack.cut)))
+        fields += [field(frame.function, _SUFFIXES[frame.kind]) for frame in stack.frames]
+        weights[";".join(fields)] += weight.samples if in_samples else weight.nanoseconds
+    return "".join(
+        f"{line} {total if in_samples else round(total / 1000)}\n"
+        for line, total in sorted(weights.items())
+    ).encode()
+
+
+def _field(name: str, suffix: str = "") -> str:
+    return visible(name).replace(";", ":") + suffix

@@ -1,0 +1,49 @@
+"""The quality summary, as JSON for scripts."""
+
+import json
+
+from tidprof.profile.model import Profile
+from tidprof.profile.quality import Quality, combine, profile_rate, quality_by_thread
+
+# Rises only when a key is removed or changes its meaning.
+VERSION = 1
+
+
+def render(profile: Profile) -> bytes:
+    threads = quality_by_thread(profile)
+    summary = {
+        "version": VERSION,
+        "mode": profile.mode,
+        "start_unix_seconds": profile.start_ns / 1e9,
+        "duration_seconds": profile.duration_ns / 1e9,
+        "rate_hz": profile_rate(profile),
+        "sources": sorted(profile.sources),
+        "lost": dict(sorted(profile.lost.items())),
+        "problems": dict(sorted(profile.problems.items())),
+        "notes": profile.notes,
+        "total": {**_figures(combine(threads.values())), "lost_samples": profile.lost.total()},
+        "threads": [
+            {
+                "pid": thread.pid,
+                "tid": thread.tid,
+                "process": thread.process,
+                "thread": thread.name,
+                **_figures(quality),
+            }
+            for thread, quality in threads.items()
+        ],
+    }
+    return (json.dumps(summary, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def _figures(quality: Quality) -> dict[str, object]:
+    return {
+        "samples": quality.samples,
+        "sampled_cpu_seconds": quality.sampled_ns / 1e9,
+        "accounted_cpu_seconds": quality.accounted_ns / 1e9,
+        "whole_stacks": quality.whole_stacks,
+        "cut_stacks": dict(sorted(quality.cut_stacks.items())),
+        "frame_pointer_stacks": quality.frame_pointer_stacks,
+        "named_frames": quality.named_frames,
+        "unnamed_frames": quality.unnamed_frames,
+    }

@@ -1,0 +1,151 @@
+"""How far a profile can be trusted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import sqrt
+from typing import NamedTuple
+
+from tidprof.profile.model import Profile, Stack, Thread
+
+# Below these shares the picture is missing enough to mislead, so the reader is warned.
+GOOD_WHOLE_SHARE = 0.95
+GOOD_NAMED_SHARE = 0.95
+# Sampled time may differ from accounted time by this share, or by sampling noise if that is more.
+GOOD_TIME_ERROR = 0.05
+NOISE_DEVIATIONS = 3
+
+
+@dataclass(slots=True)
+class Quality:
+    """Stacks and frames are counted once for each sample that has them."""
+
+    samples: int = 0
+    sampled_ns: int = 0
+    accounted_ns: int = 0
+    whole_stacks: int = 0
+    cut_stacks: Counter[str] = field(default_factory=Counter)
+    frame_pointer_stacks: int = 0
+    named_frames: int = 0
+    unnamed_frames: int = 0
+
+
+class Verdict(NamedTuple):
+    """One clause of the quality line."""
+
+    text: str
+    poor: bool = False
+
+
+def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
+    """Busiest first. Threads that were accounted but never sampled are included."""
+    threads: defaultdict[Thread, Quality] = defaultdict(Quality)
+    named_in: dict[Stack, int] = {}
+    for (thread, stack), weight in profile.stacks.items():
+        named = named_in.get(stack)
+        if named is None:
+            named = named_in[stack] = sum(frame.named for frame in stack.frames)
+        quality = threads[thread]
+        quality.samples += weight.samples
+        quality.sampled_ns += weight.nanoseconds
+        if stack.cut:
+            quality.cut_stacks[stack.cut] += weight.samples
+        else:
+            quality.whole_stacks += weight.samples
+        if stack.used_frame_pointer:
+            quality.frame_pointer_stacks += weight.samples
+        quality.named_frames += named * weight.samples
+        quality.unnamed_frames += (len(stack.frames) - named) * weight.samples
+    for thread, nanoseconds in profile.accounted_ns.items():
+        threads[thread].accounted_ns = nanoseconds
+    return dict(sorted(threads.items(), key=lambda item: (*busiest_first(item[1]), item[0])))
+
+
+def busiest_first(quality: Quality) -> tuple[int, int]:
+    return -quality.sampled_ns, -quality.accounted_ns
+
+
+def combine(parts: Iterable[Quality]) -> Quality:
+    total = Quality()
+    for part in parts:
+        total.samples += part.samples
+        total.sampled_ns += part.sampled_ns
+        total.accounted_ns += part.accounted_ns
+        total.whole_stacks += part.whole_stacks
+        total.cut_stacks.update(part.cut_stacks)
+        total.frame_pointer_stacks += part.frame_pointer_stacks
+        total.named_frames += part.named_frames
+        total.unnamed_frames += part.unnamed_frames
+    return total
+
+
+def total_quality(profile: Profile) -> Quality:
+    return combine(quality_by_thread(profile).values())
+
+
+def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
+    """The clauses shown under every profile, given its `total_quality`."""
+    verdicts = [_time_verdict(total, profile.period_ns)]
+    if total.samples:
+        whole = f"{_percent(total.whole_stacks, total.samples)} whole stacks"
+        if total.cut_stacks:
+            whole += f" (cut: {counted(total.cut_stacks)})"
+        verdicts.append(Verdict(whole, total.whole_stacks < GOOD_WHOLE_SHARE * total.samples))
+        stepped = _percent(total.frame_pointer_stacks, total.samples)
+        verdicts.append(Verdict(f"{stepped} needed a frame-pointer step"))
+    if frames := total.named_frames + total.unnamed_frames:
+        named = f"{_percent(total.named_frames, frames)} named frames"
+        verdicts.append(Verdict(named, total.named_frames < GOOD_NAMED_SHARE * frames))
+    if lost := profile.lost.total():
+        verdicts.append(Verdict(f"{plural(lost, 'sample')} lost ({counted(profile.lost)})", True))
+    else:
+        verdicts.append(Verdict("no samples lost"))
+    return verdicts
+
+
+def counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.most_common() if count)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration_text(nanoseconds: int) -> str:
+    if 0 < nanoseconds < 10**7:
+        return f"{nanoseconds / 1e6:.2f} ms"
+    return f"{nanoseconds / 1e9:,.2f} s"
+
+
+def headline(profile: Profile, total: Quality) -> str:
+    text = f"{plural(total.samples, 'sample')} in {duration_text(profile.duration_ns)}"
+    return f"{text} at {profile_rate(profile):g} Hz"
+
+
+def profile_rate(profile: Profile) -> float:
+    """Samples a second for a busy thread, without the error of a period in whole nanoseconds."""
+    if profile.period_ns <= 0:
+        return 0.0
+    rate = 1e9 / profile.period_ns
+    return float(round(rate)) if abs(round(rate) * profile.period_ns - 1e9) <= rate else rate
+
+
+def _time_verdict(total: Quality, period_ns: int) -> Verdict:
+    sampled = f"sampled {duration_text(total.sampled_ns)}"
+    if total.accounted_ns <= 0:
+        return Verdict(f"{sampled}, none accounted by the kernel", total.samples > 0)
+    noise_ns = NOISE_DEVIATIONS * sqrt(max(total.accounted_ns, period_ns) * period_ns)
+    allowed_ns = max(noise_ns, GOOD_TIME_ERROR * total.accounted_ns)
+    return Verdict(
+        f"{sampled} of {duration_text(total.accounted_ns)} accounted by the kernel "
+        f"({total.sampled_ns / total.accounted_ns:.1%})",
+        abs(total.sampled_ns - total.accounted_ns) > allowed_ns,
+    )
+
+
+def _percent(part: int, whole: int) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    tenths = 1000 * part // whole
+    return f"{tenths / 10:.1f}%" if tenths else "<0.1%"
