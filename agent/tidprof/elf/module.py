@@ -1,0 +1,105 @@
+"""One executable or library, with every source of names and unwind rules that it has."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
+
+from tidprof.elf.debug_files import find_debug_file, find_minidebuginfo
+from tidprof.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from tidprof.elf.frames import CallFrameInfo
+from tidprof.elf.plt import PltStubs
+from tidprof.elf.source import ByteSource
+from tidprof.elf.symbol_entries import find_entries
+from tidprof.elf.symbols import Symbol, SymbolTable, best_symbol
+from tidprof.profile.findings import Findings
+
+
+class ElfModule:
+    """Each part is read when it is first needed, and nothing raises.
+
+    Addresses are the file's own virtual addresses. `open_file` opens an absolute path, or
+    returns None.
+    """
+
+    def __init__(
+        self,
+        elf: ElfFile,
+        path: bytes,
+        open_file: Callable[[bytes], ByteSource | None],
+        findings: Findings,
+    ) -> None:
+        self.elf = elf
+        self._findings = findings
+        self._debug_file = cache(partial(find_debug_file, elf, path, open_file, findings))
+        self._addresses: dict[bytes, int | None] = {}
+        self.frames = CallFrameInfo(elf, self._debug_file, partial(findings.problem, "bad_cfi"))
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        """Return the symbol that holds `address`: never one that is merely near it."""
+        if not 0 <= address < 1 << 64:
+            return None
+        return self._plt.symbol_at(address, self._function_at) or self._function_at(address)
+
+    def address_of(self, name: bytes) -> int | None:
+        """Return the value of any symbol that the file's own tables define. No table is kept."""
+        if name not in self._addresses:
+            tables = (find_entries(self.elf, kind) for kind in (SHT_DYNSYM, SHT_SYMTAB))
+            found = (table.address_of(name) for table in tables if table)
+            self._addresses[name] = next((value for value in found if value is not None), None)
+        return self._addresses[name]
+
+    def _function_at(self, address: int) -> Symbol | None:
+        for tables in self._table_groups():
+            if symbol := best_symbol(found for table in tables for found in table.holding(address)):
+                return symbol
+        return self._unsized_symbol_at(address)
+
+    def _unsized_symbol_at(self, address: int) -> Symbol | None:
+        """A symbol with no size names its own address, and the FDE that starts with it."""
+        function = self.frames.function_at(address)
+        start = function.start if function else address
+        if function and function.rows and function.rows[0].rule.is_signal_frame:
+            # A signal trampoline's FDE starts a byte early, for unwinders that subtract one.
+            starts, probe = (start, start + 1), max(address, start + 1)
+        else:
+            starts, probe = (start, start), address
+        tables = [table for group in self._table_groups() for table in group]
+        symbol = best_symbol(found for table in tables for found in table.preceding(probe))
+        if symbol is None or symbol.size:
+            return None
+        if function and symbol.start in starts:
+            return symbol._replace(start=start, size=function.end - start)
+        return symbol if symbol.start == address else None
+
+    def _table_groups(self) -> Iterator[list[SymbolTable]]:
+        """Yield the sources, best first, so that a later one is loaded only after a miss."""
+        yield self._own_tables
+        yield self._debug_tables
+        yield self._leftover_tables
+
+    @cached_property
+    def _own_tables(self) -> list[SymbolTable]:
+        return self._load(self.elf, SHT_SYMTAB, "symtab")
+
+    @cached_property
+    def _debug_tables(self) -> list[SymbolTable]:
+        return self._load(self._debug_file(), SHT_SYMTAB, "debug_file")
+
+    @cached_property
+    def _leftover_tables(self) -> list[SymbolTable]:
+        # MiniDebugInfo leaves out what .dynsym has, so the two make one table.
+        inner = find_minidebuginfo(self.elf, self._findings)
+        exported = self._load(self.elf, SHT_DYNSYM, "dynsym")
+        return exported + self._load(inner, SHT_SYMTAB, "minidebuginfo")
+
+    @cached_property
+    def _plt(self) -> PltStubs:
+        return PltStubs(self.elf)
+
+    def _load(self, elf: ElfFile | None, section_type: int, source: str) -> list[SymbolTable]:
+        entries = find_entries(elf, section_type) if elf else None
+        if entries is None:
+            return []
+        if not entries.is_within_file():
+            self._findings.problem("bad_symbol_table")
+            return []
+        return [SymbolTable(entries, source)]

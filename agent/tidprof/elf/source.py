@@ -1,0 +1,38 @@
+"""Where an ELF file's bytes come from."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+# Large tables are read in pieces of about this size, which keeps peak memory flat.
+CHUNK_BYTES = 1 << 18
+
+
+class ByteSource(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return up to `size` bytes: fewer, or none, at the end."""
+
+
+class BytesSource:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size] if offset >= 0 else b""
+
+
+def read_chunks(source: ByteSource, offset: int, size: int, record: int = 1) -> Iterator[bytes]:
+    """Yield a range in pieces of whole records, as far as it can be read."""
+    step = CHUNK_BYTES - CHUNK_BYTES % record
+    for done in range(0, size, step):
+        wanted = min(step, size - done)
+        chunk = source.read(offset + done, wanted)
+        yield chunk[: len(chunk) - len(chunk) % record]
+        if len(chunk) < wanted:
+            return
