@@ -57,7 +57,8 @@ class FrameIndex:
         if function is None:
             return None
         position = bisect_right(function.rows, address, key=_row_start)
-        return function.rows[position - 1] if position else None
+        row = function.rows[position - 1] if position else None
+        return row if row and address < row.end else None
 
     def function_at(self, address: int) -> Function | None:
         position = bisect_right(self._starts, address - self._base)

@@ -10,7 +10,7 @@ from tidprof.elf.rules import Row
 # Room for the most rows that a function may have.
 MAX_FDE_BYTES = 1 << 18
 # Real CIEs are under 50 bytes.
-MAX_CIE_BYTES = 1024
+MAX_CIE_BYTES = 256
 # Linkers merge equal CIEs, which leaves a handful.
 MAX_CACHED_CIES = 256
 # Indexing this many takes seconds. Larger programs come with the linker's index.

@@ -99,7 +99,7 @@ def run_program(cie: Cie, cursor: Cursor, start: int, end: int) -> tuple[list[Ro
             elif op >= _RESTORE or op == _RESTORE_EXTENDED:
                 number = op - _RESTORE if op >= _RESTORE else cursor.uleb128()
                 saved.pop(number, None)
-                saved.update({number: save for save in initial_saves if save[0] == number})
+                saved.update((number, save) for save in initial_saves if save[0] == number)
                 saves = None
             elif op == _DEF_CFA:
                 register, offset, expression = cursor.uleb128(), cursor.uleb128(), None

@@ -115,8 +115,8 @@ def find_entries(elf: ElfFile, section_type: int) -> SymbolEntries | None:
 
 def in_real_section(entries: NDArray[np.void]) -> NDArray[np.bool_]:
     """Tell which entries are neither undefined, absolute nor common."""
-    sections: NDArray[np.uint16] = entries["section"]
-    return (sections != 0) & (sections < SHN_LORESERVE)
+    is_real: NDArray[np.bool_] = (entries["section"] != 0) & (entries["section"] < SHN_LORESERVE)
+    return is_real
 
 
 def _entry_type(elf: ElfFile) -> np.dtype[np.void]:
