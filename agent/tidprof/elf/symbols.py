@@ -31,7 +31,7 @@ class Symbol(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A symbol that could name an address. The least is the best."""
+    """A symbol that could name an address. The lowest rank is the best."""
 
     rank: tuple[int, ...]
     symbol: Symbol
@@ -94,7 +94,7 @@ class SymbolTable:
 
 def best_symbol(candidates: Iterable[Candidate]) -> Symbol | None:
     """Choose the innermost symbol and, among its aliases, the name that its callers write."""
-    best = min(candidates, default=None)
+    best = min(candidates, key=lambda found: (found.rank, found.symbol.name), default=None)
     return best.symbol if best else None
 
 

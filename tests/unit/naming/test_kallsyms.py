@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tidprof.naming.kallsyms import FIRST_RELOAD_SECONDS, KernelSymbols
+from tidprof.profile.findings import Findings
+
+TEXT = 0xFFFFFFFF81000000
+MODULES = 0xFFFFFFFFC0000000
+LISTING = """\
+0000000000000000 A fixed_percpu_data
+ffffffff81000000 T startup
+ffffffff81000000 T _stext
+ffffffff81000100 T __pfx_schedule
+ffffffff81000110 T schedule
+ffffffff81000110 T __sched_text_start
+ffffffff81000200 W weak_hook
+ffffffff81000300 T _etext
+ffffffff82000000 D some_data
+ffffffff83000000 t freed_init_code
+ffffffffc0020000 t disk_write\t[disk]
+ffffffffc0000000 t disk_read\t[disk]
+ffffffffc0000010 t $x\t[disk]
+ffffffffc0040000 d disk_table\t[disk]
+ffffffffc0100000 t net_send\t[net]
+ffffffffc0200040 t bpf_prog_1_first\t[bpf]
+ffffffffc0300040 t bpf_prog_2_second\t[bpf]
+"""
+
+
+class Kernel:
+    def __init__(self, proc, listing=LISTING):
+        self.proc, self.now, self.findings = proc, 0.0, Findings()
+        self.publish(listing)
+        self.symbols = KernelSymbols(self.findings, proc, lambda: self.now)
+
+    def publish(self, listing, modules="disk 4096 0 - Live 0xffffffffc0000000"):
+        (self.proc / "kallsyms").write_text(listing)
+        (self.proc / "modules").write_text(modules)
+
+    def name(self, address):
+        symbol = self.symbols.lookup(address)
+        return symbol and symbol.name
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        (5, None),
+        (TEXT - 1, None),
+        (TEXT + 0xFF, ("startup", "", TEXT)),
+        (TEXT + 0x100, ("schedule", "", TEXT + 0x110)),
+        (TEXT + 0x1FF, ("schedule", "", TEXT + 0x110)),
+        (TEXT + 0x2FF, ("weak_hook", "", TEXT + 0x200)),
+        (TEXT + 0x300, None),
+        (TEXT + 0x1000000, None),
+        (TEXT + 0x2000000, None),
+        (MODULES + 0x1FFFF, ("disk_read", "disk", MODULES)),
+        (MODULES + 0x20010, ("disk_write", "disk", MODULES + 0x20000)),
+        (MODULES + 0x30000, None),
+        (MODULES + 0x40000, None),
+        (MODULES + 0x110000, None),
+        (MODULES + 0x200080, ("bpf_prog_1_first", "bpf", MODULES + 0x200040)),
+        (MODULES + 0x210000, None),
+        (MODULES + 0x310000, None),
+    ],
+)
+def test_lookup(tmp_path, address, expected):
+    symbols = Kernel(tmp_path).symbols
+    assert symbols.lookup(address) == expected
+    assert symbols.text_start == TEXT
+
+
+@pytest.mark.parametrize(("offset", "before"), [(0x400000, None), (0x200100, "bpf_prog_1_first")])
+def test_new_code_is_found_after_a_wait(tmp_path, offset, before):
+    kernel, address = Kernel(tmp_path), MODULES + offset
+    assert kernel.name(address) == before
+    kernel.publish(f"{LISTING}{address:x} t bpf_prog_3_new\t[bpf]\n")
+    assert kernel.name(address) == before
+    kernel.now += FIRST_RELOAD_SECONDS
+    assert kernel.name(address) == "bpf_prog_3_new"
+
+
+def test_known_code_is_reloaded_only_when_the_modules_change(tmp_path):
+    kernel = Kernel(tmp_path)
+    assert kernel.name(MODULES) == "disk_read"
+    kernel.now += FIRST_RELOAD_SECONDS
+    replaced = LISTING.replace("disk", "tape").replace("startup", "other")
+    kernel.publish(replaced, "disk 4096 5 - Live 0xffffffffc0000000")
+    assert [kernel.name(TEXT), kernel.name(MODULES)] == ["startup", "disk_read"]
+    kernel.publish(replaced, "tape 4096 0 - Live 0xffffffffc0000000")
+    assert kernel.name(MODULES) == "tape_read"
+
+
+def test_hidden_addresses_give_advice(tmp_path):
+    kernel = Kernel(tmp_path, "".join(f"{0:016}{line[16:]}\n" for line in LISTING.splitlines()))
+    assert (kernel.name(TEXT), kernel.name(0), kernel.symbols.text_start) == (None, None, 0)
+    (note,) = kernel.findings.notes
+    assert "CAP_SYSLOG" in note
+    assert "kptr_restrict" in note
+
+
+def test_a_missing_file_gives_a_note(tmp_path):
+    findings = Findings()
+    assert KernelSymbols(findings, tmp_path).lookup(TEXT) is None
+    assert "No such file" in findings.notes[0]
+
+
+def test_bad_lines_cost_only_themselves(tmp_path):
+    @given(st.text("01f-x tT[]\t\n", max_size=60))
+    def check(junk):
+        assert Kernel(tmp_path, f"{junk}\n{LISTING}").name(TEXT + 0x120) == "schedule"
+
+    check()
