@@ -1,0 +1,91 @@
+"""A coarse index into a file, to find the entries that the table had no room for."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tidprof.jit.ranges import END, ORDER, START, Cover, Entries, Entry, covering
+
+# A section of the file holds about this many entries, which take a millisecond or two to parse.
+SECTION_ENTRIES = 2048
+# A runtime allocates from a few regions at a time, so a few ranges describe a section well.
+RANGES_PER_SECTION = 32
+# 2 MB of index, for at least 8 million entries.
+MAX_SECTIONS = 4096
+# Bounds the time of one search.
+MAX_SECTIONS_READ = 8
+
+
+class BeyondReachError(Exception):
+    """The answer lies in more of the file than one search may read."""
+
+
+class Archive:
+    def __init__(self, parse: Callable[[int, int], Entries]) -> None:
+        """`parse` returns the entries with an ORDER from its first argument to its second."""
+        self._parse = parse
+        # For each section: its first and last ORDER, and the addresses it may hold.
+        self._orders: list[tuple[int, int]] = []
+        self._covers = np.zeros((2, 0, RANGES_PER_SECTION), np.int64)
+        self._unfiled: list[Entries] = []
+        self._unfiled_count = 0
+        self._is_whole = True
+        self._recent: dict[tuple[int, int], Entries] = {}
+        self._reads_left = 0
+
+    def add(self, entries: Entries) -> None:
+        self._unfiled.append(entries[: ORDER + 1].copy())
+        self._unfiled_count += entries.shape[1]
+        if self._unfiled_count < SECTION_ENTRIES:
+            return
+        waiting = np.concatenate(self._unfiled, axis=1)
+        for section in np.array_split(waiting, self._unfiled_count // SECTION_ENTRIES, axis=1):
+            self._file(section)
+        self._unfiled, self._unfiled_count = [], 0
+
+    def at(self, address: int) -> Entry | None:
+        """Return the last entry that covers `address`, unless a later one overwrote part of it."""
+        self._reads_left = MAX_SECTIONS_READ
+        for entries in self._newest_first(address, address + 1, 0):
+            if entries.shape[1]:
+                found: Entry = entries[:, -1].tolist()
+                later = self._newest_first(found[START], found[END], found[ORDER])
+                if any((others[ORDER] > found[ORDER]).any() for others in later):
+                    return None
+                return found
+        if not self._is_whole:
+            raise BeyondReachError
+        return None
+
+    def _newest_first(self, start: int, end: int, from_order: int) -> Iterator[Entries]:
+        if self._unfiled:
+            self._unfiled = [np.concatenate(self._unfiled, axis=1)]
+            if covering(self._unfiled[0], start, end).shape[1]:
+                first, last = self._unfiled[0][ORDER, [0, -1]].tolist()
+                yield covering(self._read((first, last)), start, end)
+        starts, ends = self._covers[:, : len(self._orders)]
+        for index in np.flatnonzero(((starts < end) & (ends > start)).any(axis=1))[::-1]:
+            if self._orders[index][1] >= from_order:
+                yield covering(self._read(self._orders[index]), start, end)
+
+    def _read(self, orders: tuple[int, int]) -> Entries:
+        if self._reads_left == 0:
+            raise BeyondReachError
+        self._reads_left -= 1
+        if orders not in self._recent:
+            if len(self._recent) >= MAX_SECTIONS_READ:
+                del self._recent[next(iter(self._recent))]
+            self._recent[orders] = self._parse(*orders)
+        return self._recent[orders]
+
+    def _file(self, section: Entries) -> None:
+        if len(self._orders) == MAX_SECTIONS:
+            del self._orders[: MAX_SECTIONS // 4]
+            self._covers = self._covers[:, MAX_SECTIONS // 4 :]
+            self._is_whole = False
+        used = len(self._orders)
+        if used == self._covers.shape[1]:
+            self._covers = np.pad(self._covers, ((0, 0), (0, used // 4 + 1), (0, 0)))
+        cover = Cover.of(section).coarsened(RANGES_PER_SECTION)
+        self._covers[:, used, : len(cover.starts)] = cover
+        self._orders.append((section.item(ORDER, 0), section.item(ORDER, -1)))

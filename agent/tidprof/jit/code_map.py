@@ -1,0 +1,158 @@
+"""The generated code of one process image, merged from all its sources, moving through time."""
+
+import time
+from collections.abc import Sequence
+
+from tidprof.jit.answers import Answers
+from tidprof.jit.code import LONG_AGO, NEVER, Code
+from tidprof.jit.merge import Evidence, decide
+from tidprof.jit.perf_map import PerfMap
+from tidprof.jit.ranges import ADDRESS_LIMIT, as_entries
+from tidprof.jit.source import PUBLISHING_DELAY_NS, Source
+from tidprof.process.files import OpenFile, Root
+from tidprof.process.memory import Memory
+from tidprof.profile.findings import Findings
+
+# No step begins after this long, which keeps a refresh near 20 ms and the sample rings drained.
+REFRESH_SECONDS = 0.012
+
+
+class CodeMap:
+    """Feed it a process's samples in time order: `advance` to each, then `find` its addresses.
+
+    An answer other than None holds until `advance` returns a range with its address in it.
+    None holds until `version` changes.
+    """
+
+    def __init__(
+        self,
+        pid: int,
+        own_pid: int,
+        user_ids: frozenset[int],
+        root: Root | None,
+        memory: Memory,
+        started_wall_ns: int,
+        findings: Findings,
+    ) -> None:
+        self.version = 0
+        self.has_backlog = False
+        self.sources: set[str] = set()
+        self._memory = memory
+        self._findings = findings
+        self._perf_map = PerfMap(pid, own_pid, user_ids, root, memory, started_wall_ns, findings)
+        self._all: list[Source] = [self._perf_map]
+        self._in_use: list[Source] = []
+        self._answers = Answers()
+        self._refreshed_ns = LONG_AGO
+        self._settled_until = LONG_AGO
+        self._has_ended = False
+        self._time_ns = LONG_AGO
+        self._perf_map_size: int | None = None
+        # Before this time, and at the same size of the perf map, `advance` has nothing to do.
+        self._quiet_until = LONG_AGO
+        self._is_behind = False
+        self._has_passing_answer = False
+        # Code that this sample's bytes singled out, which its other frames must agree with.
+        self._recognised: Code | None = None
+
+    @property
+    def perf_map_file(self) -> OpenFile | None:
+        """The file whose size `advance` takes. A `refresh` may replace it."""
+        return self._perf_map.file
+
+    def add_jitdump(self, path: bytes, file: OpenFile) -> None:
+        """Follow a jitdump. Adding the same file again does nothing."""
+
+    def add_gdb_descriptor(self, address: int) -> None:
+        """Follow the list at a ``__jit_debug_descriptor``. Adding it again does nothing."""
+
+    def set_stdio_list(self, address: int) -> None:
+        """Give the address of glibc's ``_IO_list_all``, to see records that are not flushed."""
+
+    def refresh(self, now_ns: int) -> None:
+        """Poll all sources. `now_ns` is CLOCK_MONOTONIC, read just before the call."""
+        self._refreshed_ns = now_ns
+        began = time.monotonic()
+        for number, source in enumerate(self._all, 1):
+            version = source.version
+            source.refresh(now_ns, began + REFRESH_SECONDS * number / len(self._all))
+            self.version += source.version - version
+        self._in_use = [source for source in self._all if source.is_in_use]
+        self.sources = {source.name for source in self._in_use}
+        self.has_backlog = any(source.has_backlog for source in self._all)
+        self._settled_until = min(source.known_until for source in self._all)
+        if self._has_ended and not self.has_backlog:
+            self._settled_until = NEVER
+        elif self._in_use:
+            self._settled_until -= PUBLISHING_DELAY_NS
+        self._quiet_until, self._is_behind = LONG_AGO, True
+
+    def is_settled(self, time_ns: int) -> bool:
+        """Tell whether waiting longer could not change the answers for a sample at this time."""
+        return time_ns <= self._settled_until
+
+    def finish(self) -> None:
+        """The image is gone. Go on calling `refresh` for as long as `has_backlog`."""
+        self._has_ended = True
+        for source in self._all:
+            source.finish()
+        self.refresh(max(time.monotonic_ns(), self._refreshed_ns))
+
+    def advance(self, time_ns: int, perf_map_size: int | None) -> Sequence[tuple[int, int]]:
+        """Move to a sample's moment. Return the ranges whose earlier answers may not hold."""
+        previous_ns = self._time_ns
+        if time_ns > previous_ns:
+            self._time_ns = time_ns
+        if self._time_ns < self._quiet_until and perf_map_size == self._perf_map_size:
+            return ()
+        if self._perf_map_size is not None:
+            # The last sample with the old size bounds when the lines after it were written.
+            self._perf_map.note_size(self._perf_map_size, previous_ns)
+        self._perf_map_size = perf_map_size
+        self._recognised = None
+        if self._has_passing_answer:
+            self._has_passing_answer = False
+            self.version += 1
+        self._catch_up()
+        return self._answers.take_withdrawn()
+
+    def find(self, address: int, code_bytes: bytes = b"") -> Code | None:
+        """Return the code at `address`. `code_bytes` are those a sample saw there."""
+        if not self._in_use or not 0 < address < ADDRESS_LIMIT:
+            return None
+        if self._is_behind:
+            self._catch_up()
+        code = self._recognised
+        if code is not None and code.start <= address < code.end and not code_bytes:
+            return code
+        evidence = Evidence(address, code_bytes, self._memory)
+        code, is_lasting, problem = decide(self._in_use, address, self._time_ns, evidence)
+        if problem and code is None:
+            self._findings.problem(problem)
+        if code is not None:
+            self._findings.sources.add(code.source)
+            remember = self._answers.add if is_lasting else self._answers.add_for_one_sample
+            remember(code.start, code.end)
+            if code_bytes and not is_lasting:
+                self._recognised = code
+        elif problem:
+            self._answers.withdraw(as_entries([(address, address + 1)], 2))
+        self._has_passing_answer |= not is_lasting
+        if self._has_passing_answer or self._answers.has_withdrawn:
+            self._quiet_until = LONG_AGO
+        return code
+
+    def _catch_up(self) -> None:
+        self._is_behind = False
+        self._quiet_until = NEVER
+        for source in self._in_use:
+            was_known = source.is_known
+            changes = source.advance(self._time_ns, self._perf_map_size)
+            for changed in changes:
+                self._answers.withdraw(changed)
+            if source.is_known != was_known:
+                self._answers.withdraw_all()
+            if changes or source.is_known != was_known:
+                self.version += 1
+                self._quiet_until = LONG_AGO
+            self._quiet_until = min(self._quiet_until, source.quiet_until)
