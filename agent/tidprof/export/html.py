@@ -1,0 +1,36 @@
+"""A flame graph in one file that needs nothing else."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from string import Template
+
+from tidprof.export.html_data import page_data
+from tidprof.profile.model import Profile
+
+# Joined into one script, in this order.
+_SCRIPTS = ("text", "stacks", "tree", "palette", "graph", "details", "page", "main")
+
+
+def render(profile: Profile) -> bytes:
+    style = _asset("page.css")
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    data = json.dumps(page_data(profile), separators=(",", ":"))
+    page = Template(_asset("page.html")).substitute(
+        style=style,
+        style_hash=_policy_hash(style),
+        script=script,
+        script_hash=_policy_hash(script),
+        # Without a "<", no name can end the element that holds it.
+        data=data.replace("<", "\\u003c"),
+    )
+    return page.encode()
+
+
+def _asset(name: str) -> str:
+    return (files("tidprof.export") / "assets" / name).read_text("utf-8")
+
+
+def _policy_hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

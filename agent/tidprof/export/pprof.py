@@ -1,0 +1,186 @@
+"""pprof, holding all of a `Profile`. `pprof_reader` is the way back."""
+
+import gzip
+import json
+import zlib
+from functools import cache
+
+from tidprof.export import pprof_schema as schema
+from tidprof.export.labels import cut_label
+from tidprof.export.numbering import Numbering
+from tidprof.export.pprof_schema import (
+    FunctionField,
+    LabelField,
+    LineField,
+    LocationField,
+    MappingField,
+    ProfileField,
+    SampleField,
+    ValueTypeField,
+)
+from tidprof.export.protobuf import bytes_field, number_field, number_fields, varint
+from tidprof.profile.model import Frame, Module, Profile, Stack, Thread
+
+# Every mapping spans 0 to this. Go's pprof merges two files' mappings only if their sizes agree.
+MAPPING_LIMIT = 1 << 48
+# Higher levels take several times as long to save a few percent.
+COMPRESSION_LEVEL = 4
+
+
+def render(profile: Profile) -> bytes:
+    tables = _Tables()
+    time_type = tables.value_type(profile.mode.replace("-", "_"), "nanoseconds")
+    body = b"".join(
+        [
+            bytes_field(ProfileField.SAMPLE_TYPE, tables.value_type("samples", "count")),
+            bytes_field(ProfileField.SAMPLE_TYPE, time_type),
+            bytes_field(ProfileField.PERIOD_TYPE, time_type),
+            number_field(ProfileField.PERIOD, profile.period_ns),
+            number_field(ProfileField.TIME_NANOS, profile.start_ns),
+            number_field(ProfileField.DURATION_NANOS, profile.duration_ns),
+            # Each of these fills the tables of those after it.
+            *tables.encode_samples(profile),
+            *tables.encode_locations(),
+            *tables.encode_functions(),
+            *tables.encode_mappings(),
+            *[bytes_field(ProfileField.STRING, text.encode()) for text in tables.strings],
+        ]
+    )
+    extras = {
+        "version": schema.EXTRAS_VERSION,
+        # The extras refer to ids, which a tool that rewrites the file may change.
+        "checksum": zlib.crc32(body),
+        "mode": profile.mode,
+        "accounted": [[*thread, ns] for thread, ns in profile.accounted_ns.items()],
+        "lost": profile.lost,
+        "sources": sorted(profile.sources),
+        "problems": profile.problems,
+        "notes": profile.notes,
+        "modules": [[module.name, module.path] for module in tables.mappings],
+        **tables.location_traits(),
+    }
+    comment = schema.EXTRAS_PREFIX + json.dumps(extras, separators=(",", ":"))
+    body += bytes_field(ProfileField.STRING, comment.encode())
+    body += number_field(ProfileField.COMMENT, len(tables.strings))
+    return gzip.compress(body, COMPRESSION_LEVEL, mtime=0)
+
+
+class _Tables:
+    def __init__(self) -> None:
+        self.strings = Numbering[str]()
+        self.strings[""] = 0
+        self.mappings = Numbering[Module](first=1)
+        self._functions = Numbering[tuple[str, str, str, int]](first=1)
+        # A string is the reason for a cut.
+        self._locations = Numbering[Frame | str](first=1)
+
+    def value_type(self, name: str, unit: str) -> bytes:
+        return number_fields(
+            {ValueTypeField.TYPE: self.strings[name], ValueTypeField.UNIT: self.strings[unit]}
+        )
+
+    def encode_samples(self, profile: Profile) -> list[bytes]:
+        @cache
+        def location_id(place: Frame | str) -> bytes:
+            return varint(self._locations[place])
+
+        @cache
+        def locations(stack: Stack) -> bytes:
+            ids = list(map(location_id, stack.frames))
+            ids.reverse()
+            if stack.cut:
+                ids.append(location_id(stack.cut))
+            return bytes_field(SampleField.LOCATION_IDS, b"".join(ids))
+
+        labels = cache(self._labels)
+        return [
+            bytes_field(
+                ProfileField.SAMPLE,
+                locations(stack)
+                + bytes_field(
+                    SampleField.VALUES, varint(weight.samples) + varint(weight.nanoseconds)
+                )
+                + labels(thread, stack.used_frame_pointer),
+            )
+            for (thread, stack), weight in profile.stacks.items()
+        ]
+
+    def _labels(self, thread: Thread, used_frame_pointer: bool) -> bytes:
+        labels = [
+            (schema.PROCESS_LABEL, LabelField.STRING, self.strings[thread.process]),
+            (schema.PID_LABEL, LabelField.NUMBER, thread.pid),
+            (schema.THREAD_LABEL, LabelField.STRING, self.strings[thread.name]),
+            (schema.TID_LABEL, LabelField.NUMBER, thread.tid),
+            (schema.FRAME_POINTER_LABEL, LabelField.NUMBER, int(used_frame_pointer)),
+        ]
+        return b"".join(
+            bytes_field(
+                SampleField.LABEL, number_fields({LabelField.KEY: self.strings[key], field: value})
+            )
+            for key, field, value in labels
+            if value
+        )
+
+    def encode_locations(self) -> list[bytes]:
+        encoded = []
+        for place, number in self._locations.items():
+            location = {LocationField.ID: number}
+            if isinstance(place, str):
+                line = {LineField.FUNCTION_ID: self._functions[cut_label(place), "", "", 0]}
+            else:
+                location[LocationField.MAPPING_ID] = self.mappings[place.module]
+                location[LocationField.ADDRESS] = place.address
+                line = {
+                    LineField.FUNCTION_ID: self._functions[place.identity],
+                    LineField.LINE: place.line,
+                }
+            message = number_fields(location) + bytes_field(LocationField.LINE, number_fields(line))
+            encoded.append(bytes_field(ProfileField.LOCATION, message))
+        return encoded
+
+    def encode_functions(self) -> list[bytes]:
+        # With a system name equal to the name, Go's pprof strips whatever is in <> or (), and
+        # so merges overloads and blanks "<module>".
+        return [
+            bytes_field(
+                ProfileField.FUNCTION,
+                number_fields(
+                    {
+                        FunctionField.ID: number,
+                        FunctionField.NAME: self.strings[name],
+                        FunctionField.FILENAME: self.strings[file],
+                        FunctionField.START_LINE: start_line,
+                    }
+                ),
+            )
+            for (name, _, file, start_line), number in self._functions.items()
+        ]
+
+    def encode_mappings(self) -> list[bytes]:
+        return [
+            bytes_field(
+                ProfileField.MAPPING,
+                number_fields(
+                    {
+                        MappingField.ID: number,
+                        MappingField.MEMORY_LIMIT: MAPPING_LIMIT,
+                        MappingField.FILENAME: self.strings[module.path or module.name],
+                        MappingField.BUILD_ID: self.strings[module.build_id],
+                        # Stops readers from naming the addresses again from their own files.
+                        MappingField.HAS_FUNCTIONS: 1,
+                    }
+                ),
+            )
+            for module, number in self.mappings.items()
+        ]
+
+    def location_traits(self) -> dict[str, object]:
+        """The few distinct sets of traits, and which one each location has."""
+        traits = Numbering[tuple[tuple[str, object], ...]]()
+        chosen = [
+            traits[(("cut", place),)]
+            if isinstance(place, str)
+            else traits[("kind", place.kind), ("tier", place.tier), ("named", place.named)]
+            for place in self._locations
+        ]
+        return {"traits": [dict(pairs) for pairs in traits], "location_traits": chosen}

@@ -1,0 +1,70 @@
+"""Field numbers of pprof's profile.proto, and the names in tidprof's use of it."""
+
+# What pprof has no field for is JSON in one comment. Go's pprof hides a comment that starts
+# with "#". Adding a key keeps the version; every version stays readable for ever.
+EXTRAS_PREFIX = "#tidprof "
+EXTRAS_VERSION = 1
+
+PROCESS_LABEL = "process"
+PID_LABEL = "pid"
+THREAD_LABEL = "thread"
+TID_LABEL = "tid"
+FRAME_POINTER_LABEL = "frame_pointer"
+
+
+class ProfileField:
+    SAMPLE_TYPE = 1
+    SAMPLE = 2
+    MAPPING = 3
+    LOCATION = 4
+    FUNCTION = 5
+    STRING = 6
+    TIME_NANOS = 9
+    DURATION_NANOS = 10
+    PERIOD_TYPE = 11
+    PERIOD = 12
+    COMMENT = 13
+
+
+class ValueTypeField:
+    TYPE = 1
+    UNIT = 2
+
+
+class SampleField:
+    LOCATION_IDS = 1
+    VALUES = 2
+    LABEL = 3
+
+
+class LabelField:
+    KEY = 1
+    STRING = 2
+    NUMBER = 3
+
+
+class MappingField:
+    ID = 1
+    MEMORY_LIMIT = 3
+    FILENAME = 5
+    BUILD_ID = 6
+    HAS_FUNCTIONS = 7
+
+
+class LocationField:
+    ID = 1
+    MAPPING_ID = 2
+    ADDRESS = 3
+    LINE = 4
+
+
+class LineField:
+    FUNCTION_ID = 1
+    LINE = 2
+
+
+class FunctionField:
+    ID = 1
+    NAME = 2
+    FILENAME = 4
+    START_LINE = 5
