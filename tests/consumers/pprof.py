@@ -7,6 +7,8 @@ import subprocess
 from typing import NamedTuple
 
 TIMEOUT_SECONDS = 300
+# Printed on stderr, but about the command line and not the file.
+_CHATTER = re.compile(r"Generating |tag\w+:Interpreted ")
 _TOP_ROW = re.compile(r" *(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*)")
 _TAG_KEY = re.compile(r" ?(\w+): Total ")
 _TAG_VALUE = re.compile(r" +([\d.]+) \( *\S+%\): (.*)")
@@ -28,7 +30,7 @@ def run(*arguments):
         timeout=TIMEOUT_SECONDS,
         env={**os.environ, "GOTOOLCHAIN": "local"},
     )
-    warnings = [line for line in done.stderr.splitlines() if not line.startswith("Generating ")]
+    warnings = [line for line in done.stderr.splitlines() if not _CHATTER.match(line)]
     assert (done.returncode, warnings) == (0, []), done.stderr
     return done.stdout
 

@@ -1,7 +1,5 @@
 """Reads the pprof files that tidprof wrote."""
 
-import gzip
-import io
 import json
 import zlib
 from collections import Counter, defaultdict
@@ -23,7 +21,7 @@ from tidprof.export.protobuf import read_fields, read_varint, signed, split_pack
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread
 from tidprof.profile.text import printable
 
-# Room for about two million distinct stacks, while a gzip bomb is refused within a second.
+# Room for about two million distinct stacks, while a gzip bomb is soon refused.
 MAX_UNPACKED_BYTES = 256 * 2**20
 # The encoded ids of one stack: some thirty times what the deepest walk needs.
 MAX_STACK_BYTES = 2**17
@@ -31,6 +29,7 @@ MAX_STACK_BYTES = 2**17
 MAX_CAUSE_LENGTH = 120
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_WINDOW_BITS = 16 + zlib.MAX_WBITS
 _NOT_OURS = "Use the file as tidprof wrote it, or open this one with `go tool pprof`."
 
 Value = TypeVar("Value")
@@ -40,7 +39,7 @@ def parse(data: bytes) -> Profile:
     """Raises `TidprofError`, whose message reads well after the file's name and a colon."""
     try:
         return _parse(_unpack(data))
-    except (ValueError, TypeError, OSError, EOFError, RecursionError, zlib.error) as error:
+    except (ValueError, TypeError, RecursionError, zlib.error) as error:
         cause = str(error)
     except LookupError as error:
         cause = f"it refers to something that it lacks: {error}"
@@ -54,8 +53,11 @@ def _unpack(data: bytes) -> bytes:
     if not data:
         raise ValueError("it is empty")
     if data.startswith(_GZIP_MAGIC):
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
-            data = packed.read(MAX_UNPACKED_BYTES + 1)
+        # Unlike GzipFile.read, this does not reserve the whole limit for a small file.
+        stream = zlib.decompressobj(_GZIP_WINDOW_BITS)
+        data = stream.decompress(data, MAX_UNPACKED_BYTES + 1)
+        if len(data) <= MAX_UNPACKED_BYTES and (stream.unused_data or not stream.eof):
+            raise ValueError("other data follows it" if stream.eof else "it is cut short")
     if len(data) > MAX_UNPACKED_BYTES:
         raise TidprofError(
             f"the profile unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB. "

@@ -1,0 +1,26 @@
+import pytest
+
+from tidprof.errors import UsageError
+from tidprof.export import folded, html, pprof
+from tidprof.export.formats import renderer_for
+
+
+@pytest.mark.parametrize(
+    ("path", "module"),
+    [
+        ("a.html", html),
+        ("A.HTML", html),
+        ("-", folded),
+        ("x.html/a.folded", folded),
+        ("a.pb.gz", pprof),
+        ("a.pprof", pprof),
+    ],
+)
+def test_the_ending_chooses_the_format(path, module):
+    assert renderer_for(path) is module.render
+
+
+@pytest.mark.parametrize("path", ["", "html", "a.gz", "a.html.bak", "out-"])
+def test_an_unknown_ending_lists_the_known_ones(path):
+    with pytest.raises(UsageError, match=r"\.html, \.folded, \.pb\.gz, \.pprof, or '-'"):
+        renderer_for(path)

@@ -1,0 +1,165 @@
+"""The flame graph in a real browser."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.consumers.browser import chromium, flame_graph
+from tests.unit.export.examples import (
+    HOSTILE_NAMES,
+    HOSTILE_THREAD,
+    MAIN,
+    WORKER,
+    crowd_profile,
+    hostile_profile,
+    mixed_profile,
+    native,
+    profile_of,
+)
+from tidprof.export import html
+from tidprof.profile.model import Stack, Thread
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    with ExitStack() as pages:
+
+        def show(profile):
+            path = tmp_path / "profile.html"
+            path.write_bytes(html.render(profile))
+            return pages.enter_context(flame_graph(path, browser))
+
+        yield show
+
+
+def test_the_page_states_the_recording_and_its_quality(show):
+    page = show(mixed_profile())
+    assert page.text("title") == "app"
+    assert page.text("headline").startswith("100 samples in 2.00 s at 100 Hz")
+    assert "90.0% whole stacks (cut: no_rule 10)" in page.text("quality")
+    assert page.text("notes") == "2 notes on this profile"
+    assert "native 30.0% kernel 30.0% JIT 30.0% interpreted 10.0%" in page.text("legend")
+
+
+def test_a_click_zooms_and_reset_undoes_it(show):
+    page = show(mixed_profile())
+    assert page.names(depth=1) == ["main", "work", "[cut: no_rule]"]
+    assert page.width_share("hash") == pytest.approx(0.2)
+    page.zoom("work")
+    assert page.names(depth=1) == ["work"]
+    assert page.width_share("hash") == pytest.approx(2 / 3)
+    assert "here 0 ms · 0.0% 300 ms · 30.0% everywhere 0 ms · 0.0% 300 ms" in page.text("details")
+    page.reset_zoom()
+    assert page.width_share("hash") == pytest.approx(0.2)
+
+
+def test_search_highlights_and_counts_each_sample_once(show):
+    page = show(mixed_profile())
+    plain = page.colour("vfs_write")
+    assert page.search("WRITE") == pytest.approx(0.3)
+    assert {frame.name for frame in page.frames() if frame.matched} == {"write", "vfs_write"}
+    assert page.colour("vfs_write") == page.colour("write") != plain
+    assert page.search("/^(hash|run)$/") == pytest.approx(0.6)
+    page.search("/(/")
+    assert page.text("matched") == "not a valid regex"
+    page.search("")
+    assert page.colour("vfs_write") == plain
+
+
+def test_picking_a_thread_narrows_graph_and_search(show):
+    page = show(mixed_profile())
+    assert page.thread_choices() == ["All threads · 100.0%", "main · 60.0%", "worker · 40.0%"]
+    page.search("hash")
+    page.pick_thread("worker")
+    assert page.names(depth=1) == ["work", "[cut: no_rule]"]
+    assert page.text("matched") == "50.0% matched"
+    page.pick_thread("All threads")
+    page.split_by_thread()
+    assert page.names(depth=1) == ["main", "worker"]
+
+
+def test_a_crowd_is_one_entry_and_a_few_namesakes_can_be_picked_singly(show):
+    profile = crowd_profile(5000)
+    for tid in 1, 2:
+        profile.add(Thread(1, tid, "node", "js"), Stack((native(f"job{tid}"),)), 25 * 10**9, 2500)
+    page = show(profile)
+    assert sorted(page.thread_choices()) == [
+        "All threads · 100.0%",
+        "js (2 threads) · 50.0%",
+        "js (tid 1) · 25.0%",
+        "js (tid 2) · 25.0%",
+        "pool (5,000 threads) · 50.0%",
+    ]
+    page.pick_thread("js (tid 2)")
+    assert page.names(depth=1) == ["job2"]
+
+
+def test_inverted_puts_the_running_functions_first(show):
+    page = show(mixed_profile())
+    page.invert()
+    assert page.names(depth=1) == ["render", "vfs_write", "hash", "[libc.so.6+0x2f00]"]
+    page.zoom("vfs_write")
+    callers = [(frame.name, frame.samples) for frame in page.frames() if frame.depth == 3]
+    assert callers == [("main", 20), ("work", 10)]
+
+
+def test_tiers_share_one_node_and_show_their_split(show):
+    page = show(mixed_profile())
+    assert page.names().count("render") == 1
+    tooltip = page.hover("render")
+    assert "JIT · [jit] · 40 samples /srv/app.js:10" in tooltip
+    assert "turbofan 75.0% 75.0% ignition 25.0% 25.0%" in tooltip
+
+
+def test_kinds_cuts_and_unnamed_frames_look_different(show):
+    page = show(mixed_profile())
+    [(red, green, blue, _)] = page.colour("render")
+    assert green > max(red, blue)
+    solid = [page.colour(name) for name in ("main", "vfs_write", "[cut: no_rule]")]
+    greens = [green for [(_, green, _, _)] in solid]
+    assert greens[0] > greens[1] + 20 > greens[2] + 40
+    assert len(page.colour("[unknown jit]")) > 1
+
+
+def test_hostile_names_stay_text(show):
+    page = show(hostile_profile())
+    assert set(page.names()) == {"all", *HOSTILE_NAMES}
+    page.pick_thread(HOSTILE_THREAD.name)
+    for name in HOSTILE_NAMES:
+        assert page.hover(name).startswith(name)
+        assert page.search(name) == 1
+    page.zoom(HOSTILE_NAMES[0])
+    assert page.text("details").startswith(HOSTILE_NAMES[0])
+    assert page.page.title() == f"app, {HOSTILE_THREAD.process} · tidprof"
+    assert page.page.locator("img, i").count() == 0
+
+
+def test_the_deepest_frame_can_be_reached_and_zoomed(show):
+    spine = [native(f"f{depth}") for depth in range(1100)]
+    page = show(profile_of((MAIN, [*spine, native("a")], 3), (WORKER, [*spine, native("b")], 1)))
+    page.zoom("b")
+    assert (page.frame("b").depth, page.width_share("b")) == (1101, 1)
+    assert all(alpha == 255 for *_, alpha in page.colour("b"))
+    page.invert()
+    assert page.names(depth=1101) == ["f0", "f0"]
+
+
+def test_the_graph_follows_the_window(show):
+    page = show(mixed_profile())
+    before = page.frame("all").width
+    page.resize(780, 500)
+    assert page.frame("all").width == before - 500
+    page.zoom("hash")
+    assert page.width_share("hash") == 1
+
+
+def test_an_empty_profile_says_what_to_try(show):
+    page = show(profile_of())
+    assert page.text("empty").startswith("No samples")
+    assert page.frames() == []

@@ -1,0 +1,101 @@
+"""What Go's own pprof makes of our files."""
+
+import pytest
+
+from tests.consumers import pprof as go
+from tests.unit.export.examples import (
+    APP,
+    HOSTILE_NAMES,
+    HOSTILE_THREAD,
+    crowd_profile,
+    hostile_profile,
+    mixed_profile,
+    profile_of,
+)
+from tidprof.errors import TidprofError
+from tidprof.export import pprof, pprof_reader
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(profile, name="profile.pb.gz"):
+        (tmp_path / name).write_bytes(pprof.render(profile))
+        return tmp_path / name
+
+    return save
+
+
+def test_one_function_is_one_node(save):
+    assert go.top(save(mixed_profile())) == {
+        "render": (40, 40),
+        "vfs_write": (30, 30),
+        "hash": (20, 20),
+        "[libc.so.6+0x2f00]": (10, 10),
+        "main": (0, 60),
+        "run": (0, 40),
+        "work": (0, 30),
+        "write": (0, 30),
+        "[unknown jit]": (0, 10),
+        "[cut: no_rule]": (0, 10),
+    }
+
+
+def test_types_times_and_mappings(save):
+    raw = go.run("-raw", save(mixed_profile()))
+    for expected in (
+        "PeriodType: cpu nanoseconds\nPeriod: 10000000\n",
+        ".123456789 ",
+        "Duration: 2s\n",
+        "samples/count cpu/nanoseconds\n",
+        f"{APP.path} {APP.build_id} [FN]",
+        " 0x1410 M=1 hash ",
+        " render /srv/app.js:12",
+    ):
+        assert expected in raw
+
+
+def test_labels_select_threads(save):
+    path = save(mixed_profile())
+    assert go.tags(path) == {
+        "process": {"app": 100},
+        "pid": {"100": 100},
+        "thread": {"main": 60, "worker": 40},
+        "tid": {"100": 60, "101": 40},
+        "frame_pointer": {"1": 30},
+    }
+    assert go.top("-tagfocus=tid=101", path)["vfs_write"].flat == 10
+    assert go.top("-tagfocus=thread=main", path)["vfs_write"].flat == 20
+
+
+def test_hostile_names_arrive_unchanged(save):
+    path = save(hostile_profile())
+    assert set(go.top(path)) == set(HOSTILE_NAMES)
+    assert go.tags(path)["thread"][HOSTILE_THREAD.name] == 3
+
+
+def test_a_crowd_of_threads_does_not_bury_the_table(save):
+    output = go.run("-top", save(crowd_profile(5000)))
+    assert "serve" in output
+    assert len(output) < 600
+
+
+def test_two_files_merge(save):
+    merged = go.top(save(mixed_profile()), save(mixed_profile(), "again.pprof"))
+    assert merged["render"] == (80, 80)
+
+
+def test_an_empty_profile_is_valid(save):
+    assert "samples/count cpu/nanoseconds" in go.run("-raw", save(profile_of()))
+
+
+def test_a_mode_is_spelled_without_a_dash(save):
+    profile = mixed_profile()
+    profile.mode = "off-cpu"
+    assert "Type: off_cpu" in go.run("-top", save(profile))
+
+
+def test_a_file_that_go_rewrote_is_not_misread(save, tmp_path):
+    rewritten = tmp_path / "rewritten.pb.gz"
+    go.run("-proto", "-focus=hash", f"-output={rewritten}", save(mixed_profile()))
+    with pytest.raises(TidprofError, match="changed after tidprof wrote it"):
+        pprof_reader.parse(rewritten.read_bytes())
