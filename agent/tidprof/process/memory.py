@@ -1,15 +1,15 @@
 """Reads a running process's memory without stopping it."""
 
 import ctypes
+import errno
 from typing import Protocol
 
-from tidprof.process.procfs import thread_ids
+from tidprof.process.procfs import living_thread
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.process_vm_readv.restype = ctypes.c_ssize_t
 _IoVector = ctypes.c_uint64 * 2
 _ONE = ctypes.c_ulong(1)
-_ESRCH = 3
 
 
 class Memory(Protocol):
@@ -30,10 +30,10 @@ class ProcessMemory:
         buffer = ctypes.create_string_buffer(size)
         local, remote = _IoVector(ctypes.addressof(buffer), size), _IoVector(address, size)
         count = _libc.process_vm_readv(self._reader, local, _ONE, remote, _ONE, ctypes.c_ulong())
-        if count < 0 and ctypes.get_errno() == _ESRCH:
+        if count < 0 and ctypes.get_errno() == errno.ESRCH:
             # A thread that has exited, the leader included, no longer leads to the memory.
-            others = (tid for tid in thread_ids(self._pid) if tid not in (self._pid, self._reader))
-            self._reader = next(others, None)
+            other = living_thread(self._pid)
+            self._reader = None if other == self._reader else other
             return self.read(address, size)
         return buffer.raw[: max(count, 0)]
 

@@ -63,8 +63,17 @@ def read_status(task_id: int) -> Status | None:
     return Status(pid, own_pid, frozenset(map(int, fields[b"Uid"])))
 
 
-def read_arguments(pid: int) -> list[bytes]:
-    return (read_file(pid, "cmdline") or b"").split(b"\0")[:-1]
+def living_thread(pid: int) -> int:
+    """An id under which /proc shows the process's memory: the leader may have exited."""
+    stat = read_stat(pid)
+    if stat is not None and stat.state == "Z":
+        return next((tid for tid in thread_ids(pid) if tid != pid), pid)
+    return pid
+
+
+def read_strings(pid: int, name: str) -> list[bytes]:
+    """Split "cmdline" or "environ"."""
+    return (read_file(living_thread(pid), name) or b"").split(b"\0")[:-1]
 
 
 def process_ids() -> list[int]:

@@ -1,0 +1,5 @@
+import sys
+
+from tidprof.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,21 @@
+"""What reading a function's instructions tells about its frame."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from tidprof.elf.rules import FrameRule
+
+# Takes an address and a size. Gives fewer bytes, or none, where there is no code.
+ReadCode: TypeAlias = Callable[[int, int], bytes]
+
+
+class Inference(NamedTuple):
+    # None if the frame pointer leads to the caller, or if nothing better was found.
+    rule: FrameRule | None = None
+    # False if the rule rests on taking an indirect jump for a tail call.
+    is_certain: bool = True
+    # The code is a shared prologue, building a frame for the function that called it.
+    caller_has_no_frame: bool = False
+
+
+USE_FRAME_POINTER = Inference()

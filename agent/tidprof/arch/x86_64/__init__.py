@@ -1,0 +1,33 @@
+"""x86-64, with the System V ABI."""
+
+from tidprof.arch.x86_64.conventions import (
+    CALLEE_SAVED,
+    ENTRY_RULE,
+    FP,
+    FRAME_POINTER_RULE,
+    LONGEST_CALL,
+    PC,
+    SP,
+    decode_registers,
+    follows_call,
+    is_kernel_signal_frame,
+    plt_threshold,
+    stack_pointer,
+)
+from tidprof.arch.x86_64.frame_reader import FrameReader
+
+__all__ = [
+    "CALLEE_SAVED",
+    "ENTRY_RULE",
+    "FP",
+    "FRAME_POINTER_RULE",
+    "LONGEST_CALL",
+    "PC",
+    "SP",
+    "FrameReader",
+    "decode_registers",
+    "follows_call",
+    "is_kernel_signal_frame",
+    "plt_threshold",
+    "stack_pointer",
+]

@@ -1,0 +1,183 @@
+"""Finds the frame of code that has no unwind information, by following it to its return.
+
+This is the check on a frame-pointer step. In a prologue, an epilogue or a frameless function the
+register still points at the caller's frame, and a blind step would skip that caller.
+"""
+
+from collections.abc import Iterator
+
+from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
+
+from tidprof.arch.inference import USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, PC, SP
+from tidprof.arch.x86_64.symbolic import Machine, Value
+from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
+
+# About half a millisecond of work. Nearly all answers take under twenty instructions.
+_MAX_INSTRUCTIONS = 400
+_READ_SIZE = 256
+_MAX_KNOWN_CALLEES = 8192
+_DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
+_NOT_CALLS = {Mnemonic.SYSCALL, Mnemonic.SYSENTER}
+_CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
+
+
+class FrameReader:
+    """Reads the code of one address space."""
+
+    def __init__(self) -> None:
+        self._builds_callers_frame: dict[int, bool] = {}
+
+    def infer(
+        self, pc: int, read: ReadCode, *, after_call: bool, keeps_frame_pointer: bool
+    ) -> Inference:
+        """`keeps_frame_pointer` says that this runtime's code calls only once it has a frame."""
+        found = self._search(pc, read, after_call, keeps_frame_pointer, look_into_calls=True)
+        if keeps_frame_pointer and after_call and found.rule:
+            # Callees may pop their arguments, so the stack pointer is the lesser witness.
+            has_frame = any(saved.register == FP for saved in found.rule.registers)
+            return USE_FRAME_POINTER if has_frame else found
+        return found
+
+    def _search(
+        self, pc: int, read: ReadCode, after_call: bool, framed_calls: bool, look_into_calls: bool
+    ) -> Inference:
+        paths = [(pc, Machine(), after_call)]
+        visited: set[int] = set()
+        fallback = USE_FRAME_POINTER
+        while paths and len(visited) < _MAX_INSTRUCTIONS:
+            start, machine, has_called = paths.pop()
+            previous = Mnemonic.NOP
+            for instruction in _instructions(start, read, visited):
+                flow, found = instruction.flow_control, None
+                if flow == FlowControl.NEXT or instruction.mnemonic in _NOT_CALLS:
+                    machine.run(instruction)
+                    if instruction.op0_register == Register.RBP and _has_new_frame(machine):
+                        if has_called and machine.get(FP) == (SP, -8):
+                            break  # that call never returns, and this is the next function
+                        fallback = _through_frame(machine) or fallback
+                elif flow == FlowControl.CONDITIONAL_BRANCH:
+                    paths.append((instruction.near_branch_target, machine.copy(), has_called))
+                elif flow == FlowControl.RETURN:
+                    found = _returning(machine)
+                elif flow in _CALLS:
+                    if framed_calls:
+                        found = self._at_call(instruction, machine, read, look_into_calls)
+                    machine.call()
+                    has_called = True
+                elif (target := _jump_target(instruction, read)) is not None:
+                    paths.append((target, machine, has_called))
+                elif flow == FlowControl.INDIRECT_BRANCH and _is_tail_call(instruction, previous):
+                    found = _returning(machine)
+                    found = found and found._replace(is_certain=found.rule is None)
+                if found:
+                    return found
+                previous = instruction.mnemonic
+        return fallback
+
+    def _at_call(
+        self, call: Instruction, machine: Machine, read: ReadCode, look_into: bool
+    ) -> Inference | None:
+        target = call.near_branch_target
+        if target and look_into and machine.get(FP) == (FP, 0):
+            if target not in self._builds_callers_frame:
+                if len(self._builds_callers_frame) >= _MAX_KNOWN_CALLEES:
+                    self._builds_callers_frame.clear()
+                callee = self._search(target, read, False, True, look_into_calls=False)
+                self._builds_callers_frame[target] = callee.caller_has_no_frame
+            if self._builds_callers_frame[target]:
+                return _returning(machine)
+        # V8 calls its write barrier out of line, with or without a frame, and jumps back.
+        after = next(_instructions(call.next_ip, read, set()), None) if target else None
+        if after is not None and after.mnemonic in (Mnemonic.JMP, Mnemonic.POP):
+            return None
+        return _through_frame(machine)
+
+
+def _instructions(start: int, read: ReadCode, visited: set[int]) -> Iterator[Instruction]:
+    """Those that follow one another from `start`, until one never goes on to the next."""
+    position = start
+    while True:
+        block_start = position
+        for instruction in Decoder(64, read(position, _READ_SIZE), ip=position):
+            if instruction.is_invalid and position > block_start:
+                break  # it may only be cut off by the end of the block
+            if position in visited or instruction.mnemonic in _DEAD_ENDS:
+                return
+            visited.add(position)
+            yield instruction
+            if instruction.mnemonic in (Mnemonic.JMP, Mnemonic.RET):
+                return
+            if len(visited) >= _MAX_INSTRUCTIONS:
+                return
+            position = instruction.next_ip
+        if position == block_start:
+            return
+
+
+def _jump_target(jump: Instruction, read: ReadCode) -> int | None:
+    if jump.flow_control == FlowControl.UNCONDITIONAL_BRANCH:
+        return jump.near_branch_target
+    # A far jump keeps its target among the code. A GOT slot is not code, so it reads as nothing.
+    if jump.is_ip_rel_memory_operand and len(slot := read(jump.ip_rel_memory_address, 8)) == 8:
+        return int.from_bytes(slot, "little")
+    return None
+
+
+def _is_tail_call(jump: Instruction, previous: int) -> bool:
+    """A switch jumps through an indexed table, or to a base plus an entry of one."""
+    if jump.op0_kind == OpKind.MEMORY:
+        return jump.memory_index == Register.NONE
+    return previous != Mnemonic.ADD or jump.op0_register == Register.RCX
+
+
+def _has_new_frame(machine: Machine) -> bool:
+    return machine.get(FP)[0] == SP and machine.load(machine.get(FP)) == (FP, 0)
+
+
+def _through_frame(machine: Machine) -> Inference | None:
+    """The answer if the frame pointer, as it now is, points at this function's frame."""
+    return _explain(
+        machine.load(machine.get(FP, 8)), {FP: machine.load(machine.get(FP))}, machine.get(FP, 16)
+    )
+
+
+def _returning(machine: Machine) -> Inference | None:
+    registers = {register: machine.get(register) for register in CALLEE_SAVED}
+    return _explain(machine.load(machine.get(SP)), registers, machine.get(SP, 8))
+
+
+def _explain(pc: Value, registers: dict[int, Value], sp: Value) -> Inference | None:
+    """Turn the caller's registers, in terms of those at the start, into a rule."""
+    if pc == ((FP, 8), 0) and registers[FP] == ((FP, 0), 0):
+        return USE_FRAME_POINTER
+    slot, plus = pc
+    if plus:
+        return None
+    if isinstance(slot, tuple) and isinstance(slot[0], int) and slot[0] >= 0:
+        cfa = Cfa(slot[0], slot[1] + 8)
+    elif isinstance(slot, int) and slot >= 0:
+        cfa = Cfa(SP, sp[1] if sp[0] == SP else 0)
+    else:
+        return None
+    # Returning with the frame pointer on the stack means having built the caller's frame.
+    builds_frame = registers[FP][0] == SP
+    if builds_frame:
+        cfa = Cfa(SP, registers[FP][1] + 8)
+        registers = {FP: (FP, 0)}
+    saved = [
+        _register_rule(register, value, cfa)
+        for register in (*CALLEE_SAVED, PC)
+        if (value := pc if register == PC else registers.get(register)) != (register, 0)
+    ]
+    return Inference(FrameRule(cfa, tuple(saved), PC), caller_has_no_frame=builds_frame)
+
+
+def _register_rule(register: int, value: Value | None, cfa: Cfa) -> RegisterRule:
+    if value is not None and not value[1]:
+        source = value[0]
+        if isinstance(source, tuple) and source[0] == cfa.register:
+            return RegisterRule(register, Saved.AT_OFFSET, source[1] - cfa.offset)
+        if isinstance(source, int) and source >= 0:
+            return RegisterRule(register, Saved.IN_REGISTER, source)
+    return RegisterRule(register, Saved.UNDEFINED)

@@ -1,0 +1,116 @@
+"""Runs instructions on symbols, to learn where the stack and frame pointers and the stack go."""
+
+import itertools
+from collections.abc import Hashable
+from typing import TypeAlias
+
+from iced_x86 import Instruction, Mnemonic, OpKind, Register, RegisterExt
+
+from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, SP
+
+# A base plus an offset. The base is a register's number for its value at the start, another
+# Value for the word that was at that address, or a negative number for something unknown.
+Value: TypeAlias = tuple[Hashable, int]
+
+_BY_DWARF_NUMBER = (
+    *(Register.RAX, Register.RDX, Register.RCX, Register.RBX),
+    *(Register.RSI, Register.RDI, Register.RBP, Register.RSP),
+    *(Register.R8, Register.R9, Register.R10, Register.R11),
+    *(Register.R12, Register.R13, Register.R14, Register.R15),
+)
+_WHOLE = {register: number for number, register in enumerate(_BY_DWARF_NUMBER)}
+_CONTAINING = {
+    register: _WHOLE[RegisterExt.full_register(register)]
+    for name, register in vars(Register).items()
+    if name.isupper() and RegisterExt.is_gpr(register)
+}
+_CALL_CLOBBERED = [number for number in range(16) if number not in (*CALLEE_SAVED, SP)]
+_READ_ONLY = {Mnemonic.CMP, Mnemonic.TEST, Mnemonic.BT, Mnemonic.NOP}
+_IMMEDIATES = {OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64}
+_unknowns = itertools.count(-1, -1)
+
+
+def _unknown() -> Value:
+    return next(_unknowns), 0
+
+
+def _signed(word: int) -> int:
+    return word - (word >> 63 << 64)
+
+
+class Machine:
+    """Implicit writes, such as those of a division, are ignored: frames are not kept that way."""
+
+    def __init__(self) -> None:
+        self._registers: dict[int, Value] = {}
+        self._stores: dict[Value, Value] = {}
+
+    def copy(self) -> "Machine":
+        twin = Machine()
+        twin._registers, twin._stores = self._registers.copy(), self._stores.copy()
+        return twin
+
+    def get(self, register: int, plus: int = 0) -> Value:
+        base, offset = self._registers.get(register) or (register, 0)
+        return base, offset + plus
+
+    def load(self, address: Value) -> Value:
+        return self._stores.get(address) or (address, 0)
+
+    def call(self) -> None:
+        for register in _CALL_CLOBBERED:
+            self._registers[register] = _unknown()
+
+    def run(self, instruction: Instruction) -> None:
+        mnemonic = instruction.mnemonic
+        if mnemonic in _READ_ONLY:
+            return
+        if mnemonic == Mnemonic.MOV:
+            self._write(instruction, 0, self._read(instruction, 1))
+        elif mnemonic in (Mnemonic.PUSH, Mnemonic.PUSHFQ):
+            value = self._read(instruction, 0)
+            self._registers[SP] = self.get(SP, -8)
+            self._stores[self.get(SP)] = value
+        elif mnemonic in (Mnemonic.POP, Mnemonic.POPFQ):
+            self._write(instruction, 0, self._pop())
+        elif mnemonic == Mnemonic.LEAVE:
+            self._registers[SP] = self.get(FP)
+            self._registers[FP] = self._pop()
+        elif mnemonic == Mnemonic.LEA:
+            self._write(instruction, 0, self._address(instruction) or _unknown())
+        elif mnemonic == Mnemonic.XCHG:
+            first, second = self._read(instruction, 0), self._read(instruction, 1)
+            self._write(instruction, 0, second)
+            self._write(instruction, 1, first)
+        elif mnemonic in (Mnemonic.ADD, Mnemonic.SUB) and instruction.op1_kind in _IMMEDIATES:
+            base, offset = self._read(instruction, 0)
+            amount = _signed(instruction.immediate(1))
+            amount = amount if mnemonic == Mnemonic.ADD else -amount
+            self._write(instruction, 0, (base, offset + amount))
+        elif (register := _CONTAINING.get(instruction.op0_register)) is not None:
+            self._registers[register] = _unknown()
+
+    def _pop(self) -> Value:
+        value = self.load(self.get(SP))
+        self._registers[SP] = self.get(SP, 8)
+        return value
+
+    def _address(self, instruction: Instruction) -> Value | None:
+        base = _WHOLE.get(instruction.memory_base)
+        if base is None or instruction.memory_index != Register.NONE:
+            return None
+        return self.get(base, _signed(instruction.memory_displacement))
+
+    def _read(self, instruction: Instruction, operand: int) -> Value:
+        if (register := _WHOLE.get(instruction.op_register(operand))) is not None:
+            return self.get(register)
+        if instruction.op_kind(operand) == OpKind.MEMORY and (at := self._address(instruction)):
+            return self.load(at)
+        return _unknown()
+
+    def _write(self, instruction: Instruction, operand: int, value: Value) -> None:
+        written = instruction.op_register(operand)
+        if (register := _CONTAINING.get(written)) is not None:
+            self._registers[register] = value if written in _WHOLE else _unknown()
+        elif instruction.op_kind(operand) == OpKind.MEMORY and (at := self._address(instruction)):
+            self._stores[at] = value

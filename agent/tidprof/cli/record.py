@@ -1,0 +1,176 @@
+"""Profile processes until the time is up, Ctrl-C, or their end."""
+
+import argparse
+import contextlib
+import dataclasses
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tidprof.cli import target_options
+from tidprof.cli.messages import say, show_progress
+from tidprof.cli.stop_signals import StopSignals
+from tidprof.errors import TidprofError, UsageError
+from tidprof.export import summary
+from tidprof.export.destination import Destination
+from tidprof.export.formats import STDOUT, renderer_for
+from tidprof.pipeline.startup import open_pipeline
+from tidprof.profile.model import Profile
+from tidprof.targets.launch import Launch, sudo_caller
+from tidprof.targets.target import Target, find_process
+
+_PROGRESS_INTERVAL_SECONDS = 0.2
+# Ctrl-C reaches a launched command too, which then usually needs a moment to end.
+_GRACE_SECONDS = 2.0
+
+
+class Output(NamedTuple):
+    destination: Destination
+    render: Callable[[Profile], bytes]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -p PID\n       %(prog)s [options] -- COMMAND..."
+    target_options.add_target_arguments(parser)
+    target_options.add_rate_argument(parser)
+    parser.add_argument(
+        "-d", "--duration", type=target_options.seconds, metavar="SECONDS", help="stop after this"
+    )
+    parser.add_argument(
+        *("-o", "--output"),
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="ending in .html, .folded, .pb.gz or .pprof, or - for folded stacks on stdout; "
+        "repeatable (default: an HTML file under a generated name)",
+    )
+    parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
+    parser.add_argument("--mode", choices=["cpu"], default="cpu", help="what to measure")
+    parser.add_argument(
+        "command",
+        nargs=argparse.REMAINDER,
+        metavar="-- COMMAND",
+        help="launch and profile this command and its children",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if command and target_options.chooses_processes(arguments):
+        raise UsageError(
+            f"both a running process and a command ('{command[0]}') are given. Drop one."
+        )
+    if not command and not target_options.chooses_processes(arguments):
+        raise UsageError("there is nothing to profile. Give -p PID, -t TID or -- COMMAND.")
+    outputs = _prepare_outputs(arguments)
+    uses_stdout = any(output.destination.path == STDOUT for output in outputs)
+    target = target_options.read_target(arguments)
+    launch = Launch(command, stdout_to_stderr=uses_stdout) if command else None
+    if launch is None:
+        target_options.warn_of_unmatched_globs(target)
+    else:
+        child = find_process(launch.pid)
+        target = dataclasses.replace(target, processes=(child,), children=True, launched=True)
+
+    profile, signals = _record(target, launch, arguments)
+    is_saved = _save(profile, outputs)
+    _report(profile, to_stderr=uses_stdout)
+    status = 0 if launch is None else _await(launch, signals)
+    return status if is_saved else 1
+
+
+def _prepare_outputs(arguments: argparse.Namespace) -> list[Output]:
+    wanted = [(path, renderer_for(path)) for path in arguments.output or [_generated_name()]]
+    if arguments.summary is not None:
+        wanted.append((arguments.summary, summary.render))
+    places = [path if path == STDOUT else os.path.realpath(path) for path, _ in wanted]
+    for (path, _), place in zip(wanted, places, strict=True):
+        if places.count(place) > 1 and place != os.devnull:
+            raise UsageError(f"two outputs would go to {path}. Give each its own file.")
+    return [Output(Destination(path, sudo_caller()), render) for path, render in wanted]
+
+
+def _generated_name() -> str:
+    return f"tidprof-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
+
+
+def _record(
+    target: Target, launch: Launch | None, arguments: argparse.Namespace
+) -> tuple[Profile, StopSignals]:
+    with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
+        from tidprof.pipeline.recording import Recording
+
+        signals = StopSignals()
+        pipeline.sampler.watch(signals.descriptor)
+        recording = Recording(pipeline, target)
+        until = f"for {arguments.duration:g} s" if arguments.duration else "until Ctrl-C or the end"
+        say(f"sampling at {arguments.frequency} Hz {until}")
+        if launch is not None:
+            launch.release()
+        duration, shown_at = arguments.duration or math.inf, 0.0
+        while not (signals.received or recording.target_has_ended()):
+            if (elapsed := recording.seconds) >= duration:
+                break
+            # A launched command has the terminal, and its output must not be overwritten.
+            if launch is None and elapsed - shown_at >= _PROGRESS_INTERVAL_SECONDS:
+                show_progress(f"{elapsed:.1f} s, {recording.samples} samples")
+                shown_at = elapsed
+            recording.collect(duration - elapsed)
+        show_progress("")
+        return recording.finish(), signals
+
+
+def _save(profile: Profile, outputs: list[Output]) -> bool:
+    """One output that fails costs neither the others nor, if it was the only one, the profile."""
+    failures = 0
+    for destination, render in outputs:
+        try:
+            destination.write(render(profile))
+        except TidprofError as error:
+            say(f"error: {error}")
+            failures += 1
+        else:
+            if destination.path != STDOUT:
+                say(f"wrote {destination.path}")
+    if failures:
+        _rescue(profile)
+    return not failures
+
+
+def _rescue(profile: Profile) -> None:
+    import tempfile
+
+    with contextlib.suppress(OSError, TidprofError):
+        descriptor, path = tempfile.mkstemp(prefix="tidprof-", suffix=".pb.gz")
+        os.close(descriptor)
+        Destination(path, sudo_caller()).write(renderer_for(path)(profile))
+        say(f"the whole profile is kept in {path}")
+
+
+def _report(profile: Profile, to_stderr: bool) -> None:
+    from tidprof.cli.terminal_report import print_report
+
+    with contextlib.suppress(OSError):
+        print_report(profile, sys.stderr if to_stderr else sys.stdout)
+    for note in profile.notes:
+        say(f"note: {note}")
+
+
+def _await(launch: Launch, signals: StopSignals) -> int:
+    """The command is never signalled. If the user will not wait for it, it is left running."""
+    status, announced, patience = launch.exit_status(), False, _GRACE_SECONDS
+    while status is None and patience > 0:
+        if not signals.received and not announced:
+            say("waiting for the command to end")
+            announced = True
+        time.sleep(0.05)
+        patience -= 0.05 if signals.received else 0
+        status = launch.exit_status()
+    if status is None:
+        say(f"the command is still running, as process {launch.pid}")
+        return 128 + (signals.received or signal.SIGTERM)
+    return status

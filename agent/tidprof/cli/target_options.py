@@ -1,0 +1,122 @@
+"""The options that choose processes and threads, which all commands share."""
+
+import argparse
+import math
+import os
+
+from tidprof.cli.messages import say
+from tidprof.errors import UsageError
+from tidprof.profile.text import printable
+from tidprof.targets import census
+from tidprof.targets.globs import NAME_BYTES, Glob, compile_glob
+from tidprof.targets.target import Target, find_process, find_threads
+
+DEFAULT_RATE = 99
+_MAX_NAMES_LISTED = 30
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    processes = parser.add_argument_group("choosing processes")
+    processes.add_argument(
+        "-p", "--pid", action="extend", type=_ids, default=[], metavar="PID[,PID]", help="by id"
+    )
+    processes.add_argument(
+        "--children", action="store_true", help="with their descendants, present and future"
+    )
+    threads = parser.add_argument_group("narrowing to threads (globs know * and ?)")
+    threads.add_argument(
+        *("-t", "--tid"),
+        action="extend",
+        type=_ids,
+        default=[],
+        metavar="TID[,TID]",
+        help="by id; alone, it implies its process",
+    )
+    threads.add_argument("--thread", action="append", default=[], metavar="GLOB", help="by name")
+    threads.add_argument(
+        "--exclude-thread", action="append", default=[], metavar="GLOB", help="all but these"
+    )
+
+
+def add_rate_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        *("-F", "--frequency"),
+        type=positive_integer,
+        default=DEFAULT_RATE,
+        metavar="HZ",
+        help=f"samples per second of CPU time (default {DEFAULT_RATE})",
+    )
+
+
+def positive_integer(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0, like 2.5")
+    return value
+
+
+def chooses_processes(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.pid or arguments.tid)
+
+
+def read_target(arguments: argparse.Namespace) -> Target:
+    """Raises TidprofError if a process or thread does not exist."""
+    processes = {find_process(pid) for pid in arguments.pid}
+    threads = find_threads(arguments.tid)
+    for thread, process in threads.items():
+        if arguments.pid and process not in processes and not arguments.children:
+            raise UsageError(
+                f"thread {thread.id} belongs to process {process.id}, which -p does not name. "
+                "Leave -p out, or add that process."
+            )
+    return Target(
+        processes=tuple(sorted(processes or set(threads.values()))),
+        children=arguments.children,
+        threads=tuple(threads),
+        thread_globs=_globs(arguments.thread),
+        excluded_globs=_globs(arguments.exclude_thread),
+    )
+
+
+def require_target(arguments: argparse.Namespace) -> Target:
+    if not chooses_processes(arguments):
+        raise UsageError("no process is chosen. Give -p PID or -t TID.")
+    return read_target(arguments)
+
+
+def warn_of_unmatched_globs(target: Target) -> None:
+    if not target.thread_globs and not target.excluded_globs:
+        return
+    threads = census.list_threads(target)
+    names = sorted({thread.stat.name for thread in threads})
+    listing = ", ".join(f"'{printable(name)}'" for name in names[:_MAX_NAMES_LISTED])
+    if len(names) > _MAX_NAMES_LISTED:
+        listing += f" and {len(names) - _MAX_NAMES_LISTED} more"
+    for glob in (*target.thread_globs, *target.excluded_globs):
+        if names and not any(map(glob.matches, names)):
+            say(f"warning: no thread matches '{printable(glob.text)}' yet. There are: {listing}")
+
+
+def _ids(text: str) -> list[int]:
+    """Spaces and line ends separate too, for the sake of "$(pgrep ...)"."""
+    return [positive_integer(part) for part in text.replace(",", " ").split() or [text]]
+
+
+def _globs(patterns: list[str]) -> tuple[Glob, ...]:
+    globs = tuple(compile_glob(os.fsencode(pattern)) for pattern in patterns)
+    for pattern, glob in zip(patterns, globs, strict=True):
+        if glob.was_cut:
+            say(
+                f"note: the kernel keeps {NAME_BYTES} bytes of a name, so "
+                f"'{printable(pattern)}' is matched as '{printable(glob.text)}'."
+            )
+    return globs

@@ -1,0 +1,213 @@
+"""The structs and constants of bpf/abi.h. A test keeps the two equal."""
+
+from ctypes import (
+    Structure,
+    c_char,
+    c_int8,
+    c_int16,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+)
+from enum import IntEnum
+
+NAME_SIZE = 16
+MAX_KERNEL_FRAMES = 127
+MAX_USER_FRAMES = 1024
+MAX_PATTERNS = 256
+MAX_REGISTERS = 34
+COPY_PAGE_SIZE = 4096
+LEAF_CODE_SIZE = 64
+LEAF_STACK_SIZE = 256
+CHUNK_SHIFT = 10
+CHUNK_ROWS = 128
+MAX_RULES = 8192
+
+SAMPLE_USED_FRAME_POINTER = 1
+SAMPLE_LEAF_USED_FRAME_POINTER = 2
+SAMPLE_AT_RETURN_ADDRESS = 4
+
+
+class RuleKind(IntEnum):
+    FOR_AGENT = 0
+    NONE = 1
+    OUTERMOST = 2
+    SP_BASED = 3
+    FP_BASED = 4
+    PLT = 5
+    SIGNAL = 6
+    FRAME_POINTER = 7
+
+
+class RecordKind(IntEnum):
+    SAMPLE = 0
+    LEAF = 1
+    PAGE = 2
+    CLOCK = 3
+
+
+class Outcome(IntEnum):
+    WHOLE = 0
+    TOO_DEEP = 1
+    COMPAT = 2
+    NO_MAPPING = 3
+    NO_CHUNK = 4
+    FOR_AGENT = 5
+
+
+class Counter(IntEnum):
+    SAMPLES_LOST = 0
+    CLOCKS_LOST = 1
+    CHILDREN_LOST = 2
+
+
+class Config(Structure):
+    _fields_ = (
+        ("period_ns", c_uint64),
+        ("ring_size", c_uint64),
+        ("pid_namespace", c_uint64),
+        ("cgroup_root", c_uint64),
+        ("descendant_targets", c_uint64),
+        ("narrowed_targets", c_uint64),
+        ("pid_namespace_level", c_uint32),
+        ("generation", c_uint32),
+        ("pattern_count", c_uint32),
+        ("selects_process_names", c_uint8),
+        ("selects_cgroups", c_uint8),
+        ("selects_thread_ids", c_uint8),
+        ("unused", c_uint8),
+    )
+
+
+class Choice(Structure):
+    _fields_ = (("targets", c_uint64), ("start_ticks", c_uint64), ("launcher_exec_count", c_uint64))
+
+
+class Verdict(Structure):
+    _fields_ = (
+        ("process_targets", c_uint64),
+        ("thread_targets", c_uint64),
+        ("excluding_targets", c_uint64),
+    )
+
+
+class Pattern(Structure):
+    _fields_ = (
+        ("verdict", Verdict),
+        ("stay", c_uint16),
+        ("accept", c_uint16),
+        ("unused", c_uint32),
+        ("enter", c_uint16 * 256),
+    )
+
+
+class ProcessKey(Structure):
+    _fields_ = (("start_ns", c_uint64), ("pid", c_uint32), ("exec_count", c_uint32))
+
+
+class ThreadIdentity(Structure):
+    _fields_ = (
+        ("process", ProcessKey),
+        ("targets", c_uint64),
+        ("tid", c_uint32),
+        ("unused", c_uint32),
+        ("process_name", c_char * NAME_SIZE),
+        ("thread_name", c_char * NAME_SIZE),
+    )
+
+
+class AddressSpace(Structure):
+    _fields_ = (("perf_map_inode", c_uint64), ("token", c_uint32), ("unused", c_uint32))
+
+
+class MappingKey(Structure):
+    _fields_ = (("prefix_bits", c_uint32), ("token", c_uint32), ("address", c_uint8 * 8))
+
+
+class Mapping(Structure):
+    _fields_ = (("bias", c_uint64), ("module", c_uint32), ("keeps_frame_pointer", c_uint32))
+
+
+class ChunkKey(Structure):
+    _fields_ = (("module", c_uint32), ("index", c_uint32))
+
+
+class Chunk(Structure):
+    _fields_ = (("offsets", c_uint16 * CHUNK_ROWS), ("rules", c_uint16 * CHUNK_ROWS))
+
+
+class Rule(Structure):
+    _fields_ = (
+        ("cfa_offset", c_int32),
+        ("fp_offset", c_int16),
+        ("return_offset", c_int8),
+        ("kind", c_uint8),
+    )
+
+
+class RecordHeader(Structure):
+    _fields_ = (("kind", c_uint32), ("cpu", c_uint32), ("time", c_uint64))
+
+
+class FrameRegisters(Structure):
+    _fields_ = (("pc", c_uint64), ("sp", c_uint64), ("fp", c_uint64))
+
+
+class Sample(Structure):
+    _fields_ = (
+        ("header", RecordHeader),
+        ("thread", ThreadIdentity),
+        ("weight", c_uint64),
+        ("perf_map_size", c_int64),
+        ("token", c_uint32),
+        ("kernel_frames", c_uint16),
+        ("user_frames", c_uint16),
+        ("outcome", c_uint32),
+        ("flags", c_uint32),
+        ("next", FrameRegisters),
+        ("frames", c_uint64 * (MAX_KERNEL_FRAMES + MAX_USER_FRAMES)),
+    )
+
+
+class Leaf(Structure):
+    _fields_ = (
+        ("header", RecordHeader),
+        ("code_size", c_uint32),
+        ("stack_size", c_uint32),
+        ("registers", c_uint64 * MAX_REGISTERS),
+        ("code", c_uint8 * LEAF_CODE_SIZE),
+        ("stack", c_uint8 * LEAF_STACK_SIZE),
+    )
+
+
+class Page(Structure):
+    _fields_ = (
+        ("header", RecordHeader),
+        ("address", c_uint64),
+        ("bytes", c_uint8 * COPY_PAGE_SIZE),
+    )
+
+
+class Clock(Structure):
+    _fields_ = (
+        ("header", RecordHeader),
+        ("thread", ThreadIdentity),
+        ("task", c_uint64),
+        ("born", c_uint64),
+        ("cpu_ns", c_uint64),
+        ("runqueue_ns", c_uint64),
+        ("is_final", c_uint32),
+        ("unused", c_uint32),
+    )
+
+
+class AgentFacts(Structure):
+    _fields_ = (
+        ("pid_namespace", c_uint64),
+        ("pid_namespace_level", c_uint64),
+        ("exec_count", c_uint64),
+        ("inode", c_uint64),
+    )

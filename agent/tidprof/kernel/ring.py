@@ -1,0 +1,44 @@
+"""The consumer's side of a BPF ring buffer."""
+
+import mmap
+import struct
+
+_HEADER_SIZE = 8
+_BUSY = 1 << 31
+_DISCARDED = 1 << 30
+_read_length = struct.Struct("I").unpack_from
+
+
+class Ring:
+    def __init__(self, fd: int, size: int) -> None:
+        self.fd = fd
+        self._size = size
+        self._consumer_page = mmap.mmap(fd, mmap.PAGESIZE)
+        # The kernel maps the data twice over, so that no record wraps around.
+        self._data = mmap.mmap(
+            fd, mmap.PAGESIZE + 2 * size, prot=mmap.PROT_READ, offset=mmap.PAGESIZE
+        )
+        self._consumer = memoryview(self._consumer_page).cast("Q")
+        self._producer = memoryview(self._data).cast("Q")
+
+    def drain(self) -> list[bytes]:
+        records = []
+        data, mask, first = self._data, self._size - 1, mmap.PAGESIZE
+        position, end = self._consumer[0], self._producer[0]
+        while position < end:
+            header = first + (position & mask)
+            (length,) = _read_length(data, header)
+            if length & _BUSY:
+                continue  # another CPU is microseconds from finishing it
+            size = length & ~_DISCARDED
+            if size == length:
+                records.append(data[header + _HEADER_SIZE : header + _HEADER_SIZE + size])
+            position += _HEADER_SIZE + (size + 7 & ~7)
+        self._consumer[0] = position
+        return records
+
+    def close(self) -> None:
+        self._consumer.release()
+        self._producer.release()
+        self._consumer_page.close()
+        self._data.close()

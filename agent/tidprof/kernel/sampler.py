@@ -1,0 +1,110 @@
+"""The loaded BPF programs, as one object. Closing it, or dying, removes them from the kernel."""
+
+import os
+import select
+from contextlib import ExitStack
+from ctypes import c_uint32, c_uint64
+
+from tidprof.kernel import abi, loader, requirements, syscall
+from tidprof.kernel.maps import Map
+from tidprof.kernel.records import ClockReading, RawSample, RecordDecoder, decode_clocks
+from tidprof.kernel.ring import Ring
+from tidprof.kernel.selection import Selection
+from tidprof.kernel.timers import Timers, online_cpus
+from tidprof.kernel.unwind_tables import UnwindTables
+
+_HOOKS = {
+    "sched_process_fork": "on_fork",
+    "task_rename": "on_rename",
+    "sched_process_exit": "on_exit",
+    "sched_process_free": "on_free",
+}
+_TIMER_STAGES = ("on_timer_walk", "on_timer_send")
+# The ring holds about half a second of samples that each carry a 16 kB copy of their stack.
+_RING_BYTES_PER_HERTZ = 8 << 10
+_MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
+
+
+class Sampler:
+    def __init__(self, rate: int) -> None:
+        requirements.check_machine()
+        requirements.check_rate(rate)
+        requirements.check_privileges()
+        self.period_ns = round(1e9 / rate)
+        wanted = 1 << (rate * len(online_cpus()) * _RING_BYTES_PER_HERTZ).bit_length()
+        ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
+        self._descriptors = descriptors = loader.load(ring_size)
+        self._resources = ExitStack()
+        for descriptor in descriptors.values():
+            self._own(descriptor)
+        try:
+            self._open(descriptors, ring_size)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, descriptors: dict[str, int], ring_size: int) -> None:
+        self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
+        self._exiting = Map(descriptors["exiting"], c_uint64, abi.Clock)
+        self._decoder = RecordDecoder()
+        self._ring = Ring(descriptors["records"], ring_size)
+        self._resources.callback(self._ring.close)
+        self.tables = UnwindTables(descriptors)
+
+        agent = self._describe_agent(0)
+        config = abi.Config(self.period_ns, ring_size, agent.pid_namespace)
+        config.pid_namespace_level = agent.pid_namespace_level
+        self.selection = Selection(descriptors, config, agent.exec_count)
+
+        stages = Map(descriptors["timer_stages"], c_uint32, c_uint32)
+        for index, program in enumerate(_TIMER_STAGES):
+            stages.put(c_uint32(index), c_uint32(descriptors[program]))
+        for tracepoint, program in _HOOKS.items():
+            self._own(syscall.attach_raw_tracepoint(tracepoint, descriptors[program]))
+        self._sweep_link = self._own(syscall.link_iterator(descriptors["sweep"]))
+        self.timers = Timers(self.period_ns, descriptors["on_timer"])
+        self._resources.callback(self.timers.close)
+
+        self._wakeups = self._resources.enter_context(select.epoll())
+        for descriptor in (self._ring.fd, *self.timers.descriptors):
+            self.watch(descriptor)
+
+    def wait(self, seconds: float) -> None:
+        """Return early if there is urgent work, or a watched descriptor has become readable."""
+        self._wakeups.poll(max(seconds, 0))
+
+    def watch(self, descriptor: int) -> None:
+        # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.
+        self._wakeups.register(descriptor, select.EPOLLIN | select.EPOLLET)
+
+    def drain(self) -> tuple[list[RawSample], list[ClockReading]]:
+        return self._decoder.decode(self._ring.drain())
+
+    def sweep(self) -> list[ClockReading]:
+        """Read the clock of every thread of every chosen process."""
+        return decode_clocks(syscall.read_iterator(self._sweep_link))
+
+    def unfreed_threads(self) -> list[ClockReading]:
+        """Threads that have exited, but whose final reading is yet to come."""
+        return decode_clocks(b"".join(bytes(clock) for _, clock in self._exiting.items()))
+
+    def counter(self, which: abi.Counter) -> int:
+        value = self._counters.get(c_uint32(which))
+        return 0 if value is None else value.value
+
+    def inode_address(self, descriptor: int) -> int:
+        """Where the kernel keeps an open file's inode. It stays there while the file is open."""
+        return int(self._describe_agent(descriptor).inode)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _describe_agent(self, descriptor: int) -> abi.AgentFacts:
+        syscall.run_program(self._descriptors["describe_agent"], descriptor)
+        facts = Map(self._descriptors["facts"], c_uint32, abi.AgentFacts).get(c_uint32(0))
+        assert facts is not None, "an array has all its entries"
+        return facts
+
+    def _own(self, descriptor: int) -> int:
+        self._resources.callback(os.close, descriptor)
+        return descriptor

@@ -1,0 +1,113 @@
+"""Names one program's stacks, by the code that was there when each was sampled."""
+
+from collections.abc import Sequence
+
+from tidprof.jit.code import Code
+from tidprof.kernel.records import RawSample
+from tidprof.naming.symbols import Symbols, unnamed_frame
+from tidprof.profile.model import UNKNOWN_JIT, CodeKind, Frame, Module, Stack
+from tidprof.profile.text import printable
+from tidprof.program.address_cache import AddressCache
+from tidprof.program.program import Program
+from tidprof.runtimes.runtime import CodeName
+from tidprof.unwind.walker import Walk
+
+_JIT = Module("[jit]")
+_UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, _JIT, named=False)
+_UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
+# Enough for a steady workload to repeat itself, and about 5 MB if it never does.
+_MAX_STACKS = 4096
+
+
+class Namer:
+    def __init__(self, program: Program, symbols: Symbols) -> None:
+        self._program = program
+        self._symbols = symbols
+        self._frames: AddressCache[Frame] = AddressCache()
+        self._stacks: dict[tuple[bytes, Walk, Frame | None], Stack] = {}
+        # Generated code that had no name when the code map was at `_version`.
+        self._nameless: list[int] = []
+        self._version = 0
+        self._is_cacheable = True
+        self.met_generated_code = False
+
+    def clear(self) -> None:
+        self._frames.clear()
+        self._stacks.clear()
+        self._nameless.clear()
+
+    def forget(self, changed: Sequence[tuple[int, int]]) -> None:
+        """Call after each move of the code map, with the ranges that it reported."""
+        code_map = self._program.code_map
+        if self._nameless and code_map is not None and code_map.version != self._version:
+            changed = [*changed, *((address, address + 1) for address in self._nameless)]
+            self._nameless.clear()
+        if changed and self._frames.forget(changed):
+            self._stacks.clear()
+
+    def name(self, sample: RawSample, walk: Walk) -> Stack:
+        leaf = self._generated_leaf(sample, walk)
+        key = sample.kernel_frames, walk, leaf
+        stack = self._stacks.get(key)
+        if stack is None:
+            self._is_cacheable = True
+            known, addresses = self._frames.get, memoryview(walk.addresses).cast("Q")
+            frames = [leaf] if leaf else []
+            frames += [known(a) or self._name_address(a) for a in addresses[len(frames) :]]
+            kernel = self._symbols.kernel_frames(sample.kernel_frames)
+            stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
+            if len(self._stacks) >= _MAX_STACKS:
+                self._stacks.clear()
+            if self._is_cacheable:
+                self._stacks[key] = stack
+        return stack
+
+    def _generated_leaf(self, sample: RawSample, walk: Walk) -> Frame | None:
+        """The leaf is named afresh each time: the code bytes that BPF saw are evidence."""
+        if sample.leaf is None or not walk.addresses:
+            return None
+        address = int.from_bytes(walk.addresses[:8], "little")
+        region = self._program.region_at(address)
+        if region is None or not region.is_generated:
+            return None
+        self.met_generated_code = True
+        code = self._program.code_at(address, sample.leaf.code)
+        return _UNKNOWN_JIT_FRAME if code is None else self._generated_frame(code, address)
+
+    def _name_address(self, address: int) -> Frame:
+        program = self._program
+        region = program.region_at(address)
+        if region is None:
+            self._is_cacheable = False
+            return _UNKNOWN_FRAME
+        frame = _UNKNOWN_JIT_FRAME
+        if region.is_generated:
+            self.met_generated_code = True
+        else:
+            frame = self._symbols.native_frame(region, address)
+            # A stripped runtime may still list its own builtins in a perf map.
+            if frame.named or not region.binary or region.binary.runtime is not program.runtime:
+                return self._frames.remember(address, frame, False)
+        if (code := program.code_at(address)) is not None:
+            frame = self._generated_frame(code, address)
+        elif program.code_map is not None:
+            if not self._nameless:
+                self._version = program.code_map.version
+            self._nameless.append(address)
+        return self._frames.remember(address, frame, True)
+
+    def _generated_frame(self, code: Code, address: int) -> Frame:
+        name: CodeName = self._program.runtime.split_name(code.name)
+        file, line = code.position_at(address) or (b"", 0)
+        if name.file and file and file != name.file:
+            line = 0  # the line is one of a function that was inlined from elsewhere
+        return Frame(
+            self._symbols.demangle(name.function) or UNKNOWN_JIT,
+            name.kind,
+            _JIT,
+            file=printable(name.file or file),
+            start_line=name.line,
+            line=line,
+            tier=name.tier,
+            named=bool(name.function),
+        )

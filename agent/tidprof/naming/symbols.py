@@ -1,0 +1,78 @@
+"""Frames for kernel and native addresses. These are the same in every process."""
+
+import functools
+import os
+from weakref import WeakKeyDictionary
+
+from tidprof.naming.demangle import Demangler
+from tidprof.naming.kallsyms import KernelSymbols
+from tidprof.profile.findings import Findings
+from tidprof.profile.model import CodeKind, Frame, Module
+from tidprof.profile.text import printable
+from tidprof.program.binaries import Binary
+from tidprof.program.program import Region
+
+_KERNEL = Module("[kernel]")
+# Each is a few hundred bytes. The bounds are several times what a large program keeps hot.
+_MAX_NAMES = 16384
+_MAX_FRAMES = 65536
+
+
+def unnamed_frame(kind: CodeKind, module: Module, address: int, function_start: int) -> Frame:
+    label = f"[{module.name.strip('[]')}+{function_start:#x}]"
+    return Frame(label, kind, module, address, named=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _module(path: bytes, build_id: str) -> Module:
+    return Module(printable(os.path.basename(path)), printable(path), build_id)
+
+
+class Symbols:
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._kernel = KernelSymbols(findings)
+        self.demangler = Demangler(findings)
+        self.demangle = functools.lru_cache(_MAX_NAMES)(self.demangler.demangle)
+        self.kernel_frames = functools.lru_cache(_MAX_NAMES)(self._kernel_frames)
+        self._kernel_frame = functools.lru_cache(_MAX_NAMES)(self._name_kernel_address)
+        self._native: WeakKeyDictionary[Binary, dict[tuple[bytes, int], Frame]] = (
+            WeakKeyDictionary()
+        )
+
+    def native_frame(self, region: Region, address: int) -> Frame:
+        path, address = region.mapping.path, address - region.bias
+        if region.binary is None:
+            return unnamed_frame(CodeKind.NATIVE, _module(path, ""), address, address)
+        known = self._native.setdefault(region.binary, {})
+        frame = known.get((path, address))
+        if frame is None:
+            if len(known) >= _MAX_FRAMES:
+                known.clear()
+            frame = known[path, address] = self._name_native_address(region.binary, path, address)
+        return frame
+
+    def _name_native_address(self, binary: Binary, path: bytes, address: int) -> Frame:
+        module = _module(path, binary.module.elf.build_id)
+        if (symbol := binary.module.symbol_at(address)) is not None:
+            self._findings.sources.add(symbol.source)
+            return Frame(self.demangle(symbol.name), CodeKind.NATIVE, module, address)
+        # Call-frame information still says where the function starts, which keeps it one node.
+        start = binary.module.frames.function_start(address)
+        return unnamed_frame(CodeKind.NATIVE, module, address, address if start is None else start)
+
+    def _kernel_frames(self, addresses: bytes) -> tuple[Frame, ...]:
+        """From the root, given addresses from the leaf."""
+        words = memoryview(addresses).cast("Q")
+        frames = [self._kernel_frame(word - bool(depth)) for depth, word in enumerate(words)]
+        return tuple(reversed(frames))
+
+    def _name_kernel_address(self, address: int) -> Frame:
+        symbol = self._kernel.lookup(address)
+        if symbol is None:
+            # An offset from an unknown base would give the kernel's layout away.
+            return unnamed_frame(CodeKind.KERNEL, _KERNEL, 0, 0)
+        self._findings.sources.add("kallsyms")
+        if symbol.module:
+            return Frame(symbol.name, CodeKind.KERNEL, Module(f"[{symbol.module}]"))
+        return Frame(symbol.name, CodeKind.KERNEL, _KERNEL, address - self._kernel.text_start)

@@ -1,0 +1,48 @@
+"""Turns readings of threads' clocks into time used under each name."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from tidprof.kernel.records import ClockReading
+from tidprof.pipeline.batch import Usage
+
+
+class Accounting:
+    def __init__(self, sweep_interval_ns: int) -> None:
+        # Sweeps see any older thread of a chosen process, so its process was not chosen then.
+        self._oldest_unseen_ns = 2 * sweep_interval_ns
+        self._started = 0
+        self._last: dict[int, ClockReading] = {}
+
+    def start(self, now: int, readings: Iterable[ClockReading]) -> None:
+        self._started = now
+        self._last = {reading.task: reading for reading in readings}
+
+    def take(self, readings: Iterable[ClockReading]) -> list[Usage]:
+        """A reading closes a span, and carries the name and targets that held during it."""
+        usage = []
+        for reading in sorted(readings, key=attrgetter("time", "is_final")):
+            if reading.time < self._started:
+                continue
+            cpu_ns, runqueue_ns = self._since_last(reading)
+            if reading.is_final:
+                self._last.pop(reading.task, None)
+            elif cpu_ns >= 0:
+                self._last[reading.task] = reading
+            _, thread, targets = reading.identity
+            if targets and cpu_ns >= 0 and (cpu_ns or runqueue_ns > 0):
+                usage.append(Usage(targets, thread, cpu_ns, max(runqueue_ns, 0)))
+        return usage
+
+    def forget_unseen_since(self, moment: int) -> None:
+        """For threads whose process has left the set, or whose final reading was lost."""
+        self._last = {task: last for task, last in self._last.items() if last.time >= moment}
+
+    def _since_last(self, reading: ClockReading) -> tuple[int, int]:
+        last = self._last.get(reading.task)
+        # An exec can give a thread its leader's earlier birth. A later one means another thread.
+        if last is not None and last.born >= reading.born:
+            return reading.cpu_ns - last.cpu_ns, reading.runqueue_ns - last.runqueue_ns
+        if reading.born >= max(self._started, reading.time - self._oldest_unseen_ns):
+            return reading.cpu_ns, reading.runqueue_ns
+        return 0, 0

@@ -1,0 +1,40 @@
+"""What the pipeline hands to a command, each time it has drained the kernel."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tidprof.profile.model import Profile, Stack, Thread
+
+
+class Sample(NamedTuple):
+    # CLOCK_MONOTONIC, in nanoseconds, as is the weight.
+    time: int
+    weight: int
+    # One bit for each target that it belongs to, by position.
+    targets: int
+    thread: Thread
+    stack: Stack
+
+
+class Usage(NamedTuple):
+    """What the kernel has accounted to a thread since it was last asked."""
+
+    targets: int
+    thread: Thread
+    cpu_ns: int
+    runqueue_ns: int
+
+
+@dataclass(slots=True)
+class Batch:
+    samples: list[Sample] = field(default_factory=list)
+    usage: list[Usage] = field(default_factory=list)
+    lost: Counter[str] = field(default_factory=Counter)
+
+    def add_to(self, profile: Profile) -> None:
+        for sample in self.samples:
+            profile.add(sample.thread, sample.stack, sample.weight)
+        for usage in self.usage:
+            profile.accounted_ns[usage.thread] += usage.cpu_ns
+        profile.lost += self.lost

@@ -1,0 +1,75 @@
+"""Collects one profile, from the start of sampling to its end."""
+
+import os
+import select
+import time
+
+from tidprof.pipeline.pipeline import Pipeline
+from tidprof.process import procfs
+from tidprof.profile.advice import advise
+from tidprof.profile.model import Profile
+from tidprof.targets.target import Target, Task
+
+
+class Recording:
+    def __init__(self, pipeline: Pipeline, target: Target) -> None:
+        self._pipeline = pipeline
+        self._target = target
+        # Becomes readable when the process that is known to be running ends.
+        self._witness: int | None = None
+        self.samples = 0
+        pipeline.start([target])
+        self._started = time.monotonic_ns()
+        self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns)
+
+    @property
+    def seconds(self) -> float:
+        return (time.monotonic_ns() - self._started) / 1e9
+
+    def collect(self, at_most_seconds: float) -> None:
+        self._pipeline.wait(at_most_seconds)
+        batch = self._pipeline.drain()
+        batch.add_to(self._profile)
+        self.samples += len(batch.samples)
+
+    def target_has_ended(self) -> bool:
+        if self._target.is_open_ended:
+            return False
+        if self._witness is not None:
+            poll = select.poll()
+            poll.register(self._witness, select.POLLIN)
+            if not poll.poll(0):
+                return False
+            os.close(self._witness)
+        # A launched command ends the recording, whatever it leaves running.
+        if self._target.launched or not self._target.children:
+            return not self._watch_one_of(list(self._target.processes))
+        # One that forks and exits during the first look has a child for the second to find.
+        chosen = self._pipeline.sampler.selection.chosen_processes
+        return not (self._watch_one_of(chosen()) or self._watch_one_of(chosen()))
+
+    def finish(self) -> Profile:
+        profile, findings = self._profile, self._pipeline.findings
+        profile.duration_ns = time.monotonic_ns() - self._started
+        for batch in self._pipeline.stop():
+            batch.add_to(profile)
+        if self._witness is not None:
+            os.close(self._witness)
+        profile.sources, profile.problems = findings.sources, findings.problems
+        profile.notes = findings.notes + advise(profile)
+        return profile
+
+    def _watch_one_of(self, processes: list[Task]) -> bool:
+        self._witness = None
+        for process in processes:
+            try:
+                descriptor = os.pidfd_open(process.id)
+            except OSError:
+                continue
+            stat = procfs.read_stat(process.id)
+            if stat and stat.start_ticks == process.start_ticks and not stat.has_ended:
+                self._witness = descriptor
+                self._pipeline.sampler.watch(descriptor)
+                return True
+            os.close(descriptor)
+        return False

@@ -1,0 +1,175 @@
+"""Each process's mappings over time, from the kernel's records and /proc."""
+
+import time
+from collections.abc import Callable, Collection
+
+from tidprof.process import procfs
+from tidprof.process.events import Event, Executed, Forked, Gap, Mapped
+from tidprof.process.mappings import Mapping, MappingTable, parse_maps
+
+# A long-lived bystander's records are of no use: /proc can tell what it has mapped.
+_MAX_BACKLOG_PER_PROCESS = 2000
+_RESEED_INTERVAL_NS = 200_000_000
+
+
+class Image:
+    """The address space of one program in one process, from fork or exec to exec or exit."""
+
+    def __init__(self, pid: int, since: int, parent: int | None = None) -> None:
+        self.pid = pid
+        self.since = since
+        self.is_current = True
+        # A new table starts whenever an address changes its meaning.
+        self.tables = [MappingTable(since)]
+        # Counts additions and replacements, so that users can tell when to look again.
+        self.changes = 0
+        # Ranges that have held different code. The kernel's rules for them would often be stale.
+        self.reused: set[tuple[int, int]] = set()
+        self.parent = parent
+        self.seeded_at = 0
+        self.is_claimed = False
+
+    def table_at(self, moment: int) -> MappingTable:
+        for table in reversed(self.tables):
+            if table.since <= moment:
+                return table
+        return self.tables[0]
+
+    def add(self, mapping: Mapping) -> None:
+        latest = self.tables[-1]
+        present = latest.overlapping(mapping.start, mapping.end)
+        if all(mapping.same_contents(old) for old in present):
+            count = len(latest.mappings)
+            latest.fill(mapping)
+            self.changes += len(latest.mappings) - count
+        else:
+            self.tables.append(latest.replaced_with(mapping))
+            self.reused.add((mapping.start, mapping.end))
+            self.changes += 1
+
+    def fill_unknown(self, mappings: list[Mapping], since: int) -> None:
+        """Add what was there all along, wherever no record says otherwise."""
+        for table in self.tables:
+            if table.since >= since or table is self.tables[-1]:
+                for mapping in mappings:
+                    table.fill(mapping)
+        self.changes += 1
+
+
+class History:
+    def __init__(self, read_events: Callable[[], list[Event]]) -> None:
+        self._read_events = read_events
+        self._images: dict[int, list[Image]] = {}
+        # Records arrive before BPF says that their process matters, so they wait here a while.
+        self._backlog: dict[int, list[Event]] = {}
+        self._last_gap = 0
+        self.gaps = 0
+
+    def update(self) -> None:
+        gaps = []
+        for event in self._read_events():
+            if isinstance(event, Gap):
+                gaps.append(event.time)
+            elif event.pid in self._images:
+                self._apply(event)
+            else:
+                waiting = self._backlog.setdefault(event.pid, [])
+                waiting.append(event)
+                if len(waiting) > _MAX_BACKLOG_PER_PROCESS:
+                    del waiting[: _MAX_BACKLOG_PER_PROCESS // 2]
+        if gaps:
+            self._recover(min(gaps))
+
+    def claim(self, pid: int, moment: int) -> Image:
+        """The image of a program that BPF has just reported for the first time."""
+        image = self._image_at(pid, moment)
+        if image.is_claimed:
+            # The record of the fork or exec was lost.
+            image = self._begin(Image(pid, moment))
+            self.reseed(image)
+        image.is_claimed = True
+        return image
+
+    def reseed(self, image: Image) -> bool:
+        """Ask /proc for mappings that no record told of. Returns whether it was asked."""
+        now = time.monotonic_ns()
+        if not image.is_current or now - image.seeded_at < _RESEED_INTERVAL_NS:
+            return False
+        image.seeded_at = now
+        mappings = self._read_mappings(image.pid)
+        # Only now is it known whether an exec came before that reading.
+        self.update()
+        if image.is_current:
+            known_from = self._last_gap
+            image.fill_unknown([m._replace(since=known_from) for m in mappings], known_from)
+        return True
+
+    def forget(self, before: int, in_use: Collection[Image]) -> None:
+        """Drop what no sample from `before` on can need."""
+        for pid, events in list(self._backlog.items()):
+            self._backlog[pid] = [event for event in events if event.time >= before]
+            if not self._backlog[pid]:
+                del self._backlog[pid]
+        for pid, images in list(self._images.items()):
+            images[:] = [
+                image
+                for image, successor in zip(images, [*images[1:], images[-1]], strict=True)
+                if image in in_use or successor.since >= before
+            ]
+            for image in images:
+                del image.tables[: image.tables.index(image.table_at(before))]
+            if not images:
+                del self._images[pid]
+
+    def _image_at(self, pid: int, moment: int) -> Image:
+        if pid not in self._images:
+            self._images[pid] = [Image(pid, 0)]
+            for event in self._backlog.pop(pid, ()):
+                self._apply(event)
+        images = self._images[pid]
+        image = next((image for image in reversed(images) if image.since <= moment), images[0])
+        if image.parent is not None:
+            parent, image.parent = image.parent, None
+            table = self._image_at(parent, image.since).table_at(image.since)
+            image.fill_unknown([m for m in table.mappings if m.since <= image.since], 0)
+        elif not image.since and not image.seeded_at:
+            self.reseed(image)
+        return image
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, Mapped):
+            self._images[event.pid][-1].add(event.decode())
+        elif isinstance(event, Forked):
+            self._begin(Image(event.pid, event.time, event.parent))
+        elif isinstance(event, Executed):
+            self._begin(Image(event.pid, event.time))
+
+    def _begin(self, image: Image) -> Image:
+        images = self._images[image.pid]
+        images[-1].is_current = False
+        images.append(image)
+        return image
+
+    def _recover(self, gap_start: int) -> None:
+        """Across a gap, believe only the mappings that are the same on both sides of it."""
+        self.gaps += 1
+        self._backlog.clear()
+        for images in self._images.values():
+            image = images[-1]
+            now = time.monotonic_ns()
+            after = MappingTable(now, self._read_mappings(image.pid))
+            before = image.table_at(gap_start)
+            unchanged = [
+                old
+                for old in before.mappings
+                if (new := after.find(old.start)) and new.same_contents(old)
+            ]
+            kept = [table for table in image.tables if table.since <= gap_start]
+            image.tables = [*kept, MappingTable(gap_start, unchanged), after]
+            image.parent = None
+            image.changes += 1
+        self._last_gap = time.monotonic_ns()
+
+    @staticmethod
+    def _read_mappings(pid: int) -> list[Mapping]:
+        return list(parse_maps(procfs.read_file(procfs.living_thread(pid), "maps") or b""))

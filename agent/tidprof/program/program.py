@@ -1,0 +1,205 @@
+"""One program in one process: what each of its addresses holds."""
+
+import os
+import re
+import time
+from typing import NamedTuple
+
+from tidprof.elf.file import ElfError
+from tidprof.jit.code import Code
+from tidprof.jit.code_map import CodeMap
+from tidprof.process import procfs
+from tidprof.process.files import RefusedFileError, Root
+from tidprof.process.history import History, Image
+from tidprof.process.mapped_files import open_mapped_file
+from tidprof.process.mappings import VDSO, Mapping, MappingTable
+from tidprof.process.memory import ProcessMemory
+from tidprof.profile.findings import Findings
+from tidprof.profile.text import printable
+from tidprof.program.binaries import Binaries, Binary
+from tidprof.runtimes.registry import UNKNOWN
+from tidprof.runtimes.runtime import Invocation, Runtime
+
+_JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
+_PE_MAGIC = b"MZ"
+
+
+class Region(NamedTuple):
+    mapping: Mapping
+    binary: Binary | None = None
+    # An address in the process, less this, is an address in the file.
+    bias: int = 0
+    is_generated: bool = False
+
+
+class Program:
+    """Lookups answer for the moment last given to `move_to`."""
+
+    def __init__(
+        self, image: Image, history: History, binaries: Binaries, findings: Findings
+    ) -> None:
+        self.pid = image.pid
+        self.image = image
+        self.table: MappingTable = image.tables[0]
+        self.memory = ProcessMemory(image.pid)
+        self.runtime: Runtime = UNKNOWN
+        self.invocation = Invocation([], [])
+        self.keeps_frame_pointer = False
+        self.code_map: CodeMap | None = None
+        self.has_ended = False
+        self._history = history
+        self._binaries = binaries
+        self._findings = findings
+        self._moment = 0
+        self._regions: dict[Mapping, Region] = {}
+        self._surveyed: set[Mapping] = set()
+        self._surveyed_changes = -1
+        self._status = procfs.read_status(image.pid)
+        self._stat = procfs.read_stat(image.pid)
+        self._root = self._open_root()
+
+    def move_to(self, moment: int) -> bool:
+        """Returns whether addresses may have changed their meaning."""
+        self._moment = moment
+        table = self.image.table_at(moment)
+        if table is self.table:
+            return False
+        self.table = table
+        self._regions = {m: self._regions[m] for m in table.mappings if m in self._regions}
+        return True
+
+    def region_at(self, address: int) -> Region | None:
+        mapping = self.table.find(address)
+        if mapping is None and not self.has_ended and self._history.reseed(self.image):
+            mapping = self.table.find(address)
+        # Anonymous code may be writable, not executable, at times. A file may not have been there.
+        if mapping is None or (mapping.since > self._moment and not mapping.is_anonymous):
+            return None
+        return self._region_of(mapping)
+
+    def code_at(self, address: int, code_bytes: bytes = b"") -> Code | None:
+        return None if self.code_map is None else self.code_map.find(address, code_bytes)
+
+    def survey(self, thoroughly: bool = False) -> None:
+        """Look in new mappings for a runtime and its JIT's sources, if there is generated code."""
+        if self._surveyed_changes == self.image.changes:
+            return
+        self._surveyed_changes = self.image.changes
+        mappings = self.image.tables[-1].mappings
+        if self.code_map is None:
+            if not thoroughly and not any(m.is_memory or _is_jitdump(m) for m in mappings):
+                return
+            self.code_map = self._start_code_map()
+        files = {mapping for mapping in mappings if not mapping.is_anonymous}
+        for mapping in sorted(files - self._surveyed):
+            if _is_jitdump(mapping):
+                self._follow_jitdump(self.code_map, mapping)
+            else:
+                self._inspect(self.code_map, self._region_of(mapping))
+        self._surveyed = files
+
+    def end(self) -> None:
+        """The process has exited or called exec."""
+        if not self.has_ended:
+            self.has_ended = True
+            self.memory.close()
+            self.survey()
+            if self.code_map is not None:
+                self.code_map.finish()
+
+    def _open_root(self) -> Root | None:
+        try:
+            return Root(f"/proc/{procfs.living_thread(self.pid)}/root")
+        except PermissionError:
+            self._findings.note(
+                "Another user's process cannot be read, so its frames have no names. "
+                "Run tidprof with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+            )
+            return None
+        except OSError:
+            # It has gone already. Mapped files are checked by inode, so the host's may be tried.
+            return Root("/")
+
+    def _region_of(self, mapping: Mapping) -> Region:
+        region = self._regions.get(mapping)
+        if region is None:
+            region = self._regions[mapping] = self._open_region(mapping)
+        return region
+
+    def _open_region(self, mapping: Mapping) -> Region:
+        if mapping.is_anonymous:
+            return Region(mapping, is_generated=True)
+        unknown = Region(mapping, None, mapping.start - mapping.offset, mapping.is_memory)
+        try:
+            if mapping.path == VDSO:
+                # A 32-bit process has a different one, and no 64-bit process has it so low.
+                binary = self._binaries.vdso if mapping.start >> 32 else None
+            else:
+                file = open_mapped_file(self.pid, self._root, mapping)
+                if file.read(0, 2) == _PE_MAGIC:
+                    return Region(mapping, is_generated=True)  # .NET's precompiled code
+                binary = self._binaries.load(file, mapping.path, self._root)
+        except (OSError, ElfError) as error:
+            if not mapping.is_memory:
+                reason = getattr(error, "strerror", None) or error
+                note = f"{printable(mapping.path)} cannot be read ({reason}), so it has no names."
+                self._findings.problem("unreadable_module", note)
+            return unknown
+        # A mapping starts on a page boundary, which may lie before its segment does.
+        middle = mapping.offset + (mapping.end - mapping.start) // 2
+        address = None if binary is None else binary.module.elf.address_of_offset(middle)
+        if address is None and binary is not None:
+            middle, address = mapping.offset, binary.module.elf.address_of_offset(mapping.offset)
+        if address is None:
+            return unknown
+        return Region(mapping, binary, mapping.start + middle - mapping.offset - address)
+
+    def _start_code_map(self) -> CodeMap:
+        status, started = self._status, self.image.since - time.monotonic_ns()
+        if not self.image.since and self._stat is not None:
+            since_boot = self._stat.start_ticks * 10**9 // procfs.TICKS_PER_SECOND
+            started = since_boot - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        self.invocation = Invocation(
+            procfs.read_strings(self.pid, "cmdline"), procfs.read_strings(self.pid, "environ")
+        )
+        return CodeMap(
+            self.pid,
+            status.own_pid if status else self.pid,
+            self._owners(),
+            self._root,
+            self.memory,
+            time.time_ns() + started,
+            self._findings,
+        )
+
+    def _owners(self) -> frozenset[int]:
+        # A daemon may have changed its user since it was first seen.
+        statuses = (self._status, None if self.has_ended else procfs.read_status(self.pid))
+        return frozenset({os.getuid()}).union(*(status.user_ids for status in statuses if status))
+
+    def _follow_jitdump(self, code_map: CodeMap, mapping: Mapping) -> None:
+        try:
+            file = open_mapped_file(self.pid, self._root, mapping, self._owners())
+        except OSError as error:
+            reason = error if isinstance(error, RefusedFileError) else error.strerror
+            note = f"The jitdump {printable(mapping.path)} was not read: {reason}."
+            self._findings.problem("refused_file", note)
+        else:
+            code_map.add_jitdump(mapping.path, file)
+
+    def _inspect(self, code_map: CodeMap, region: Region) -> None:
+        if region.binary is None:
+            return
+        module = region.binary.module
+        if (descriptor := module.address_of(b"__jit_debug_descriptor")) is not None:
+            code_map.add_gdb_descriptor(region.bias + descriptor)
+        if (streams := module.address_of(b"_IO_list_all")) is not None:
+            code_map.set_stdio_list(region.bias + streams)
+        runtime = region.binary.runtime
+        if runtime is not None and self.runtime is UNKNOWN:
+            self.runtime = runtime
+            self.keeps_frame_pointer = runtime.keeps_frame_pointer(self.invocation)
+
+
+def _is_jitdump(mapping: Mapping) -> bool:
+    return _JITDUMP_NAME.fullmatch(mapping.path) is not None

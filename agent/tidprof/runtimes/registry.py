@@ -1,0 +1,15 @@
+"""The runtimes that tidprof knows. A new one is one module, and one entry here."""
+
+from tidprof.elf.module import ElfModule
+from tidprof.runtimes.runtime import Runtime
+from tidprof.runtimes.v8 import V8
+
+UNKNOWN = Runtime()
+_KNOWN = (V8(),)
+
+
+def runtime_of(module: ElfModule) -> Runtime | None:
+    for runtime in _KNOWN:
+        if any(module.address_of(name) is not None for name in runtime.marker_symbols):
+            return runtime
+    return None

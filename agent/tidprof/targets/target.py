@@ -1,0 +1,78 @@
+"""A choice of processes and threads."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidprof.errors import TidprofError
+from tidprof.process import procfs
+from tidprof.targets.globs import Glob
+
+
+class Task(NamedTuple):
+    """A process or thread, and no later one with the same id."""
+
+    id: int
+    start_ticks: int
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    name: str = "default"
+    # A process is chosen if any of these match...
+    processes: tuple[Task, ...] = ()
+    process_globs: tuple[Glob, ...] = ()
+    # Unit names and absolute cgroup v2 paths.
+    units: tuple[bytes, ...] = ()
+    cgroups: tuple[bytes, ...] = ()
+    children: bool = False
+    # ...and then its threads that match any of these, or all if there are none...
+    threads: tuple[Task, ...] = ()
+    thread_globs: tuple[Glob, ...] = ()
+    # ...except these.
+    excluded_globs: tuple[Glob, ...] = ()
+    # The processes are the agent's own forks, which count only once they have called exec.
+    launched: bool = False
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.threads or self.thread_globs)
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether a process may start to match when none does now."""
+        return bool(self.process_globs or self.units or self.cgroups)
+
+    def wants_thread(self, thread: Task, name: bytes) -> bool:
+        if any(glob.matches(name) for glob in self.excluded_globs):
+            return False
+        listed = thread in self.threads or any(glob.matches(name) for glob in self.thread_globs)
+        return listed or not self.is_narrowed
+
+
+def find_process(pid: int) -> Task:
+    status, stat = procfs.read_status(pid), procfs.read_stat(pid)
+    if status is None or stat is None:
+        raise TidprofError(f"there is no process {pid}. Find the right PID with 'ps' or 'pgrep'.")
+    if status.pid != pid:
+        raise TidprofError(
+            f"{pid} is a thread of process {status.pid}. "
+            f"Use -t {pid} for that thread, or -p {status.pid} for them all."
+        )
+    if stat.has_ended:
+        raise TidprofError(f"process {pid} has already exited. Choose one that is running.")
+    return Task(pid, stat.start_ticks)
+
+
+def find_threads(tids: Iterable[int]) -> dict[Task, Task]:
+    """Map each thread to its process."""
+    found = {}
+    for tid in tids:
+        status = procfs.read_status(tid)
+        stat = procfs.read_stat(status.pid, tid) if status else None
+        if status is None or stat is None:
+            raise TidprofError(
+                f"there is no thread {tid}. List them with 'tidprof threads -p PID'."
+            )
+        found[Task(tid, stat.start_ticks)] = find_process(status.pid)
+    return found

@@ -1,0 +1,53 @@
+"""Reduces call-frame information to the few kinds of rule that BPF can follow."""
+
+import functools
+
+from tidprof.arch import native
+from tidprof.elf.module import ElfModule
+from tidprof.elf.rules import FrameRule, Saved
+from tidprof.kernel.abi import RuleKind
+from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, KernelRule
+from tidprof.unwind.steps import bare_entry_code, is_outermost
+
+_NONE = KernelRule(RuleKind.NONE)
+_OUTERMOST = KernelRule(RuleKind.OUTERMOST)
+_BY_BASE = {native.SP: RuleKind.SP_BASED, native.FP: RuleKind.FP_BASED}
+
+
+@functools.lru_cache(maxsize=4096)
+def reduce_rule(rule: FrameRule) -> KernelRule:
+    if is_outermost(rule):
+        return _OUTERMOST
+    if rule.is_signal_frame:
+        return KernelRule(RuleKind.SIGNAL) if native.is_kernel_signal_frame(rule) else FOR_AGENT
+    saved = {saved.register: saved for saved in rule.registers if saved.how is not Saved.SAME_VALUE}
+    pc, fp = saved.get(rule.return_register), saved.get(native.FP)
+    if native.SP in saved or pc is None or pc.how is not Saved.AT_OFFSET or abs(pc.operand) > 127:
+        return FOR_AGENT
+    if fp and (fp.how is not Saved.AT_OFFSET or not 0 < abs(fp.operand) < 1 << 15):
+        return FOR_AGENT
+    offsets = fp.operand if fp else 0, pc.operand
+    if (threshold := native.plt_threshold(rule.cfa)) is not None:
+        return KernelRule(RuleKind.PLT, threshold, *offsets)
+    if rule.cfa.expression is not None or abs(rule.cfa.offset) >= 1 << 31:
+        return FOR_AGENT
+    kind = _BY_BASE.get(rule.cfa.register)
+    return FOR_AGENT if kind is None else KernelRule(kind, rule.cfa.offset, *offsets)
+
+
+def chunk_rows(module: ElfModule, start: int) -> list[tuple[int, KernelRule]]:
+    """Each offset in the chunk at which the rule changes, from 0 on."""
+    end, entry = start + CHUNK_SIZE, bare_entry_code(module)
+    spans = [(r.start, r.end, reduce_rule(r.rule)) for r in module.frames.rows_between(start, end)]
+    if entry and entry.start < end and entry.stop > start:
+        spans = sorted([*spans, (entry.start, entry.stop, _OUTERMOST)])
+    rules = {0: _NONE}
+    for span_start, span_end, rule in spans:
+        rules[max(span_start - start, 0)] = rule
+        if span_end < end:
+            rules[span_end - start] = _NONE
+    rows: list[tuple[int, KernelRule]] = []
+    for offset, rule in rules.items():
+        if not rows or rows[-1][1] != rule:
+            rows.append((offset, rule))
+    return rows

@@ -1,0 +1,99 @@
+"""A thread's registers and the copy of its stack, unwound one frame at a time."""
+
+import struct
+
+from tidprof.arch import native
+from tidprof.elf.expression import ExpressionError, evaluate
+from tidprof.elf.rules import FrameRule, RegisterRule, Saved
+from tidprof.kernel.abi import COPY_PAGE_SIZE
+from tidprof.kernel.records import RawSample
+from tidprof.unwind.cuts import Cut, CutError
+
+_WORD_MASK = (1 << 64) - 1
+_read_word = struct.Struct("Q").unpack_from
+_AT_OFFSET = Saved.AT_OFFSET
+
+
+class UnknownRegisterError(CutError):
+    def __init__(self) -> None:
+        super().__init__(Cut.BAD_RULE)
+
+
+class MachineState:
+    def __init__(self, sample: RawSample, registers: dict[int, int]) -> None:
+        # A negative value is the complement of the address at which the register was saved.
+        # Most saved registers are never needed, so they are never read.
+        self._registers = registers
+        self._pages = sample.pages
+        self._top, self._top_address = b"", 0
+        if sample.leaf is not None:
+            self._top = sample.leaf.stack
+            self._top_address = native.stack_pointer(sample.leaf.registers)
+
+    def read_word(self, address: int) -> int:
+        offset = address % COPY_PAGE_SIZE
+        data = self._pages.get(address - offset)
+        if data is None:
+            data, offset = self._top, address - self._top_address
+        elif offset > COPY_PAGE_SIZE - 8:
+            data += self._pages.get(address - offset + COPY_PAGE_SIZE, b"")
+        if not 0 <= offset <= len(data) - 8:
+            raise CutError(Cut.STACK_NOT_COPIED)
+        word: int = _read_word(data, offset)[0]
+        return word
+
+    def get(self, register: int) -> int:
+        value = self._registers.get(register)
+        if value is None:
+            raise UnknownRegisterError
+        return value if value >= 0 else self.read_word(~value)
+
+    def frame_address(self, rule: FrameRule) -> int:
+        register, offset, expression = rule.cfa
+        if expression is None:
+            return self.get(register) + offset & _WORD_MASK
+        return self._evaluate(expression)
+
+    def callers_registers(self, rule: FrameRule, cfa: int) -> dict[int, int]:
+        registers = self._registers.copy()
+        registers[native.SP] = cfa
+        for saved in rule.registers:
+            if saved.how is _AT_OFFSET:
+                registers[saved.register] = ~(cfa + saved.operand & _WORD_MASK)
+            elif (value := self._recover(saved, cfa)) is None:
+                registers.pop(saved.register, None)
+            else:
+                registers[saved.register] = value
+        pc = registers.get(rule.return_register)
+        if pc is None:
+            raise UnknownRegisterError
+        registers[native.PC] = pc if pc >= 0 else self.read_word(~pc)
+        return registers
+
+    def become(self, registers: dict[int, int]) -> None:
+        self._registers = registers
+
+    def forget_scratch_registers(self) -> None:
+        """Past a call, only the registers that callees preserve mean anything."""
+        kept = (*native.CALLEE_SAVED, native.SP, native.PC)
+        self._registers = {r: self._registers[r] for r in kept if r in self._registers}
+
+    def _recover(self, saved: RegisterRule, cfa: int) -> int | None:
+        match saved.how:
+            case Saved.SAME_VALUE:
+                return self._registers.get(saved.register)
+            case Saved.IN_REGISTER:
+                return self._registers.get(saved.operand)
+            case Saved.IS_OFFSET:
+                return cfa + saved.operand & _WORD_MASK
+            case Saved.AT_EXPRESSION:
+                return ~self._evaluate(saved.expression, cfa)
+            case Saved.IS_EXPRESSION:
+                return self._evaluate(saved.expression, cfa)
+        return None
+
+    def _evaluate(self, expression: bytes, initial: int | None = None) -> int:
+        try:
+            return evaluate(expression, self.get, self.read_word, initial) & _WORD_MASK
+        except ExpressionError:
+            raise CutError(Cut.BAD_RULE) from None

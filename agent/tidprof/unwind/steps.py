@@ -1,0 +1,143 @@
+"""Decides, for each address of one program, how to get from its frame to its caller's."""
+
+from typing import NamedTuple
+
+from tidprof.arch import native
+from tidprof.arch.inference import USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.elf.module import ElfModule
+from tidprof.elf.rules import FrameRule, Saved
+from tidprof.program.address_cache import AddressCache
+from tidprof.program.program import Program, Region
+from tidprof.unwind.cuts import Cut, CutError
+
+# The dynamic loader's entry code has no call-frame information, and is shorter than this.
+_ENTRY_CODE_SIZE = 128
+_MAX_INFERENCES = 16384
+_FINGERPRINT_SIZE = 32
+
+
+class Step(NamedTuple):
+    # None at the root.
+    rule: FrameRule | None
+    # Set if the rule is not a published one.
+    inference: Inference | None = None
+
+
+ROOT = Step(None)
+FRAME_POINTER_STEP = Step(native.FRAME_POINTER_RULE, USE_FRAME_POINTER)
+ENTRY_STEP = Step(native.ENTRY_RULE, Inference(native.ENTRY_RULE))
+
+
+def is_outermost(rule: FrameRule) -> bool:
+    return any(
+        saved.register == rule.return_register and saved.how is Saved.UNDEFINED
+        for saved in rule.registers
+    )
+
+
+def bare_entry_code(module: ElfModule) -> range:
+    """Entry code that has no rule to say that it is the root."""
+    entry = module.elf.entry
+    if not entry or module.frames.row_at(entry) is not None:
+        return range(0)
+    end = module.frames.next_function_start(entry)
+    return range(entry, min(end or entry + _ENTRY_CODE_SIZE, entry + _ENTRY_CODE_SIZE))
+
+
+def trusts_frame_pointer(program: Program, region: Region) -> bool:
+    """A runtime's promise covers its generated code, and its own code that has no rules."""
+    return program.keeps_frame_pointer and (
+        region.is_generated
+        or (region.binary is not None and region.binary.runtime is program.runtime)
+    )
+
+
+class Steps:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._reader = native.FrameReader()
+        # By the address of the call, for frames that are in one; by the pc for interrupted ones.
+        self.in_call: AddressCache[Step] = AddressCache()
+        self.interrupted: AddressCache[Step] = AddressCache()
+        # Generated code may change with no notice, so these are keyed by the code itself.
+        self._inferred: dict[tuple[int, bool, bytes], Step] = {}
+        self._last_fingerprints: dict[int, bytes] = {}
+
+    def at(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> Step:
+        """`code_bytes` are those that BPF saw at `pc`. Raises CutError."""
+        address = pc - after_call
+        cache = self.in_call if after_call else self.interrupted
+        if (step := cache.get(address)) is not None:
+            return step
+        region = self._program.region_at(address)
+        if region is None:
+            raise CutError(Cut.UNKNOWN_CODE)
+        trusted = trusts_frame_pointer(self._program, region)
+        if region.binary is not None:
+            step = self._published_step(region.binary.module, address - region.bias)
+            step = step or self._infer(pc, after_call, trusted, self._read_code)
+            return cache.remember(address, step, False)
+        if trusted and after_call:
+            return cache.remember(address, FRAME_POINTER_STEP, False)
+        code = None if trusted else self._program.code_at(address, code_bytes)
+        if code is not None and (row := code.row_at(address)) is not None:
+            step = ROOT if is_outermost(row.rule) else Step(row.rule)
+            # The bytes that each sample saw are evidence of which code ran, so ask each time.
+            return step if code_bytes else cache.remember(address, step, True)
+        if not trusted and not self._program.runtime.can_be_inferred(self._program.invocation):
+            raise CutError(Cut.NO_UNWIND_INFO)
+        return self._inferred_step(pc, after_call, trusted, code_bytes)
+
+    def is_return_address(self, pc: int) -> bool:
+        """The check on an address that did not come from a published rule."""
+        region = self._program.region_at(pc - 1)
+        if region is None:
+            return False
+        if region.is_generated and self._program.keeps_frame_pointer:
+            return True  # such runtimes also push addresses that follow no call
+        start = max(pc - native.LONGEST_CALL, region.mapping.start)
+        preceding = self._read_code(start, pc - start)
+        if not preceding or native.follows_call(preceding):
+            return True
+        step = self.at(pc, after_call=True)
+        return step.rule is not None and step.rule.is_signal_frame
+
+    @staticmethod
+    def _published_step(module: ElfModule, address: int) -> Step | None:
+        if (row := module.frames.row_at(address)) is not None:
+            return ROOT if is_outermost(row.rule) else Step(row.rule)
+        return ROOT if address in bare_entry_code(module) else None
+
+    def _inferred_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
+        fingerprint = (seen or self._read_code(pc, _FINGERPRINT_SIZE))[:_FINGERPRINT_SIZE]
+        # Once the process has gone, what was last there is the best evidence left.
+        key = pc, after_call, fingerprint or self._last_fingerprints.get(pc, b"")
+        if (step := self._inferred.get(key)) is not None:
+            return step
+        if len(self._inferred) >= _MAX_INFERENCES:
+            self._inferred.clear()
+            self._last_fingerprints.clear()
+
+        def read_seen(address: int, size: int) -> bytes:
+            return seen[address - pc :][:size] if address >= pc else b""
+
+        is_still_there = not seen or self._read_code(pc, len(seen)) == seen
+        read = self._read_code if is_still_there else read_seen
+        step = self._inferred[key] = self._infer(pc, after_call, trusted, read)
+        self._last_fingerprints[pc] = fingerprint
+        return step
+
+    def _infer(self, pc: int, after_call: bool, trusted: bool, read: ReadCode) -> Step:
+        found = self._reader.infer(pc, read, after_call=after_call, keeps_frame_pointer=trusted)
+        return FRAME_POINTER_STEP if found.rule is None else Step(found.rule, found)
+
+    def _read_code(self, address: int, size: int) -> bytes:
+        program = self._program
+        if program.table.find(address) is None or (region := program.region_at(address)) is None:
+            return b""
+        if region.binary is not None:
+            return region.binary.module.elf.read_at(address - region.bias, size)
+        if data := program.memory.read(address, size):
+            return data
+        code = program.code_at(address)
+        return b"" if code is None else code.read(address, size)

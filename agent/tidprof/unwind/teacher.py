@@ -1,0 +1,113 @@
+"""Gives the kernel the mappings and rules that one program's walks turned out to need."""
+
+import time
+from weakref import WeakKeyDictionary
+
+from tidprof.kernel.abi import Outcome
+from tidprof.kernel.records import ProcessKey, RawSample
+from tidprof.kernel.sampler import Sampler
+from tidprof.kernel.unwind_tables import CHUNK_SIZE
+from tidprof.process.files import OpenFile
+from tidprof.process.mappings import Mapping, MappingTable
+from tidprof.program.binaries import Binary
+from tidprof.program.program import Program, Region
+from tidprof.unwind.kernel_rules import chunk_rows
+from tidprof.unwind.steps import trusts_frame_pointer
+
+# Neighbouring code tends to run too, and a miss costs far more than a few more rules.
+_PIECE_SIZE = 4 * CHUNK_SIZE
+# Samples are seconds old at most when they are checked.
+_MAX_OLD_TOKENS = 64
+# When each piece of a binary was given to the kernel.
+_taught_pieces: WeakKeyDictionary[Binary, dict[int, int]] = WeakKeyDictionary()
+
+
+class Teacher:
+    def __init__(self, key: ProcessKey, program: Program, sampler: Sampler) -> None:
+        self._key = key
+        self._program = program
+        self._sampler = sampler
+        self._token = 0
+        self._tables: dict[int, MappingTable] = {}
+        self._premises: tuple[MappingTable, bool] | None = None
+        self._taught: set[Mapping] = set()
+        self._seen: set[int] = set()
+        self._perf_map: OpenFile | None = None
+        self._perf_map_since = 0
+
+    def table_used_by(self, sample: RawSample) -> MappingTable | None:
+        return self._tables.get(sample.token)
+
+    def perf_map_size(self, sample: RawSample) -> int | None:
+        is_known = sample.perf_map_size >= 0 and sample.time > self._perf_map_since
+        return sample.perf_map_size if is_known else None
+
+    def keep_current(self) -> None:
+        """Withdraw what the kernel knows as soon as it stops being true."""
+        program, tables = self._program, self._sampler.tables
+        premises = program.image.tables[-1], program.keeps_frame_pointer
+        perf_map = None if program.code_map is None else program.code_map.perf_map_file
+        if program.has_ended or (premises == self._premises and perf_map is self._perf_map):
+            return
+        old_token = self._token
+        if premises != self._premises:
+            self._premises, self._token = premises, tables.new_token()
+            self._tables[self._token] = premises[0]
+            if len(self._tables) > _MAX_OLD_TOKENS:
+                del self._tables[next(iter(self._tables))]
+            self._taught.clear()
+            self._seen.clear()
+        inode = self._sampler.inode_address(perf_map.fd) if perf_map else 0
+        tables.set_process(self._key, self._token, inode)
+        if perf_map is not self._perf_map:
+            self._perf_map, self._perf_map_since = perf_map, time.monotonic_ns()
+        if old_token not in (0, self._token):
+            tables.drop_token(old_token)
+
+    def teach(self, sample: RawSample, addresses: bytes) -> None:
+        """Take the whole walk of a sample that the kernel could not finish."""
+        if self._tables.get(self._token) is not self._program.table or self._program.has_ended:
+            return
+        walked = memoryview(addresses).cast("Q")
+        if sample.outcome == Outcome.NO_CHUNK:
+            # If that piece was taught before the sample, the kernel has since evicted it.
+            for address in (sample.next_frame[0] - 1, sample.next_frame[0]):
+                self._teach_address(address, unless_taught_after=sample.time)
+        if len(self._seen) > 1 << 16:
+            self._seen.clear()
+        for address in set(walked) - self._seen:
+            self._teach_address(address, unless_taught_after=0)
+            self._seen.add(address)
+
+    def close(self) -> None:
+        if self._token:
+            self._sampler.tables.drop_process(self._key)
+            self._sampler.tables.drop_token(self._token)
+            self._token = 0
+
+    def _teach_address(self, address: int, unless_taught_after: int) -> None:
+        region = self._program.region_at(address)
+        if region is None:
+            return
+        if region.mapping not in self._taught:
+            self._teach_mapping(region)
+        if region.binary is None:
+            return
+        piece = (address - region.bias) // _PIECE_SIZE * _PIECE_SIZE
+        taught = _taught_pieces.setdefault(region.binary, {})
+        if taught.get(piece, 0) <= unless_taught_after:
+            for start in range(piece, piece + _PIECE_SIZE, CHUNK_SIZE):
+                rows = chunk_rows(region.binary.module, start)
+                self._sampler.tables.add_chunk(region.binary.number, start, rows)
+            taught[piece] = time.monotonic_ns()
+
+    def _teach_mapping(self, region: Region) -> None:
+        mapping = region.mapping
+        self._taught.add(mapping)
+        span, binary = range(mapping.start, mapping.end), region.binary
+        # Where one library has replaced another, a third may follow at any moment.
+        if (mapping.start, mapping.end) in self._program.image.reused:
+            binary = None
+        trusted = trusts_frame_pointer(self._program, region) and binary is region.binary
+        number, bias = (binary.number, region.bias) if binary else (0, 0)
+        self._sampler.tables.add_mapping(self._token, span, number, bias, trusted)

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Everything that crosses to the agent. A test compares it with kernel/abi.py. */
+
+#define NAME_SIZE 16
+#define MAX_KERNEL_FRAMES 127 /* the default of kernel.perf_event_max_stack */
+#define MAX_USER_FRAMES 1024
+#define MAX_PATTERNS 256
+#define MAX_REGISTERS 34 /* the largest register file, arm64's */
+#define COPY_PAGE_SIZE 4096
+#define LEAF_CODE_SIZE 64
+#define LEAF_STACK_SIZE 256 /* room for a frameless function to push every register */
+#define CHUNK_SHIFT 10
+#define CHUNK_ROWS 128 /* one row per 8 bytes of code; real code has one per 30 or more */
+#define MAX_RULES 8192 /* node and its libraries have about 1,500 distinct rules */
+
+/* Selection. Each u64 called "targets" has one bit per target. */
+
+struct config {
+	u64 period_ns;
+	u64 ring_size;
+	u64 pid_namespace;
+	u64 cgroup_root;
+	u64 descendant_targets; /* those that follow children */
+	u64 narrowed_targets; /* those that list the threads they want */
+	u32 pid_namespace_level;
+	u32 generation; /* changes with the selectors, which ends all cached verdicts */
+	u32 pattern_count;
+	u8 selects_process_names;
+	u8 selects_cgroups;
+	u8 selects_thread_ids;
+	u8 unused;
+};
+
+/* A process or thread chosen by id. */
+struct choice {
+	u64 targets;
+	u64 start_ticks; /* as in /proc, so that a reused id is not mistaken */
+	u64 launcher_exec_count; /* plus one, while a launched command is still the agent's fork */
+};
+
+struct verdict {
+	u64 process_targets;
+	u64 thread_targets;
+	u64 excluding_targets;
+};
+
+/* A glob as an automaton. State bit N means "N bytes of the pattern are matched". */
+struct pattern {
+	struct verdict verdict;
+	u16 stay; /* states at a star */
+	u16 accept;
+	u32 unused;
+	u16 enter[256]; /* by byte: the states that it leads into */
+};
+
+struct process_key {
+	u64 start_ns;
+	u32 pid;
+	u32 exec_count;
+};
+
+struct thread_identity {
+	struct process_key process;
+	u64 targets;
+	u32 tid;
+	u32 unused;
+	char process_name[NAME_SIZE];
+	char thread_name[NAME_SIZE];
+};
+
+/* Unwinding. */
+
+struct address_space {
+	u64 perf_map_inode;
+	u32 token; /* changes whenever something that the kernel was taught stops being true */
+	u32 unused;
+};
+
+struct mapping_key {
+	u32 prefix_bits;
+	u32 token;
+	u8 address[8]; /* big-endian, for the prefix trie */
+};
+
+struct mapping {
+	u64 bias;
+	u32 module; /* 0 for code that has no rules */
+	u32 keeps_frame_pointer;
+};
+
+struct chunk_key {
+	u32 module;
+	u32 index;
+};
+
+/* The rows of one piece of a module. Unused rows have the largest offset. */
+struct chunk {
+	u16 offsets[CHUNK_ROWS];
+	u16 rules[CHUNK_ROWS];
+};
+
+enum rule_kind {
+	RULE_FOR_AGENT, /* cannot be expressed here */
+	RULE_NONE,
+	RULE_OUTERMOST,
+	RULE_SP_BASED,
+	RULE_FP_BASED,
+	RULE_PLT,
+	RULE_SIGNAL,
+	RULE_FRAME_POINTER,
+};
+
+struct rule {
+	s32 cfa_offset;
+	s16 fp_offset; /* from the CFA; 0 if the register is unchanged */
+	s8 return_offset;
+	u8 kind;
+};
+
+/* Records in the ring. A sample's leaf and pages come just before it, from the same CPU. */
+
+enum record_kind {
+	RECORD_SAMPLE,
+	RECORD_LEAF,
+	RECORD_PAGE,
+	RECORD_CLOCK,
+};
+
+enum outcome {
+	OUTCOME_WHOLE,
+	OUTCOME_TOO_DEEP,
+	OUTCOME_COMPAT, /* a 32-bit process */
+	/* The rest are misses: the agent finishes the walk from a copy. */
+	OUTCOME_NO_MAPPING,
+	OUTCOME_NO_CHUNK,
+	OUTCOME_FOR_AGENT,
+};
+
+enum sample_flag {
+	SAMPLE_USED_FRAME_POINTER = 1,
+	SAMPLE_LEAF_USED_FRAME_POINTER = 2,
+	SAMPLE_AT_RETURN_ADDRESS = 4, /* describes `next` */
+};
+
+enum counter {
+	COUNTER_SAMPLES_LOST,
+	COUNTER_CLOCKS_LOST,
+	COUNTER_CHILDREN_LOST,
+	COUNTER_COUNT,
+};
+
+struct record_header {
+	u32 kind;
+	u32 cpu;
+	u64 time;
+};
+
+struct frame_registers {
+	u64 pc;
+	u64 sp;
+	u64 fp;
+};
+
+struct sample {
+	struct record_header header;
+	struct thread_identity thread;
+	u64 weight;
+	s64 perf_map_size; /* -1 if unknown */
+	u32 token;
+	u16 kernel_frames;
+	u16 user_frames;
+	u32 outcome;
+	u32 flags;
+	struct frame_registers next; /* the first frame that was not walked */
+	/* Kernel, then user, each from the leaf. A user return address is stored less one. */
+	u64 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+};
+
+struct leaf {
+	struct record_header header;
+	u32 code_size;
+	u32 stack_size;
+	u64 registers[MAX_REGISTERS];
+	u8 code[LEAF_CODE_SIZE];
+	u8 stack[LEAF_STACK_SIZE];
+};
+
+struct page {
+	struct record_header header;
+	u64 address;
+	u8 bytes[COPY_PAGE_SIZE];
+};
+
+/* A reading of one thread's CPU accounting. */
+struct clock {
+	struct record_header header;
+	struct thread_identity thread;
+	u64 task; /* the same throughout a thread's life, which its id is not */
+	u64 born;
+	u64 cpu_ns;
+	u64 runqueue_ns;
+	u32 is_final;
+	u32 unused;
+};
+
+struct agent_facts {
+	u64 pid_namespace;
+	u64 pid_namespace_level;
+	u64 exec_count;
+	u64 inode;
+};

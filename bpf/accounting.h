@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Reads the kernel's CPU accounting whenever a thread's identity ends, and on request. */
+
+struct reading {
+	u64 task;
+	u64 cpu_ns;
+};
+
+BPF_HASH(exiting, u64, struct clock, 16384);
+BPF_PERCPU_ARRAY(last_rename, struct reading, 1);
+
+static __always_inline void read_times(u64 task, struct clock *clock)
+{
+	clock->cpu_ns =
+		kernel_u64(task + OFFSET_task_struct__se + OFFSET_sched_entity__sum_exec_runtime);
+#ifdef OFFSET_sched_info__run_delay
+	clock->runqueue_ns =
+		kernel_u64(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__run_delay);
+#endif
+}
+
+/*
+ * Threads outside the set are read too, if their process is wanted: they may rename themselves
+ * into it, and the agent must know what they had used by then.
+ */
+static __always_inline bool read_clock(const struct config *config, u64 task, bool wanted_anyway,
+				       struct clock *clock)
+{
+	u32 pid = visible_id(config, leader_of(task));
+	u64 targets = process_targets(config, task, pid);
+
+	if (!targets && !wanted_anyway)
+		return false;
+	clock->header.kind = RECORD_CLOCK;
+	clock->header.time = bpf_ktime_get_ns();
+	clock->task = task;
+	clock->born = kernel_u64(task + OFFSET_task_struct__start_time);
+	identify(config, task, pid, targets, &clock->thread);
+	read_times(task, clock);
+	return true;
+}
+
+static __always_inline void send_clock(const struct config *config, struct clock *clock)
+{
+	u64 flags = wakeup_flag(config, false);
+
+	if (records.ringbuf_output(clock, sizeof(*clock), flags))
+		count(COUNTER_CLOCKS_LOST);
+}
+
+/* Runs while the task still has its old name. An exec is a rename too. */
+int on_rename(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0], new_name = ctx->args[1];
+	int zero = 0;
+	struct config *config = get_config();
+	struct reading *last = last_rename.lookup(&zero);
+	struct verdict verdict = {};
+	struct clock clock = {};
+
+	if (!config || !last)
+		return 0;
+	if (config->selects_process_names)
+		judge_name(config, new_name, &verdict);
+	if (!read_clock(config, task, verdict.process_targets, &clock))
+		return 0;
+	/* The time moves only at ticks and switches, so a storm of renames has little to say. */
+	if (last->task == task && last->cpu_ns == clock.cpu_ns)
+		return 0;
+	last->task = task;
+	last->cpu_ns = clock.cpu_ns;
+	send_clock(config, &clock);
+	return 0;
+}
+
+/* The last moment at which a task can be identified. Its time is still up to a tick stale. */
+int on_exit(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0];
+	struct config *config = get_config();
+	struct clock clock = {};
+
+	if (!config || !read_clock(config, task, false, &clock))
+		return 0;
+	clock.is_final = true;
+	if (exiting.update(&task, &clock))
+		send_clock(config, &clock);
+	return 0;
+}
+
+int on_free(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0];
+	struct config *config = get_config();
+	struct clock *clock = exiting.lookup(&task);
+
+	if (!config || !clock)
+		return 0;
+	read_times(task, clock);
+	send_clock(config, clock);
+	/* A leader is freed last, unless another thread's exec took over its id. */
+	if (kernel_u32(task + OFFSET_task_struct__pid) == kernel_u32(task + OFFSET_task_struct__tgid))
+		forget_process(&clock->thread.process);
+	exiting.delete(&task);
+	return 0;
+}
+
+/* A task iterator. Its context holds the iterator's state, which starts with the file, and a task. */
+int sweep(unsigned long long *ctx)
+{
+	void **state = (void **)ctx[0];
+	u64 task = ctx[1];
+	struct config *config = get_config();
+	struct clock clock = {};
+
+	if (!config || !task)
+		return 0;
+	/* The verifier allows no free arithmetic on a typed pointer, so copy it as a number. */
+	bpf_probe_read_kernel(&task, sizeof(task), &task);
+	if (read_clock(config, task, false, &clock))
+		bpf_seq_write(*state, &clock, sizeof(clock));
+	return 0;
+}

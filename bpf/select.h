@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Decides which targets a thread belongs to, at this instant. */
+
+BPF_HASH(chosen_processes, u32, struct choice, 16384);
+BPF_HASH(chosen_threads, u32, struct choice, 4096);
+
+/* The targets that want the task's process. For any other task, this is all that runs. */
+static __always_inline u64 process_targets(const struct config *config, u64 task, u32 pid)
+{
+	struct choice *choice = chosen_processes.lookup(&pid);
+	u64 targets = 0;
+
+	if (!pid)
+		return 0;
+	if (choice && choice->start_ticks == start_ticks_of(leader_of(task)))
+		targets = choice->targets;
+	if (config->selects_process_names) {
+		struct verdict verdict;
+
+		judge_name(config, leader_of(task) + OFFSET_task_struct__comm, &verdict);
+		targets |= verdict.process_targets;
+	}
+	if (config->selects_cgroups)
+		targets |= cgroup_targets(config, task);
+	return targets;
+}
+
+static __always_inline u64 narrow_to_thread(const struct config *config, u64 task, u32 tid,
+					    u64 targets)
+{
+	struct verdict verdict = {};
+
+	if (config->pattern_count)
+		judge_name(config, task + OFFSET_task_struct__comm, &verdict);
+	u64 wanted = verdict.thread_targets | ~config->narrowed_targets;
+
+	if (config->selects_thread_ids) {
+		struct choice *choice = chosen_threads.lookup(&tid);
+
+		if (choice && choice->start_ticks == start_ticks_of(task))
+			wanted |= choice->targets;
+	}
+	return targets & wanted & ~verdict.excluding_targets;
+}
+
+/* Describes a thread whose process `targets` want. `thread->targets` may still end up 0. */
+static __always_inline void identify(const struct config *config, u64 task, u32 pid, u64 targets,
+				     struct thread_identity *thread)
+{
+	u64 leader = leader_of(task);
+	u64 exec_count = kernel_u64(task + OFFSET_task_struct__self_exec_id);
+
+	thread->process.start_ns = kernel_u64(leader + OFFSET_task_struct__start_boottime);
+	thread->process.pid = pid;
+	thread->process.exec_count = exec_count;
+	thread->tid = visible_id(config, task);
+	thread->unused = 0;
+	thread->targets = narrow_to_thread(config, task, thread->tid, targets);
+	read_name(thread->process_name, leader + OFFSET_task_struct__comm);
+	read_name(thread->thread_name, task + OFFSET_task_struct__comm);
+
+	struct choice *choice = chosen_processes.lookup(&pid);
+
+	if (choice && choice->launcher_exec_count == exec_count + 1)
+		thread->targets = 0;
+}
+
+int on_fork(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 parent = ctx->args[0], child = ctx->args[1];
+	struct config *config = get_config();
+
+	if (!config || !config->descendant_targets || leader_of(child) != child)
+		return 0;
+	u64 targets = process_targets(config, parent, visible_id(config, leader_of(parent)));
+	struct choice choice = { .targets = targets & config->descendant_targets };
+
+	if (!choice.targets)
+		return 0;
+	u32 pid = visible_id(config, child);
+
+	choice.start_ticks = start_ticks_of(child);
+	if (chosen_processes.update(&pid, &choice))
+		count(COUNTER_CHILDREN_LOST);
+	return 0;
+}
+
+static __always_inline void forget_process(const struct process_key *process)
+{
+	u32 pid = process->pid;
+	struct choice *choice = chosen_processes.lookup(&pid);
+
+	if (choice && choice->start_ticks == process->start_ns / NANOSECONDS_PER_TICK)
+		chosen_processes.delete(&pid);
+}

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Matches cgroups by name, not by id: a restarted unit gets a new cgroup under the old name.
+ * The agent fills `chosen_cgroups` with the hashes of unit names and of paths.
+ */
+
+#define MAX_CGROUP_DEPTH 16
+#define CGROUP_NAME_WORDS 12 /* longer names are told apart by their first 95 bytes */
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
+
+struct cgroup_key {
+	u64 id;
+	u64 generation;
+};
+
+BPF_HASH(chosen_cgroups, u64, u64, 1024);
+BPF_TABLE("lru_hash", struct cgroup_key, u64, cgroup_verdicts, 4096);
+
+static __always_inline u64 mix(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * HASH_MULTIPLIER;
+	return hash ^ (hash >> 32);
+}
+
+static __always_inline u64 cgroup_id(u64 cgroup)
+{
+	return kernel_u64(kernel_u64(cgroup + OFFSET_cgroup__kn) + OFFSET_kernfs_node__id);
+}
+
+static __always_inline u64 cgroup_parent(u64 cgroup)
+{
+	u64 parent = kernel_u64(cgroup + OFFSET_cgroup__self + OFFSET_cgroup_subsys_state__parent);
+
+	return parent ? parent - OFFSET_cgroup__self : 0;
+}
+
+static __always_inline u64 cgroup_name_hash(u64 cgroup)
+{
+	u64 node = kernel_u64(cgroup + OFFSET_cgroup__kn);
+	u64 words[CGROUP_NAME_WORDS] = {}, hash = 0;
+
+	bpf_probe_read_kernel_str(words, sizeof(words),
+				  (void *)kernel_u64(node + OFFSET_kernfs_node__name));
+#pragma nounroll
+	for (int i = 0; i < CGROUP_NAME_WORDS; i++)
+		hash = mix(hash, words[i]);
+	return hash;
+}
+
+static __always_inline u64 targets_of_hash(u64 hash)
+{
+	u64 *targets = chosen_cgroups.lookup(&hash);
+
+	return targets ? *targets : 0;
+}
+
+/* A path's hash is the sum, over its parts, of mix(name's hash, depth). */
+static __always_inline u64 judge_cgroup(const struct config *config, u64 cgroup)
+{
+	u64 root_level = 0, path_hash = 0, targets = 0, ancestor = cgroup;
+	bool under_root = false;
+
+	/* Paths are relative to the agent's own cgroup namespace, whose root may lie deeper. */
+#pragma nounroll
+	for (int i = 0; i <= MAX_CGROUP_DEPTH && ancestor; i++) {
+		if (cgroup_id(ancestor) == config->cgroup_root) {
+			root_level = kernel_u32(ancestor + OFFSET_cgroup__level);
+			under_root = true;
+			break;
+		}
+		ancestor = cgroup_parent(ancestor);
+	}
+	if (!under_root)
+		return 0;
+
+	/* The first lap adds up the whole path. The second takes the parts off again. */
+#pragma nounroll
+	for (int lap = 0; lap < 2; lap++) {
+		ancestor = cgroup;
+#pragma nounroll
+		for (int i = 0; i < MAX_CGROUP_DEPTH; i++) {
+			u64 depth = kernel_u32(ancestor + OFFSET_cgroup__level) - root_level;
+
+			if (!depth)
+				break;
+			u64 name_hash = cgroup_name_hash(ancestor), part = mix(name_hash, depth);
+
+			if (lap)
+				targets |= targets_of_hash(name_hash) | targets_of_hash(path_hash);
+			path_hash += lap ? -part : part;
+			ancestor = cgroup_parent(ancestor);
+		}
+	}
+	return targets | targets_of_hash(0);
+}
+
+static __always_inline u64 cgroup_targets(const struct config *config, u64 task)
+{
+	u64 set = kernel_u64(task + OFFSET_task_struct__cgroups);
+	u64 cgroup = kernel_u64(set + OFFSET_css_set__dfl_cgrp);
+	struct cgroup_key key = { .id = cgroup_id(cgroup), .generation = config->generation };
+	u64 *known = cgroup_verdicts.lookup(&key);
+
+	if (known)
+		return *known;
+	u64 targets = judge_cgroup(config, cgroup);
+
+	cgroup_verdicts.update(&key, &targets);
+	return targets;
+}

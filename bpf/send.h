@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Sends a sample, with what the agent needs in order to finish or mend its walk. */
+
+#define COPY_PAGES 64
+#define ROOT_PAGES 8 /* more of the stack's far end, for the callers of a huge frame */
+#define COPY_FROM_LEAF_WITHIN (32 << 10)
+#define PAGE_START(address) ((address) & ~(u64)(COPY_PAGE_SIZE - 1))
+
+static __always_inline void send_leaf(struct walk *walk)
+{
+	struct leaf *leaf = records.ringbuf_reserve(sizeof(struct leaf));
+
+	if (!leaf)
+		return;
+	void *pc = (void *)walk->registers[REGISTER_PC], *sp = (void *)walk->registers[REGISTER_SP];
+
+	leaf->header = walk->sample.header;
+	leaf->header.kind = RECORD_LEAF;
+	bpf_probe_read_kernel(leaf->registers, sizeof(walk->registers), walk->registers);
+	leaf->code_size = bpf_probe_read_user(leaf->code, LEAF_CODE_SIZE, pc) ? 0 : LEAF_CODE_SIZE;
+	leaf->stack_size = bpf_probe_read_user(leaf->stack, LEAF_STACK_SIZE, sp) ? 0 : LEAF_STACK_SIZE;
+	records.ringbuf_submit(leaf, BPF_RB_NO_WAKEUP);
+}
+
+/* A large frame leaves untouched pages that BPF cannot fault in. They hold nothing: skip them. */
+static __always_inline void send_page(struct walk *walk, u64 address)
+{
+	u64 probe;
+
+	if (!read_user(&probe, address))
+		return;
+	struct page *page = records.ringbuf_reserve(sizeof(struct page));
+
+	if (!page)
+		return;
+	page->header = walk->sample.header;
+	page->header.kind = RECORD_PAGE;
+	page->address = address;
+	if (bpf_probe_read_user(page->bytes, COPY_PAGE_SIZE, (void *)address))
+		page->address = 0;
+	records.ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+}
+
+/* Where the thread's own stack ends: glibc and musl put the thread pointer just above it. */
+static __always_inline u64 stack_end(u64 task, u64 sp)
+{
+	u64 memory = kernel_u64(task + OFFSET_task_struct__mm);
+	u64 initial = kernel_u64(memory + OFFSET_mm_struct__start_stack);
+	u64 thread_pointer = kernel_u64(task + OFFSET_THREAD_POINTER);
+
+	/* A forked thread becomes a leader, but stays on its own stack. */
+	if (leader_of(task) == task && thread_pointer - sp > COPY_PAGES * COPY_PAGE_SIZE)
+		return initial;
+	return thread_pointer;
+}
+
+static __always_inline void send_stack(struct walk *walk)
+{
+	u64 leaf_sp = walk->registers[REGISTER_SP], sp = walk->sample.next.sp;
+
+	/* From the leaf, the agent can recover registers that this walker does not track. */
+	if (sp - leaf_sp < COPY_FROM_LEAF_WITHIN)
+		sp = leaf_sp;
+	u64 first = PAGE_START(sp - RED_ZONE), last = PAGE_START(stack_end(walk->task, sp));
+
+#pragma nounroll
+	for (u64 i = 0; i < COPY_PAGES; i++) {
+		u64 address = first + i * COPY_PAGE_SIZE;
+
+		send_page(walk, address);
+		if (address == last)
+			return;
+	}
+#pragma nounroll
+	for (u64 i = 0; i < ROOT_PAGES; i++)
+		send_page(walk, last - i * COPY_PAGE_SIZE);
+}
+
+static __always_inline void send_sample(const struct config *config, struct walk *walk)
+{
+	struct sample *sample = &walk->sample;
+	bool missed = sample->outcome >= OUTCOME_NO_MAPPING;
+
+	if (missed || sample->flags & SAMPLE_LEAF_USED_FRAME_POINTER)
+		send_leaf(walk);
+	/* When the agent falls behind, a cut stack is better than a lost sample. */
+	if (missed && ring_bytes_used() < config->ring_size / 4 * 3)
+		send_stack(walk);
+
+	u64 frames = sample->kernel_frames + sample->user_frames;
+	u64 size = offsetof(struct sample, frames) + frames * sizeof(u64);
+	u64 flags = wakeup_flag(config, missed);
+
+	OPAQUE(size);
+	if (size > sizeof(*sample) || records.ringbuf_output(sample, size, flags))
+		count(COUNTER_SAMPLES_LOST);
+}

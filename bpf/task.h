@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Reading kernel structures. The agent defines each OFFSET_* from the running kernel's BTF. */
+
+/* Hides a value from the optimiser, which would turn arithmetic back into branches. */
+#define OPAQUE(value) asm volatile("" : "+r"(value))
+
+/* bcc builds a printer and a parser for each map's value, which takes a second for a large one. */
+#define AS_BYTES(name) \
+	struct name##_bytes { char bytes[sizeof(struct name)]; }
+
+static __always_inline u64 kernel_u64(u64 address)
+{
+	u64 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (void *)address);
+	return value;
+}
+
+static __always_inline u32 kernel_u32(u64 address)
+{
+	u32 value;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (void *)address);
+	return value;
+}
+
+/* Old kernels leave the tail of an earlier name after the terminator. */
+static __always_inline void read_name(char *name, u64 address)
+{
+	__builtin_memset(name, 0, NAME_SIZE);
+	bpf_probe_read_kernel_str(name, NAME_SIZE, (void *)address);
+}
+
+static __always_inline u64 leader_of(u64 task)
+{
+	return kernel_u64(task + OFFSET_task_struct__group_leader);
+}
+
+static __always_inline u64 start_ticks_of(u64 task)
+{
+	return kernel_u64(task + OFFSET_task_struct__start_boottime) / NANOSECONDS_PER_TICK;
+}
+
+/* The task's id as the agent sees it, or 0 if it is outside the agent's PID namespace. */
+static __always_inline u32 visible_id(const struct config *config, u64 task)
+{
+	if (!config->pid_namespace_level)
+		return kernel_u32(task + OFFSET_task_struct__pid);
+
+	u64 pid = kernel_u64(task + OFFSET_task_struct__thread_pid);
+	u64 upid = pid + OFFSET_pid__numbers + config->pid_namespace_level * SIZE_upid;
+
+	if (kernel_u32(pid + OFFSET_pid__level) < config->pid_namespace_level ||
+	    kernel_u64(upid + OFFSET_upid__ns) != config->pid_namespace)
+		return 0;
+	return kernel_u32(upid + OFFSET_upid__nr);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The one translation unit. bcc rewrites map calls in it alone, so the agent inlines the includes. */
+
+#define BPF_LICENSE Dual MIT/GPL
+
+#include "abi.h"
+#include "task.h"
+#include "output.h"
+#include "select_name.h"
+#include "select_cgroup.h"
+#include "select.h"
+#include "accounting.h"
+#include "agent_facts.h"
+#include "arch_MACHINE.h"
+#include "rules.h"
+#include "walk.h"
+#include "send.h"
+#include "cpu_sampler.h"

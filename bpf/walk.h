@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Walks a user stack. It takes only a task and its registers, so any program type can use it. */
+
+#define FRAMES_PER_CALL 48
+#define MAX_TAIL_CALLS 33
+#define MAX_FRAME_POINTER_STEP (1 << 20) /* generated code has no larger frames */
+#define STILL_WALKING 0xff
+
+_Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + 2 <= MAX_TAIL_CALLS, "the walk needs more calls");
+
+/* In a map, not on the stack: it is large, and must survive tail calls. */
+struct walk {
+	u64 task;
+	u64 registers[REGISTER_COUNT];
+	struct sample sample;
+};
+
+static __always_inline bool read_user(u64 *value, u64 address)
+{
+	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
+}
+
+/* False for kernel threads, late in an exit, and while an exec has yet to start the program. */
+static __always_inline bool has_user_stack(u64 task, const u64 *registers)
+{
+	u64 memory = kernel_u64(task + OFFSET_task_struct__mm);
+
+	return memory && kernel_u64(memory + OFFSET_mm_struct__start_code) && registers[REGISTER_SP];
+}
+
+static __always_inline void begin_walk(struct walk *walk)
+{
+	struct sample *sample = &walk->sample;
+	struct address_space *space = address_spaces.lookup(&sample->thread.process);
+
+	sample->user_frames = 0;
+	sample->flags = 0;
+	sample->token = space ? space->token : 0;
+	sample->next.pc = walk->registers[REGISTER_PC];
+	sample->next.sp = walk->registers[REGISTER_SP];
+	sample->next.fp = walk->registers[REGISTER_FP];
+	/* A perf map has no times, but its length at this instant says which lines existed. */
+	sample->perf_map_size = -1;
+	if (space && space->perf_map_inode)
+		sample->perf_map_size = kernel_u64(space->perf_map_inode + OFFSET_inode__i_size);
+
+	if (!has_user_stack(walk->task, walk->registers))
+		sample->outcome = OUTCOME_WHOLE;
+	else if (is_32_bit(walk->registers))
+		sample->outcome = OUTCOME_COMPAT;
+	else
+		sample->outcome = space ? STILL_WALKING : OUTCOME_NO_MAPPING;
+}
+
+static __always_inline bool find_caller(const struct rule *rule, const struct frame_registers *frame,
+					struct frame_registers *caller)
+{
+	u64 pc_slot, fp_slot;
+
+	switch (rule->kind) {
+	case RULE_SIGNAL:
+		return read_user(&caller->pc, frame->sp + SIGNAL_FRAME_PC) &&
+		       read_user(&caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
+		       read_user(&caller->fp, frame->sp + SIGNAL_FRAME_FP);
+	case RULE_FRAME_POINTER:
+		if (frame->fp & 7 || frame->fp - frame->sp > MAX_FRAME_POINTER_STEP)
+			return false;
+		caller->sp = frame->fp + 16;
+		fp_slot = frame->fp;
+		pc_slot = frame->fp + 8;
+		break;
+	case RULE_SP_BASED:
+	case RULE_FP_BASED:
+	case RULE_PLT:
+		if (rule->kind == RULE_PLT)
+			caller->sp = plt_cfa(frame->pc, frame->sp, rule->cfa_offset);
+		else if (rule->kind == RULE_SP_BASED)
+			caller->sp = frame->sp + rule->cfa_offset;
+		else
+			caller->sp = frame->fp + rule->cfa_offset;
+		if (caller->sp <= frame->sp)
+			return false;
+		fp_slot = rule->fp_offset ? caller->sp + rule->fp_offset : 0;
+		pc_slot = caller->sp + rule->return_offset;
+		break;
+	default:
+		return false;
+	}
+	caller->fp = frame->fp;
+	return read_user(&caller->pc, pc_slot) && (!fp_slot || read_user(&caller->fp, fp_slot));
+}
+
+/* Records one frame and moves on to its caller. Anything doubtful is left to the agent. */
+static __always_inline u32 step(struct sample *sample)
+{
+	u64 address = sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
+	u64 slot = sample->kernel_frames + sample->user_frames;
+	struct frame_registers caller = {};
+	struct rule rule;
+
+	OPAQUE(slot);
+	if (sample->user_frames >= MAX_USER_FRAMES || slot >= MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+		return OUTCOME_TOO_DEEP;
+	u32 missing = find_rule(sample->token, address, &rule);
+
+	if (missing)
+		return missing;
+	/* The signal trampoline is entered at its first byte, with no call before it. */
+	sample->frames[slot] = rule.kind == RULE_SIGNAL ? sample->next.pc : address;
+	if (rule.kind == RULE_OUTERMOST) {
+		sample->user_frames++;
+		return OUTCOME_WHOLE;
+	}
+	if (rule.kind == RULE_FRAME_POINTER && !(sample->flags & SAMPLE_AT_RETURN_ADDRESS)) {
+		/* Interrupted code may have no frame. The agent can mend that for the leaf only. */
+		if (sample->user_frames)
+			return OUTCOME_FOR_AGENT;
+		sample->flags |= SAMPLE_LEAF_USED_FRAME_POINTER;
+	}
+	if (!find_caller(&rule, &sample->next, &caller))
+		return OUTCOME_FOR_AGENT;
+
+	if (rule.kind == RULE_FRAME_POINTER)
+		sample->flags |= SAMPLE_USED_FRAME_POINTER;
+	if (rule.kind == RULE_SIGNAL)
+		sample->flags &= ~SAMPLE_AT_RETURN_ADDRESS;
+	else
+		sample->flags |= SAMPLE_AT_RETURN_ADDRESS;
+	sample->next = caller;
+	sample->user_frames++;
+	return STILL_WALKING;
+}
+
+static __always_inline void walk_some_frames(struct sample *sample)
+{
+#pragma nounroll
+	for (int i = 0; i < FRAMES_PER_CALL && sample->outcome == STILL_WALKING; i++) {
+		sample->outcome = step(sample);
+		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
+	}
+}

@@ -1,0 +1,95 @@
+"""Records a workload, and reads what tidprof wrote."""
+
+import contextlib
+import json
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.live.running import TIDPROF, Running
+from tidprof.export import pprof_reader
+
+
+class Line(NamedTuple):
+    """One line of a folded file."""
+
+    process: str
+    thread: str
+    cut: str
+    # From the root, with their suffixes.
+    frames: tuple[str, ...]
+    samples: int
+
+    @property
+    def user_frames(self):
+        return tuple(frame for frame in self.frames if not frame.endswith("_[k]"))
+
+    def holds(self, *chain):
+        """Whether these frames appear in this order, with or without others between them."""
+        remaining = iter(self.frames)
+        return all(frame in remaining for frame in chain)
+
+
+def parse_folded(text):
+    lines = []
+    for line in text.splitlines():
+        stack, _, weight = line.rpartition(" ")
+        process, thread, *frames = stack.split(";")
+        cut = frames.pop(0)[6:-1] if frames and frames[0].startswith("[cut: ") else ""
+        lines.append(Line(process, thread, cut, tuple(frames), int(weight)))
+    return lines
+
+
+def count(lines, condition=lambda line: True):
+    return sum(line.samples for line in lines if condition(line))
+
+
+def assert_share(lines, condition, at_least, minimum_samples=200):
+    total, others = count(lines), [line for line in lines if not condition(line)]
+    worst = sorted(others, key=lambda line: -line.samples)[:8]
+    assert total >= minimum_samples, f"only {total} samples"
+    share = 1 - count(others) / total
+    assert share >= at_least, f"{share:.2%} of {total}; the rest:\n" + "\n".join(map(str, worst))
+
+
+class Recorded:
+    """Filled in when the recording has ended."""
+
+    tidprof: Running
+    lines: list[Line]
+    summary: dict
+
+    def of_thread(self, name):
+        return [line for line in self.lines if line.thread == name]
+
+    def total(self, key, thread):
+        return sum(entry[key] for entry in self.summary["threads"] if entry["thread"] == thread)
+
+
+@contextlib.contextmanager
+def recording(*arguments, rate=499, status=0, prefix=(), **options):
+    """The block runs while tidprof samples. At its end, tidprof must be on its way out."""
+    recorded = Recorded()
+    with tempfile.TemporaryDirectory() as directory:
+        folded, pprof, summary = (Path(directory, n) for n in ("a.folded", "a.pb.gz", "a.json"))
+        outputs = ["-o", folded, "-o", pprof, "--summary", summary]
+        command = [*prefix, *TIDPROF, "record", "-F", rate, *outputs, *arguments]
+        with Running(*command, **options) as recorded.tidprof:
+            recorded.tidprof.await_line("sampling at", stream="stderr")
+            yield recorded
+            assert recorded.tidprof.finish() == status, recorded.tidprof.stderr
+        assert "Traceback" not in recorded.tidprof.stderr, recorded.tidprof.stderr
+        recorded.lines = parse_folded(folded.read_text())
+        recorded.summary = json.loads(summary.read_text())
+        recorded.profile = pprof_reader.parse(pprof.read_bytes())
+
+
+def record_workload(command, *arguments, rate=499, **options):
+    """For a workload that prints "ready", works once it reads a line, prints JSON and exits."""
+    with Running(*command, **options) as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, *arguments, rate=rate) as recorded:
+            workload.send()
+            recorded.truth = workload.await_json()
+            assert workload.finish() == 0, workload.stderr
+    return recorded
