@@ -22,14 +22,15 @@ class BeyondReachError(Exception):
 
 class Archive:
     def __init__(self, parse: Callable[[int, int], Entries]) -> None:
-        """`parse` returns the entries with an ORDER from its first argument to its second."""
+        """`parse` returns the entries whose ORDER is above one argument, up to the other."""
         self._parse = parse
-        # For each section: its first and last ORDER, and the addresses it may hold.
+        # For each section: the last ORDER before it and in it, and the addresses it may hold.
         self._orders: list[tuple[int, int]] = []
         self._covers = np.zeros((2, 0, RANGES_PER_SECTION), np.int64)
         self._unfiled: list[Entries] = []
         self._unfiled_count = 0
         self._is_whole = True
+        self._filed_until = -1
         self._recent: dict[tuple[int, int], Entries] = {}
         self._reads_left = 0
 
@@ -61,8 +62,8 @@ class Archive:
         if self._unfiled:
             self._unfiled = [np.concatenate(self._unfiled, axis=1)]
             if covering(self._unfiled[0], start, end).shape[1]:
-                first, last = self._unfiled[0][ORDER, [0, -1]].tolist()
-                yield covering(self._read((first, last)), start, end)
+                orders = self._filed_until, self._unfiled[0].item(ORDER, -1)
+                yield covering(self._read(orders), start, end)
         starts, ends = self._covers[:, : len(self._orders)]
         for index in np.flatnonzero(((starts < end) & (ends > start)).any(axis=1))[::-1]:
             if self._orders[index][1] >= from_order:
@@ -88,4 +89,5 @@ class Archive:
             self._covers = np.pad(self._covers, ((0, 0), (0, used // 4 + 1), (0, 0)))
         cover = Cover.of(section).coarsened(RANGES_PER_SECTION)
         self._covers[:, used, : len(cover.starts)] = cover
-        self._orders.append((section.item(ORDER, 0), section.item(ORDER, -1)))
+        self._orders.append((self._filed_until, section.item(ORDER, -1)))
+        self._filed_until = self._orders[-1][1]

@@ -1,10 +1,13 @@
 """The generated code of one process image, merged from all its sources, moving through time."""
 
+import os
 import time
 from collections.abc import Sequence
 
 from tidprof.jit.answers import Answers
 from tidprof.jit.code import LONG_AGO, NEVER, Code
+from tidprof.jit.gdb_jit import GdbJit
+from tidprof.jit.jitdump import Jitdump
 from tidprof.jit.merge import Evidence, decide
 from tidprof.jit.perf_map import PerfMap
 from tidprof.jit.ranges import ADDRESS_LIMIT, as_entries
@@ -15,6 +18,8 @@ from tidprof.profile.findings import Findings
 
 # No step begins after this long, which keeps a refresh near 20 ms and the sample rings drained.
 REFRESH_SECONDS = 0.012
+# A process has one or two runtimes, each with a jitdump or a descriptor or both.
+MAX_SOURCES = 16
 
 
 class CodeMap:
@@ -37,6 +42,11 @@ class CodeMap:
         self.version = 0
         self.has_backlog = False
         self.sources: set[str] = set()
+        self._pids = pid, own_pid
+        self._started_wall_ns = started_wall_ns
+        self._dumps: list[Jitdump] = []
+        self._descriptors: set[int] = set()
+        self._stdio_list = 0
         self._memory = memory
         self._findings = findings
         self._perf_map = PerfMap(pid, own_pid, user_ids, root, memory, started_wall_ns, findings)
@@ -62,25 +72,39 @@ class CodeMap:
 
     def add_jitdump(self, path: bytes, file: OpenFile) -> None:
         """Follow a jitdump. Adding the same file again does nothing."""
+        status = os.fstat(file.fd)
+        if not any(os.path.samestat(status, os.fstat(dump.file.fd)) for dump in self._dumps):
+            pids, started = self._pids, self._started_wall_ns
+            dump = Jitdump(path, file, pids, self._memory, started, self._findings)
+            if self._add(dump):
+                self._dumps.append(dump)
+                self.set_stdio_list(self._stdio_list)
 
     def add_gdb_descriptor(self, address: int) -> None:
         """Follow the list at a ``__jit_debug_descriptor``. Adding it again does nothing."""
+        if address not in self._descriptors and self._add(
+            GdbJit(address, self._memory, self._findings)
+        ):
+            self._descriptors.add(address)
 
     def set_stdio_list(self, address: int) -> None:
         """Give the address of glibc's ``_IO_list_all``, to see records that are not flushed."""
+        self._stdio_list = address
+        for dump in self._dumps if address else ():
+            dump.set_stdio_list(address)
 
     def refresh(self, now_ns: int) -> None:
         """Poll all sources. `now_ns` is CLOCK_MONOTONIC, read just before the call."""
         self._refreshed_ns = now_ns
         began = time.monotonic()
-        for number, source in enumerate(self._all, 1):
+        for source in self._all:
             version = source.version
-            source.refresh(now_ns, began + REFRESH_SECONDS * number / len(self._all))
+            source.refresh(now_ns, began + REFRESH_SECONDS)
             self.version += source.version - version
         self._in_use = [source for source in self._all if source.is_in_use]
         self.sources = {source.name for source in self._in_use}
         self.has_backlog = any(source.has_backlog for source in self._all)
-        self._settled_until = min(source.known_until for source in self._all)
+        self._settled_until = min(x.known_until for x in self._all if not x.is_abandoned)
         if self._has_ended and not self.has_backlog:
             self._settled_until = NEVER
         elif self._in_use:
@@ -141,6 +165,16 @@ class CodeMap:
         if self._has_passing_answer or self._answers.has_withdrawn:
             self._quiet_until = LONG_AGO
         return code
+
+    def _add(self, source: Source) -> bool:
+        if len(self._all) >= MAX_SOURCES:
+            self._findings.problem("too_many_jit_sources")
+            return False
+        if self._has_ended:
+            source.finish()
+        self._all.append(source)
+        self._settled_until, self.has_backlog = LONG_AGO, True
+        return True
 
     def _catch_up(self) -> None:
         self._is_behind = False

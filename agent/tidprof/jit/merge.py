@@ -78,9 +78,9 @@ def decide(sources: Sequence[Source], address: int, time_ns: int, evidence: Evid
 
     if rivals := _rivals(claims, best):
         return _choose([best, *rivals] if best else rivals, evidence)
-    if (early := _running_early(claims, best, time_ns, evidence)) is not None:
-        if best is not None or not problem or evidence.shows(early):
-            return Verdict(early, is_lasting=False)
+    early = _running_early(claims, best, time_ns, evidence)
+    if early is not None and (best is not None or not problem or evidence.shows(early)):
+        return Verdict(early, is_lasting=False)
     if best is not None:
         return Verdict(best, is_lasting)
     is_open = is_refuted or any(claim.later or claim.current for claim in claims.values())
@@ -116,7 +116,7 @@ def _is_overwritten(code: Code, sources: Sequence[Source]) -> bool:
         (mark.is_removal or mark.start != code.start)
         and mark.earliest_ns > code.latest_ns + (0 if mark.is_removal else PUBLISHING_DELAY_NS)
         for source in sources
-        if source.name != code.source
+        if len(sources) > 1
         for mark in source.marks(code.start, code.end)
     )
 
@@ -144,11 +144,11 @@ def _rivals(claims: dict[Source, Claim], best: Code | None) -> list[Code]:
         for source, claim in claims.items()
         if source.has_times and source.is_known and claim.later and claim.current
     ]
-    rivals = []
+    rivals: list[Code] = []
     for source, claim in claims.items():
-        if claim.possible and not (not_yet and _is_same(not_yet[0], claim.possible[0])):
-            if source.is_known or best is not None:
-                rivals += claim.possible
+        is_too_soon = claim.possible and not_yet and _is_same(not_yet[0], claim.possible[0])
+        if not is_too_soon and (source.is_known or best is not None):
+            rivals += claim.possible
     if best is not None:
         rivals = [code for code in rivals if code.has_rules or not _is_same(code, best)]
     return rivals
@@ -192,9 +192,8 @@ def _running_early(
                 found.append(code)
         elif source.has_times and delay <= PUBLISHING_DELAY_NS:
             ours, theirs = evidence.differences(best), evidence.differences(code)
-            if ours is None and best.source != code.source and _is_same(best, code):
-                found.append(code)
-            elif ours is not None and theirs is not None and theirs < ours:
+            fits_better = ours is not None and theirs is not None and theirs < ours
+            if fits_better or (best.source != code.source and _is_same(best, code)):
                 found.append(code)
     return _first_published(found)
 

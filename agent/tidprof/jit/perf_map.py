@@ -124,10 +124,10 @@ class PerfMap(Source):
 
     def _poll(self, valid_until_ns: int, now_ns: int) -> None:
         before = self._status
-        status = self.file and os.fstat(self.file.fd)
+        status = os.fstat(self.file.fd) if self.file else None
         if status is None or not self._is_at_path or _differs(before, status):
             opened = self._open()
-            found = opened and os.fstat(opened.fd)
+            found = os.fstat(opened.fd) if opened else None
             self._is_at_path = opened is not None
             if opened and found and not (status and os.path.samestat(status, found)):
                 self._adopt(opened, found, now_ns)

@@ -205,10 +205,11 @@ class Edition:
         earliest, latest = self.growth.written_between(entry[ORDER])
         return Code(entry[START], entry[END], name, SOURCE, earliest, latest)
 
-    def _parse_again(self, first: int, last: int) -> Entries:
+    def _parse_again(self, before: int, last: int) -> Entries:
+        first = max(before, self.text.start)
         size = last - first + MAX_LINE_BYTES
         if size > MAX_SECTION_BYTES or (data := self.text.read(first, size)) is None:
             raise BeyondReachError
         entries = parse_lines(data + b"\n", first).entries
         entries = self._aliases.drop(entries, b"", first, self._name_at)
-        return entries.compress(entries[ORDER] <= last, axis=1)
+        return entries.compress((entries[ORDER] > before) & (entries[ORDER] <= last), axis=1)

@@ -64,7 +64,8 @@ def survivors(entries: Entries, cover: Cover) -> Entries:
         alive = np.ones(count, np.bool_)
         alive[crowded] = _stay_on_top(entries[:2, crowded])
         entries = entries.compress(alive, axis=1)
-    return entries.take(entries[START].argsort(), axis=1)
+    ordered: Entries = entries.take(entries[START].argsort(), axis=1)
+    return ordered
 
 
 def _stay_on_top(entries: Entries) -> NDArray[np.bool_]:

@@ -47,6 +47,8 @@ class Source(ABC):
         self.version = 0
         # Everything published up to this time has been read.
         self.known_until = LONG_AGO
+        # It is incomplete, and waiting will not change that.
+        self.is_abandoned = False
         # Until this time `advance` has nothing to do, unless the source is refreshed.
         self.quiet_until = NEVER
         # Whether everything published up to the last `advance` has been read.

@@ -40,7 +40,7 @@ class Table:
     def apply(self, entries: Entries) -> bool:
         """Add at least one entry, in order. Tell whether any entry was overwritten."""
         cover = Cover.of(entries)
-        expected = self.count + entries.shape[1]
+        expected: int = self.count + entries.shape[1]
         self._remove(cover)
         self._insert(survivors(entries, cover))
         overwrote = self.count < expected

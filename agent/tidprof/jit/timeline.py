@@ -7,7 +7,7 @@ import numpy as np
 
 from tidprof.jit.archive import Archive, BeyondReachError
 from tidprof.jit.code import LONG_AGO, NEVER
-from tidprof.jit.ranges import Entries, Entry, covering
+from tidprof.jit.ranges import END, ORDER, START, Entries, Entry, covering
 from tidprof.jit.table import Table
 from tidprof.profile.findings import Findings
 
@@ -82,7 +82,7 @@ class Timeline:
     def history(self, address: int) -> History | None:
         """Return None where what covered the address can no longer be told."""
         try:
-            current = self.entry_at(address)
+            current = self._entry_at(address)
         except BeyondReachError:
             self._findings.problem(
                 "jit_entry_forgotten",
@@ -97,13 +97,21 @@ class Timeline:
             return None
         return History(None, upcoming if current is None else [current, *upcoming])
 
-    def entry_at(self, address: int) -> Entry | None:
+    def _entry_at(self, address: int) -> Entry | None:
         entry = self.table.at(address)
         if entry is not None or not self.table.forgotten_before:
             return entry
         if self._archive is None:
             raise BeyondReachError
         return self._archive.at(address)
+
+    def first_queued_at(self, order: int) -> Entry | None:
+        """Return the queued entry with this ORDER, unless an earlier one is queued in its place."""
+        index = self._queue[ORDER].searchsorted(order)
+        if index == self._queue.shape[1] or self._queue[ORDER, index] != order:
+            return None
+        entry: Entry = self._queue[:, index].tolist()
+        return None if covering(self._queue[:, :index], entry[START], entry[END]).size else entry
 
     def within(self, start: int, end: int) -> list[Entry]:
         entries = self.table.within(start, end, MAX_NEIGHBOURS)
