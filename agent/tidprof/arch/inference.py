@@ -10,12 +10,14 @@ ReadCode: TypeAlias = Callable[[int, int], bytes]
 
 
 class Inference(NamedTuple):
-    # None if the frame pointer leads to the caller, or if nothing better was found.
+    # None if the frame pointer leads to the caller.
     rule: FrameRule | None = None
-    # False if the rule rests on taking an indirect jump for a tail call.
+    # False if this rests on taking an indirect jump for a tail call, or on nothing at all.
     is_certain: bool = True
     # The code is a shared prologue, building a frame for the function that called it.
     caller_has_no_frame: bool = False
 
 
 USE_FRAME_POINTER = Inference()
+# No way out of the function was found, so nothing speaks for or against the frame pointer.
+INCONCLUSIVE = Inference(is_certain=False)

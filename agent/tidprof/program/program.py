@@ -58,6 +58,11 @@ class Program:
         self._stat = procfs.read_stat(image.pid)
         self._root = self._open_root()
 
+    @property
+    def has_code_records(self) -> bool:
+        """Whether the JIT describes each piece of code in more than a line of a perf map."""
+        return self.code_map is not None and bool(self.code_map.sources - {"perf_map"})
+
     def move_to(self, moment: int) -> bool:
         """Returns whether addresses may have changed their meaning."""
         self._moment = moment

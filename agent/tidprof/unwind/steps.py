@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tidprof.arch import native
-from tidprof.arch.inference import USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule, Saved
 from tidprof.program.address_cache import AddressCache
@@ -25,6 +25,9 @@ class Step(NamedTuple):
 
 ROOT = Step(None)
 FRAME_POINTER_STEP = Step(native.FRAME_POINTER_RULE, USE_FRAME_POINTER)
+# All that can be done about code whose instructions tell nothing, and whose start is unknown.
+BLIND_STEP = Step(native.FRAME_POINTER_RULE, USE_FRAME_POINTER)
+NO_STEP = Step(None, INCONCLUSIVE)
 ENTRY_STEP = Step(native.ENTRY_RULE, Inference(native.ENTRY_RULE))
 
 
@@ -33,6 +36,10 @@ def is_outermost(rule: FrameRule) -> bool:
         saved.register == rule.return_register and saved.how is Saved.UNDEFINED
         for saved in rule.registers
     )
+
+
+def _published(rule: FrameRule) -> Step:
+    return ROOT if is_outermost(rule) else Step(rule)
 
 
 def bare_entry_code(module: ElfModule) -> range:
@@ -67,26 +74,22 @@ class Steps:
         """`code_bytes` are those that BPF saw at `pc`. Raises CutError."""
         address = pc - after_call
         cache = self.in_call if after_call else self.interrupted
-        if (step := cache.get(address)) is not None:
-            return step
-        region = self._program.region_at(address)
-        if region is None:
-            raise CutError(Cut.UNKNOWN_CODE)
-        trusted = trusts_frame_pointer(self._program, region)
-        if region.binary is not None:
-            step = self._published_step(region.binary.module, address - region.bias)
-            step = step or self._infer(pc, after_call, trusted, self._read_code)
-            return cache.remember(address, step, False)
-        if trusted and after_call:
-            return cache.remember(address, FRAME_POINTER_STEP, False)
-        code = None if trusted else self._program.code_at(address, code_bytes)
-        if code is not None and (row := code.row_at(address)) is not None:
-            step = ROOT if is_outermost(row.rule) else Step(row.rule)
-            # The bytes that each sample saw are evidence of which code ran, so ask each time.
-            return step if code_bytes else cache.remember(address, step, True)
-        if not trusted and not self._program.runtime.can_be_inferred(self._program.invocation):
+        step = cache.get(address)
+        if step is None:
+            region = self._program.region_at(address)
+            if region is None:
+                raise CutError(Cut.UNKNOWN_CODE)
+            trusted = trusts_frame_pointer(self._program, region)
+            if region.binary is not None:
+                step = self._native_step(region.binary.module, region.bias, pc, after_call, trusted)
+                cache.remember(address, step, False)
+            elif trusted and after_call:
+                step = cache.remember(address, FRAME_POINTER_STEP, False)
+            else:
+                step = self._generated_step(pc, after_call, trusted, code_bytes)
+        if step is NO_STEP:
             raise CutError(Cut.NO_UNWIND_INFO)
-        return self._inferred_step(pc, after_call, trusted, code_bytes)
+        return step
 
     def is_return_address(self, pc: int) -> bool:
         """The check on an address that did not come from a published rule."""
@@ -102,34 +105,69 @@ class Steps:
         step = self.at(pc, after_call=True)
         return step.rule is not None and step.rule.is_signal_frame
 
-    @staticmethod
-    def _published_step(module: ElfModule, address: int) -> Step | None:
+    def _native_step(
+        self, module: ElfModule, bias: int, pc: int, after_call: bool, trusted: bool
+    ) -> Step:
+        address = pc - after_call - bias
         if (row := module.frames.row_at(address)) is not None:
-            return ROOT if is_outermost(row.rule) else Step(row.rule)
-        return ROOT if address in bare_entry_code(module) else None
+            return _published(row.rule)
+        if address in bare_entry_code(module):
+            return ROOT
+        symbol = None if trusted else module.symbol_at(address)
+        entry = None if symbol is None else symbol.start + bias
+        return self._infer(pc, after_call, trusted, self._read_code, entry)
 
-    def _inferred_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
-        fingerprint = (seen or self._read_code(pc, _FINGERPRINT_SIZE))[:_FINGERPRINT_SIZE]
+    def _generated_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
+        program, address = self._program, pc - after_call
+        code = None if trusted else program.code_at(address, seen)
+        if code is not None and (row := code.row_at(address)) is not None:
+            step = _published(row.rule)
+            # The bytes that each sample saw are evidence of which code ran, so ask each time.
+            return self.in_call.remember(address, step, True) if after_call else step
+        if not trusted and not program.runtime.can_be_inferred(program.invocation):
+            return NO_STEP
+        # In a JIT that publishes its code, code without a record is code that is being replaced.
+        is_in_flux = code is None and not trusted and program.has_code_records
+        if is_in_flux and not seen:
+            return NO_STEP
+
+        def read_as_it_was(start: int, size: int) -> bytes:
+            published = code.read(start, size) if code and code.start <= start < code.end else b""
+            return published or self._read_code(start, size)
+
+        def read_seen(start: int, size: int) -> bytes:
+            return seen[start - pc :][:size] if start >= pc else b""
+
+        fingerprint = (seen or read_as_it_was(pc, _FINGERPRINT_SIZE))[:_FINGERPRINT_SIZE]
         # Once the process has gone, what was last there is the best evidence left.
         key = pc, after_call, fingerprint or self._last_fingerprints.get(pc, b"")
-        if (step := self._inferred.get(key)) is not None:
-            return step
-        if len(self._inferred) >= _MAX_INFERENCES:
-            self._inferred.clear()
-            self._last_fingerprints.clear()
+        inferred = self._inferred.get(key)
+        if inferred is None:
+            readers = (read_as_it_was, self._read_code, read_seen)
+            read = next(read for read in readers if read(pc, len(seen)) == seen)
+            if is_in_flux:
+                read = read_seen
+            inferred = self._infer(pc, after_call, trusted, read, code.start if code else None)
+            if len(self._inferred) >= _MAX_INFERENCES:
+                self._inferred.clear()
+                self._last_fingerprints.clear()
+            if not is_in_flux:
+                self._inferred[key], self._last_fingerprints[pc] = inferred, fingerprint
+        return NO_STEP if is_in_flux and inferred is BLIND_STEP else inferred
 
-        def read_seen(address: int, size: int) -> bytes:
-            return seen[address - pc :][:size] if address >= pc else b""
-
-        is_still_there = not seen or self._read_code(pc, len(seen)) == seen
-        read = self._read_code if is_still_there else read_seen
-        step = self._inferred[key] = self._infer(pc, after_call, trusted, read)
-        self._last_fingerprints[pc] = fingerprint
-        return step
-
-    def _infer(self, pc: int, after_call: bool, trusted: bool, read: ReadCode) -> Step:
+    def _infer(
+        self, pc: int, after_call: bool, trusted: bool, read: ReadCode, entry: int | None
+    ) -> Step:
         found = self._reader.infer(pc, read, after_call=after_call, keeps_frame_pointer=trusted)
-        return FRAME_POINTER_STEP if found.rule is None else Step(found.rule, found)
+        if found is not None and found.rule is not None:
+            return Step(found.rule, found)
+        if trusted or found == USE_FRAME_POINTER:
+            return FRAME_POINTER_STEP
+        if found is None:
+            return NO_STEP
+        if entry is None:
+            return BLIND_STEP
+        return FRAME_POINTER_STEP if self._reader.builds_frame(entry, read) else NO_STEP
 
     def _read_code(self, address: int, size: int) -> bytes:
         program = self._program

@@ -11,7 +11,7 @@ from tidprof.process.mappings import MappingTable
 from tidprof.program.program import Program
 from tidprof.unwind.cuts import Cut, CutError
 from tidprof.unwind.machine_state import MachineState, UnknownRegisterError
-from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, Step, Steps
+from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
 
 # As in bpf/walk.h.
 _MAX_FRAME_POINTER_STEP = 1 << 20
@@ -156,7 +156,9 @@ class _Progress:
         addresses, known = self.addresses, self._steps.in_call
         pc, forced = state.get(native.PC), None
         while len(addresses) <= abi.MAX_USER_FRAMES:
-            step = forced or (after_call and known.get(pc - 1)) or self._find(pc, after_call, code)
+            step = forced or (known.get(pc - 1) if after_call else None)
+            if step is None or step is NO_STEP:
+                step = self._find(pc, after_call, code)
             rule, inference = step
             # The signal trampoline is entered at its first byte, with no call before it.
             addresses.append(pc if rule and rule.is_signal_frame else pc - after_call)

@@ -4,17 +4,19 @@ This is the check on a frame-pointer step. In a prologue, an epilogue or a frame
 register still points at the caller's frame, and a blind step would skip that caller.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
-from tidprof.arch.inference import USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, PC, SP
 from tidprof.arch.x86_64.symbolic import Machine, Value
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
 # About half a millisecond of work. Nearly all answers take under twenty instructions.
 _MAX_INSTRUCTIONS = 400
+_LONGEST_PROLOGUE = 16
 _READ_SIZE = 256
 _MAX_KNOWN_CALLEES = 8192
 _DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
@@ -30,21 +32,34 @@ class FrameReader:
 
     def infer(
         self, pc: int, read: ReadCode, *, after_call: bool, keeps_frame_pointer: bool
-    ) -> Inference:
-        """`keeps_frame_pointer` says that this runtime's code calls only once it has a frame."""
+    ) -> Inference | None:
+        """None if the code returns in a way that neither pointer explains.
+
+        `keeps_frame_pointer` says that this runtime's code calls only once it has a frame.
+        """
         found = self._search(pc, read, after_call, keeps_frame_pointer, look_into_calls=True)
-        if keeps_frame_pointer and after_call and found.rule:
+        if keeps_frame_pointer and after_call and found and found.rule:
             # Callees may pop their arguments, so the stack pointer is the lesser witness.
             has_frame = any(saved.register == FP for saved in found.rule.registers)
             return USE_FRAME_POINTER if has_frame else found
         return found
 
+    @staticmethod
+    def builds_frame(entry: int, read: ReadCode) -> bool:
+        """Whether the function that starts here has a frame-pointer prologue."""
+        machine = Machine()
+        for instruction in itertools.islice(_instructions(entry, read, set()), _LONGEST_PROLOGUE):
+            machine.run(instruction)
+            if _has_new_frame(machine):
+                return machine.get(FP) == (SP, -8)
+        return False
+
     def _search(
         self, pc: int, read: ReadCode, after_call: bool, framed_calls: bool, look_into_calls: bool
-    ) -> Inference:
+    ) -> Inference | None:
         paths = [(pc, Machine(), after_call)]
         visited: set[int] = set()
-        fallback = USE_FRAME_POINTER
+        fallback: Inference | None = INCONCLUSIVE
         while paths and len(visited) < _MAX_INSTRUCTIONS:
             start, machine, has_called = paths.pop()
             previous = Mnemonic.NOP
@@ -60,6 +75,7 @@ class FrameReader:
                     paths.append((instruction.near_branch_target, machine.copy(), has_called))
                 elif flow == FlowControl.RETURN:
                     found = _returning(machine)
+                    fallback = None if fallback is INCONCLUSIVE else fallback
                 elif flow in _CALLS:
                     if framed_calls:
                         found = self._at_call(instruction, machine, read, look_into_calls)
@@ -84,7 +100,7 @@ class FrameReader:
                 if len(self._builds_callers_frame) >= _MAX_KNOWN_CALLEES:
                     self._builds_callers_frame.clear()
                 callee = self._search(target, read, False, True, look_into_calls=False)
-                self._builds_callers_frame[target] = callee.caller_has_no_frame
+                self._builds_callers_frame[target] = bool(callee and callee.caller_has_no_frame)
             if self._builds_callers_frame[target]:
                 return _returning(machine)
         # V8 calls its write barrier out of line, with or without a frame, and jumps back.
