@@ -96,10 +96,11 @@ class CodeMap:
     def refresh(self, now_ns: int) -> None:
         """Poll all sources. `now_ns` is CLOCK_MONOTONIC, read just before the call."""
         self._refreshed_ns = now_ns
-        began = time.monotonic()
+        began, elapsed = time.monotonic(), 0.0
         for source in self._all:
             version = source.version
-            source.refresh(now_ns, began + REFRESH_SECONDS)
+            source.refresh(now_ns + int(elapsed * 1e9), began + REFRESH_SECONDS)
+            elapsed = time.monotonic() - began
             self.version += source.version - version
         self._in_use = [source for source in self._all if source.is_in_use]
         self.sources = {source.name for source in self._in_use}

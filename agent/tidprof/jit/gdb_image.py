@@ -45,7 +45,7 @@ class Block(NamedTuple):
 
 class Image(NamedTuple):
     # START, END, and the offset of each function's name in `names`.
-    functions: Entries
+    packed_functions: bytes
     names: bytes
     code: tuple[Block, ...]
     # Copies of .eh_frame, the most likely first. Which is right shows only on decoding.
@@ -54,9 +54,14 @@ class Image(NamedTuple):
     is_unrelocated: bool
 
     @property
+    def functions(self) -> Entries:
+        # An array for each of 50,000 images would take more room than their contents.
+        return np.frombuffer(self.packed_functions, np.int64).reshape(3, -1)
+
+    @property
     def byte_count(self) -> int:
         blocks = sum(len(block.data) for block in (*self.code, *self.frames))
-        return self.functions.nbytes + len(self.names) + blocks
+        return len(self.packed_functions) + len(self.names) + blocks
 
 
 def copy_image(source: ByteSource, memory: Memory, with_code: bool) -> Image | None:
@@ -81,9 +86,10 @@ def copy_image(source: ByteSource, memory: Memory, with_code: bool) -> Image | N
     functions = _functions(source.read(table.offset, table.size), code, len(sections), len(names))
     blocks: tuple[Block, ...] = ()
     if with_code and sum(section.size for section in code.values()) <= MAX_COPIED_CODE_BYTES:
-        blocks = tuple(Block(s.address, memory.read(s.address, s.size)) for s in code.values())
+        copies = (Block(s.address, memory.read(s.address, s.size)) for s in code.values())
+        blocks = tuple(block for block in copies if block.data)
     frames, is_unrelocated = _frames(elf, next(iter(code.values()), None), memory)
-    return Image(functions, names, blocks, frames, is_unrelocated)
+    return Image(functions.tobytes(), names, blocks, frames, is_unrelocated)
 
 
 def _functions(data: bytes, code: dict[int, Section], sections: int, names: int) -> Entries:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidprof.jit.brackets import Brackets
-from tidprof.jit.code import NEVER, Code
+from tidprof.jit.code import LONG_AGO, NEVER, Code
 from tidprof.jit.gdb_image import SOURCE, Image, ImageInUse, RegisteredCode, copy_image
 from tidprof.jit.gdb_list import Added, Descriptor, GdbList, Registration, Removed
 from tidprof.jit.ranges import END, EVERYTHING, ORDER, START, Entries, Entry, as_entries
@@ -50,6 +50,7 @@ class GdbJit(Source):
         self._next_order = 1
         self._poll: Iterator[None] | None = None
         self._clock_offset = 0
+        self._last_due = LONG_AGO
         self._readable_ns: int | None = None
         self._has_changed_all = False
         self._has_ended = False
@@ -128,7 +129,7 @@ class GdbJit(Source):
             self._count_overflow()
         self._copy_relocated()
         if added or removed:
-            due = time.monotonic_ns() + self._clock_offset
+            due = self._last_due = max(time.monotonic_ns() + self._clock_offset, self._last_due)
             self._brackets.add(self.known_until, due)
             self._removals.extend((due, number) for number in removed)
             while added:
@@ -148,7 +149,7 @@ class GdbJit(Source):
             return None
         if image is None:
             self._findings.problem("corrupt_gdb_jit_image")
-        elif image.functions.shape[1]:
+        elif image.packed_functions:
             self._copied_bytes += image.byte_count
             return image
         return None

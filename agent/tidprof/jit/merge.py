@@ -1,6 +1,7 @@
 """Decides which code was at an address, from what each source claims."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tidprof.jit.code import Code
@@ -139,19 +140,26 @@ def _newest_then_richest(codes: list[Code], evidence: Evidence) -> Code | None:
 
 def _rivals(claims: dict[Source, Claim], best: Code | None) -> list[Code]:
     """Return the other code that may have been there, going by sources without times."""
-    not_yet = [
-        claim.later
-        for source, claim in claims.items()
-        if source.has_times and source.is_known and claim.later and claim.current
-    ]
+    stamped = [claim for source, claim in claims.items() if source.has_times and source.is_known]
     rivals: list[Code] = []
     for source, claim in claims.items():
-        is_too_soon = claim.possible and not_yet and _is_same(not_yet[0], claim.possible[0])
-        if not is_too_soon and (source.is_known or best is not None):
+        is_dated = any(_accounts_for(other, claim.possible) for other in stamped)
+        if not is_dated and (source.is_known or best is not None):
             rivals += claim.possible
     if best is not None:
         rivals = [code for code in rivals if code.has_rules or not _is_same(code, best)]
     return rivals
+
+
+def _accounts_for(stamped: Claim, possible: Sequence[Code]) -> bool:
+    """Tell whether a source with times shows where in this sequence the moment lies."""
+    if stamped.current is None or not possible:
+        return False
+    return any(
+        (before is None or _is_same(before, stamped.current))
+        and (after is None or (stamped.later is not None and _is_same(after, stamped.later)))
+        for before, after in pairwise([None, *possible, None])
+    )
 
 
 def _choose(codes: list[Code], evidence: Evidence) -> Verdict:
@@ -212,10 +220,13 @@ def _is_same(one: Code, other: Code) -> bool:
 
 
 def _is_interchangeable(one: Code, other: Code) -> bool:
-    if one.has_rules and other.has_rules and one is not other:
-        size = MAX_COMPARED_BYTES
-        return _is_same(one, other) and one.read(one.start, size) == other.read(other.start, size)
-    return _is_same(one, other)
+    if one is other or (_is_same(one, other) and not (one.has_rules and other.has_rules)):
+        return True
+    # Two sources may spell one function differently. One source's two names are two functions.
+    if one.start != other.start or (one.source == other.source and one.name != other.name):
+        return False
+    published = one.read(one.start, MAX_COMPARED_BYTES)
+    return bool(published) and published == other.read(other.start, MAX_COMPARED_BYTES)
 
 
 def _richness(code: Code) -> tuple[bool, bool, bool]:
