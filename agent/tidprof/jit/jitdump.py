@@ -49,6 +49,7 @@ class Jitdump(Source):
         self._reader: DumpReader | None = None
         self._buffer: StdioBuffer | None = None
         self._may_peek = True
+        self._size_at_peek = -1
         self._is_refused = False
         self._has_restarted = False
         # Whether the writer was ever seen to hold bytes back.
@@ -132,11 +133,13 @@ class Jitdump(Source):
         if self._has_ended:
             # An exit flushes. A crash leaves the file as the last full buffer or flush did.
             self._may_lack_end = self._dump.size > size or size % BLOCK_BYTES == 0
-            self._may_lack_end |= self._has_buffered and not has_grown
+            self._may_lack_end |= self._has_buffered and size == self._size_at_peek
             self._may_lack_end &= not self._is_direct
             self._has_last_bytes = True
             return False
         tail = self._buffer.peek(size, now_ns) if self._buffer else None
+        if tail is not None:
+            self._size_at_peek = size
         if tail:
             self._dump.continue_with(tail)
             self._has_buffered = True

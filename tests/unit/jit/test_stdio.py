@@ -85,6 +85,7 @@ def test_what_was_seen_in_the_buffer_survives_a_crash(buffered, is_flushed, last
     if is_flushed:
         stream.flush()
     target.memory.close()
+    target.refresh(4 * SECOND)
     target.code_map.finish()
     assert [target.name(at * SECOND, 0x1000) for at in (2, 3)] == [b"f", last_name]
 
