@@ -1,15 +1,15 @@
 """The options that choose processes and threads, which all commands share."""
 
 import argparse
+import dataclasses
 import math
-import os
 
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
 from tidprof.profile.text import printable
 from tidprof.targets import census
-from tidprof.targets.globs import NAME_BYTES, Glob, compile_glob
-from tidprof.targets.target import Target, find_process, find_threads
+from tidprof.targets.selectors import Selectors
+from tidprof.targets.target import Target
 
 DEFAULT_RATE = 99
 _MAX_NAMES_LISTED = 30
@@ -20,6 +20,12 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     processes.add_argument(
         "-p", "--pid", action="extend", type=_ids, default=[], metavar="PID[,PID]", help="by id"
     )
+    for option, metavar, text in (
+        ("--process", "GLOB", "by name, now or later"),
+        ("--unit", "NAME", "those of a systemd unit, across restarts; .service is implied"),
+        ("--cgroup", "PATH", "those in a cgroup (v2) or below it"),
+    ):
+        processes.add_argument(option, action="append", default=[], metavar=metavar, help=text)
     processes.add_argument(
         "--children", action="store_true", help="with their descendants, present and future"
     )
@@ -64,39 +70,39 @@ def seconds(text: str) -> float:
     return value
 
 
+def read_selectors(arguments: argparse.Namespace) -> Selectors:
+    lists = (field.name for field in dataclasses.fields(Selectors) if field.name != "children")
+    values = {name: tuple(getattr(arguments, name)) for name in lists}
+    return Selectors(children=arguments.children, **values)
+
+
 def chooses_processes(arguments: argparse.Namespace) -> bool:
-    return bool(arguments.pid or arguments.tid)
+    return read_selectors(arguments).chooses_processes
 
 
 def read_target(arguments: argparse.Namespace) -> Target:
     """Raises TidprofError if a process or thread does not exist."""
-    processes = {find_process(pid) for pid in arguments.pid}
-    threads = find_threads(arguments.tid)
-    for thread, process in threads.items():
-        if arguments.pid and process not in processes and not arguments.children:
-            raise UsageError(
-                f"thread {thread.id} belongs to process {process.id}, which -p does not name. "
-                "Leave -p out, or add that process."
-            )
-    return Target(
-        processes=tuple(sorted(processes or set(threads.values()))),
-        children=arguments.children,
-        threads=tuple(threads),
-        thread_globs=_globs(arguments.thread),
-        excluded_globs=_globs(arguments.exclude_thread),
-    )
+    selectors = read_selectors(arguments)
+    for note in selectors.notes():
+        say(f"note: {note}")
+    return selectors.resolve()
 
 
 def require_target(arguments: argparse.Namespace) -> Target:
     if not chooses_processes(arguments):
-        raise UsageError("no process is chosen. Give -p PID or -t TID.")
+        raise UsageError(
+            "no process is chosen. Give -p PID, -t TID, --process GLOB, --unit NAME "
+            "or --cgroup PATH."
+        )
     return read_target(arguments)
 
 
 def warn_of_unmatched_globs(target: Target) -> None:
-    if not target.thread_globs and not target.excluded_globs:
+    if not (target.thread_globs or target.excluded_globs or target.is_open_ended):
         return
     threads = census.list_threads(target)
+    if not threads and target.is_open_ended:
+        say("warning: no process matches yet.")
     names = sorted({thread.stat.name for thread in threads})
     listing = ", ".join(f"'{printable(name)}'" for name in names[:_MAX_NAMES_LISTED])
     if len(names) > _MAX_NAMES_LISTED:
@@ -109,14 +115,3 @@ def warn_of_unmatched_globs(target: Target) -> None:
 def _ids(text: str) -> list[int]:
     """Spaces and line ends separate too, for the sake of "$(pgrep ...)"."""
     return [positive_integer(part) for part in text.replace(",", " ").split() or [text]]
-
-
-def _globs(patterns: list[str]) -> tuple[Glob, ...]:
-    globs = tuple(compile_glob(os.fsencode(pattern)) for pattern in patterns)
-    for pattern, glob in zip(patterns, globs, strict=True):
-        if glob.was_cut:
-            say(
-                f"note: the kernel keeps {NAME_BYTES} bytes of a name, so "
-                f"'{printable(pattern)}' is matched as '{printable(glob.text)}'."
-            )
-    return globs

@@ -1,0 +1,59 @@
+"""The running totals that the sampling thread writes and requests read."""
+
+import threading
+from collections import Counter
+
+from tidprof.kernel.records import Identity
+from tidprof.pipeline.batch import Batch
+from tidprof.service.config import Config
+from tidprof.service.roster import Group
+from tidprof.service.series import REVIEW_INTERVAL_NS
+from tidprof.service.tally import Tally
+
+
+class Ledger:
+    """Hold `lock` to read it, and only for as long as a copy takes."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.tallies: dict[str, Tally] = {}
+        self.labels: dict[str, dict[str, str]] = {}
+        # Each target's threads at the last sweep.
+        self.threads: dict[str, list[Identity]] = {}
+        self.lost = Counter({"ring_full": 0})
+        self.problems: Counter[str] = Counter()
+        self.walks: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self.reloads = Counter({"success": 0, "failure": 0})
+        # Why the last reload failed; empty if it did not.
+        self.reload_error = ""
+        self._reviewed_at = 0
+
+    def configure(self, config: Config) -> None:
+        """A target that keeps its name keeps its counters."""
+        with self.lock:
+            self.tallies = {
+                name: self.tallies.get(name) or Tally(config.metrics) for name in config.targets
+            }
+            for tally in self.tallies.values():
+                tally.configure(config.metrics)
+            self.labels = {name: target.labels for name, target in config.targets.items()}
+
+    def add(self, parts: dict[Group, Batch], now: int) -> None:
+        with self.lock:
+            for group, batch in parts.items():
+                self.lost.update(batch.lost)
+                for tally in filter(None, map(self.tallies.get, group)):
+                    if batch.samples:
+                        tally.add_samples(batch.samples, now)
+                    if batch.usage:
+                        tally.add_usage(batch.usage, now)
+            if now - self._reviewed_at >= REVIEW_INTERVAL_NS:
+                self._reviewed_at = now
+                for tally in self.tallies.values():
+                    tally.review(now)
+
+    def add_delays(self, target: str, process: str, delays: dict[str, int], now: int) -> None:
+        with self.lock:
+            if tally := self.tallies.get(target):
+                tally.add_delays(process, delays, now)

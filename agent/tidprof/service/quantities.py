@@ -1,0 +1,55 @@
+"""Durations, sizes and moments as people write them. A parser's ValueError holds the form."""
+
+import re
+from datetime import UTC, datetime
+
+SECOND = 1_000_000_000
+
+_NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
+_SECONDS_IN = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_DURATION_PART = re.compile(f"({_NUMBER}) ?(ms|[wdhms]) ?", re.ASCII)
+_SIZE = re.compile(f"({_NUMBER}) ?(?:([kmgt])(i?b)?|b?)", re.ASCII | re.IGNORECASE)
+# In the year 5138. Unix milliseconds, which Grafana's links hold, are all above it.
+_LARGEST_UNIX_SECONDS = 10**11
+
+
+def parse_duration(text: str) -> int:
+    """In nanoseconds. A bare number is seconds."""
+    if re.fullmatch(_NUMBER, text, re.ASCII):
+        text += "s"
+    parts = _DURATION_PART.findall(text)
+    nanoseconds = round(sum(float(number) * _SECONDS_IN[unit] for number, unit in parts) * SECOND)
+    if nanoseconds <= 0 or _DURATION_PART.sub("", text):
+        raise ValueError("a duration above 0, like 90s, 5m, 1h30m or 7d")
+    return nanoseconds
+
+
+def parse_size(text: str) -> int:
+    """In bytes. MB is 1000², and MiB, like systemd's M, is 1024²."""
+    match = _SIZE.fullmatch(text)
+    if match is None:
+        raise ValueError("a size, like 500MB or 2GiB")
+    number, prefix, unit = (part.lower() for part in match.groups(""))
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return round(float(number) * float(1000 if unit == "b" else 1024) ** power)
+
+
+def parse_moment(text: str) -> int:
+    """In nanoseconds since the epoch."""
+    if re.fullmatch(_NUMBER, text, re.ASCII):
+        whole, _, fraction = text.partition(".")
+        nanoseconds = int(whole) * SECOND + int(fraction[:9].ljust(9, "0"))
+        return nanoseconds // 1000 if int(whole) > _LARGEST_UNIX_SECONDS else nanoseconds
+    try:
+        # In a query string, the "+" of an offset arrives as a space unless it was escaped.
+        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? ", r"\1+", text.upper()))
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise ValueError("Unix seconds, or RFC 3339 with a zone, like 2030-01-31T14:05:00Z")
+    return round(moment.timestamp() * 1e6) * 1000
+
+
+def moment_text(nanoseconds: int) -> str:
+    seconds = min(max(nanoseconds // SECOND, 0), _LARGEST_UNIX_SECONDS)
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,238 @@
+"""HTTP on a bounded number of threads, none of which a slow client can keep."""
+
+import contextlib
+import errno
+import io
+import os
+import select
+import socket
+import stat
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, Protocol
+
+from tidprof.errors import TidprofError
+from tidprof.service.address import Address, ip_address
+from tidprof.service.exchange import Refusal, Request, Response
+
+if TYPE_CHECKING:
+    import ssl
+
+# Well above the requests that may protect their connection, and well below a limit of 256 files.
+MAX_CONNECTIONS = 64
+_MAX_HEAD_SIZE = 32 << 10
+_READ_SECONDS = 10
+_WRITE_SECONDS = 60
+_COMMON_HEADERS = {
+    "Connection": "close",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+class Site(Protocol):
+    @property
+    def tls(self) -> "ssl.SSLContext | None": ...
+
+    def answer(self, request: Request) -> AbstractContextManager[Response]:
+        """The context lasts until the response is sent. Raises `Refusal`."""
+
+
+class Server:
+    """Binds at once, and answers from `start` on."""
+
+    def __init__(self, address: Address, log: Callable[[str], None]) -> None:
+        self._log = log
+        self._listener = _listen(address)
+        if not address.path:
+            address = Address(*self._listener.getsockname()[:2])
+        self.address = address
+        self._lock = threading.Lock()
+        self._room = threading.Semaphore(MAX_CONNECTIONS)
+        # The connections that may be closed to make room, oldest first.
+        self._expendable: dict[socket.socket, None] = {}
+        self._is_closed = False
+
+    @property
+    def is_loopback(self) -> bool:
+        address = ip_address(self.address.host)
+        return address is not None and address.is_loopback
+
+    def start(self, site: Site) -> None:
+        threading.Thread(target=self._accept, args=(site,), name="accept", daemon=True).start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        if self.address.path:
+            with contextlib.suppress(OSError):
+                os.unlink(self.address.path)
+
+    def await_answers(self, seconds: float) -> None:
+        """Give those being sent a moment before the process ends."""
+        deadline = time.monotonic() + seconds
+        for _ in range(MAX_CONNECTIONS):
+            self._room.acquire(timeout=max(deadline - time.monotonic(), 0))
+
+    def _accept(self, site: Site) -> None:
+        while not self._is_closed:
+            try:
+                connection, _ = self._listener.accept()
+                if tls := site.tls:
+                    connection = tls.wrap_socket(
+                        connection, server_side=True, do_handshake_on_connect=False
+                    )
+            except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS):
+                    self._close_oldest()
+                    time.sleep(0.05)
+                continue
+            has_room = self._room.acquire(blocking=False)
+            while not has_room:
+                self._close_oldest()
+                has_room = self._room.acquire(timeout=0.05)
+            with self._lock:
+                self._expendable[connection] = None
+            try:
+                threading.Thread(target=self._serve, args=(connection, site), daemon=True).start()
+            except RuntimeError:  # the unit's limit on tasks
+                self._release(connection)
+
+    def _close_oldest(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if oldest := next(iter(self._expendable), None):
+                del self._expendable[oldest]
+                # Not a TLS socket's own method, which would drop the encryption under its thread.
+                socket.socket.shutdown(oldest, socket.SHUT_RDWR)
+
+    def _protect(self, connection: socket.socket) -> None:
+        with self._lock:
+            self._expendable.pop(connection, None)
+
+    def _release(self, connection: socket.socket) -> None:
+        self._protect(connection)
+        connection.close()
+        self._room.release()
+
+    def _serve(self, connection: socket.socket, site: Site) -> None:
+        try:
+            with contextlib.suppress(OSError):  # the client has gone, or is too slow
+                self._exchange(connection, site)
+        finally:
+            self._release(connection)
+
+    def _exchange(self, connection: socket.socket, site: Site) -> None:
+        head = _Head(_read_head(connection))
+        connection.settimeout(_WRITE_SECONDS)
+        with contextlib.ExitStack() as stack:
+            try:
+                path, _, query = head.checked_path().partition("?")
+                request = Request(
+                    *(path, query, head.headers),
+                    protect=lambda: self._protect(connection),
+                    is_abandoned=lambda: _has_hung_up(connection),
+                )
+                response = stack.enter_context(site.answer(request))
+            except Refusal as refusal:
+                response = refusal.response
+            except Exception:
+                self._log(f"error: a request failed:\n{traceback.format_exc()}")
+                why = "tidprof failed. Its log has the details; please report them."
+                response = Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, why).response
+            connection.sendall(_encode_head(response))
+            if head.command != "HEAD":
+                connection.sendall(response.body)
+
+
+class _Head(BaseHTTPRequestHandler):
+    """The standard library's parser, on bytes that have already arrived."""
+
+    def __init__(self, data: bytes) -> None:
+        self.command = ""
+        self._data = data
+        self.rfile = io.BytesIO(data)
+
+    def checked_path(self) -> str:
+        if len(self._data) > _MAX_HEAD_SIZE:
+            raise Refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "The request is too long.")
+        self.raw_requestline = self.rfile.readline()
+        if not self.parse_request():
+            raise Refusal(HTTPStatus.BAD_REQUEST, "This is not an HTTP/1 request.")
+        if self.command not in ("GET", "HEAD"):
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use GET.", {"Allow": "GET, HEAD"})
+        return self.path
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """`checked_path` answers instead."""
+
+
+def _read_head(connection: socket.socket) -> bytes:
+    data, deadline = b"", time.monotonic() + _READ_SECONDS
+    # A method starts with a letter. A TLS greeting does not, and would never end in a blank line.
+    while b"\n\r\n" not in data and b"\n\n" not in data and len(data) <= _MAX_HEAD_SIZE:
+        connection.settimeout(max(deadline - time.monotonic(), 1e-6))
+        part = connection.recv(_MAX_HEAD_SIZE)
+        if not part:
+            raise ConnectionResetError
+        data += part
+        if not data[:1].isalpha():
+            break
+    return data
+
+
+def _encode_head(response: Response) -> bytes:
+    headers = {"Content-Type": response.content_type, "Content-Length": len(response.body)}
+    lines = [f"{k}: {v}\r\n" for k, v in {**headers, **_COMMON_HEADERS, **response.headers}.items()]
+    status = response.status
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\n{''.join(lines)}\r\n".encode()
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+def _listen(address: Address) -> socket.socket:
+    try:
+        if address.path:
+            return _listen_on_path(address.path)
+        family, *_, place = socket.getaddrinfo(address.host, address.port, 0, socket.SOCK_STREAM)[0]
+        return socket.create_server(
+            place, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=address.host == "::"
+        )
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else str(error)
+        raise TidprofError(
+            f"cannot listen on {address}: {cause}. "
+            f"{'Stop what listens there, or choose' if number == errno.EADDRINUSE else 'Choose'} "
+            "another address with --listen or the config's 'listen'."
+        ) from None
+
+
+def _listen_on_path(path: str) -> socket.socket:
+    # An agent that was killed has left its socket behind.
+    with contextlib.suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED:
+            os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX)
+    mask = os.umask(0o117)  # for the owner and the group
+    try:
+        listener.bind(path)
+    except OSError:
+        listener.close()
+        raise
+    finally:
+        os.umask(mask)
+    listener.listen(socket.SOMAXCONN)
+    return listener

@@ -1,0 +1,120 @@
+"""What has been counted for one target since the agent began watching it."""
+
+import functools
+from collections import Counter
+
+from tidprof.pipeline.batch import Sample, Usage
+from tidprof.profile.cuts import Cut
+from tidprof.profile.model import CodeKind, Frame, Module
+from tidprof.service.config import MetricSettings
+from tidprof.service.names import Naming
+from tidprof.service.series import OTHER, Counters, Ranking
+
+WHOLE = "whole"
+_ALL_OTHERS = (OTHER, OTHER)
+# A C++ name can run to kilobytes, which Prometheus would keep in memory for each series.
+_MAX_FUNCTION_LENGTH = 256
+_NO_FRAME = Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]"))
+
+
+class Tally:
+    """Times are in nanoseconds."""
+
+    def __init__(self, settings: MetricSettings) -> None:
+        # By process and thread.
+        self.samples = Counters()
+        self.cpu = Counters()
+        self.runqueue = Counters()
+        # By process and kind.
+        self.delays = Counters()
+        # By function and module.
+        self.functions = Counters()
+        # These start at 0, since rate() cannot see a series' first value.
+        self.code = Counter({kind.value: 0 for kind in CodeKind})
+        self.stacks = Counter({WHOLE: 0, **{cut.value: 0 for cut in Cut}})
+        self.functions.add(_ALL_OTHERS, 0)
+        self.total_cpu = 0
+        self.unnamed_leaves = 0
+        self._processes = Ranking[str]()
+        self._threads = Ranking[tuple[str, str]]()
+        self._functions = Ranking[tuple[str, str]]()
+        self.configure(settings)
+
+    def configure(self, settings: MetricSettings) -> None:
+        self._settings = settings
+        self._naming = Naming(settings.fold_numbers, settings.thread_names)
+        self._labels = functools.lru_cache(maxsize=4096)(self._fold)
+
+    def add_samples(self, samples: list[Sample], now: int) -> None:
+        threads: Counter[tuple[str, str]] = Counter()
+        functions: Counter[tuple[str, str]] = Counter()
+        for _, weight, _, thread, stack in samples:
+            leaf = stack.frames[-1] if stack.frames else _NO_FRAME
+            threads[thread.process, thread.name] += 1
+            self.code[leaf.kind] += weight
+            self.stacks[stack.cut or WHOLE] += 1
+            if leaf.named:
+                functions[leaf.function, leaf.module.name] += weight
+            else:
+                # Its name holds an address, and each address would be a series.
+                is_native = leaf.kind in (CodeKind.NATIVE, CodeKind.KERNEL)
+                functions["[unknown]" if is_native else leaf.function, leaf.module.name] += weight
+                self.unnamed_leaves += 1
+        for names, count in threads.items():
+            self.samples.add(self._place(self._labels(*names), 0, now), count)
+        for (function, module), weight in functions.items():
+            key = function[:_MAX_FUNCTION_LENGTH], module
+            is_placed = self._functions.admits(key, weight, now, self._settings.max_functions)
+            self.functions.add(key if is_placed else _ALL_OTHERS, weight)
+
+    def add_usage(self, usage: list[Usage], now: int) -> None:
+        cpu: Counter[tuple[str, str]] = Counter()
+        runqueue: Counter[tuple[str, str]] = Counter()
+        for each in usage:
+            labels = self._labels(each.thread.process, each.thread.name)
+            cpu[labels] += each.cpu_ns
+            runqueue[labels] += each.runqueue_ns
+        for labels, nanoseconds in cpu.most_common():
+            key = self._place(labels, nanoseconds, now)
+            self.total_cpu += nanoseconds
+            self.cpu.add(key, nanoseconds)
+            self.runqueue.add(key, runqueue[labels])
+            self.samples.add(key, 0)
+
+    def add_delays(self, process: str, delays: dict[str, int], now: int) -> None:
+        label = self._naming.process_label(process)
+        if not self._processes.admits(label, 0, now, self._settings.max_processes):
+            label = OTHER
+        for kind, nanoseconds in delays.items():
+            self.delays.add((label, kind), nanoseconds)
+
+    def review(self, now: int) -> None:
+        """Expire idle series, and give hot newcomers the places of cold ones."""
+        settings = self._settings
+        idle_since = now - settings.expire_after_ns
+        for key in self._functions.review(idle_since, settings.max_functions):
+            if key != _ALL_OTHERS:
+                self.functions.retire(key, _ALL_OTHERS)
+        threads = self._threads.review(idle_since, settings.max_threads)
+        processes = self._processes.review(idle_since, settings.max_processes) - {OTHER}
+        if not threads and not processes:
+            return
+        for counters in (self.samples, self.cpu, self.runqueue):
+            for process, thread in counters.labels():
+                if process in processes:
+                    counters.retire((process, thread), _ALL_OTHERS)
+                elif (process, thread) in threads and thread != OTHER:
+                    counters.retire((process, thread), (process, OTHER))
+        for process, kind in self.delays.labels():
+            if process in processes:
+                self.delays.retire((process, kind), (OTHER, kind))
+
+    def _fold(self, process: str, thread: str) -> tuple[str, str]:
+        return self._naming.process_label(process), self._naming.thread_label(process, thread)
+
+    def _place(self, labels: tuple[str, str], nanoseconds: int, now: int) -> tuple[str, str]:
+        if not self._processes.admits(labels[0], nanoseconds, now, self._settings.max_processes):
+            return _ALL_OTHERS
+        if not self._threads.admits(labels, nanoseconds, now, self._settings.max_threads):
+            return labels[0], OTHER
+        return labels

@@ -1,0 +1,82 @@
+"""How units and cgroups are named in the cgroup v2 tree."""
+
+import os
+import re
+from pathlib import Path
+
+from tidprof.errors import TidprofError, UsageError
+from tidprof.profile.text import printable
+
+# These two mirror bpf/select_cgroup.h.
+MAX_DEPTH = 16
+NAME_BYTES = 95
+
+_TYPES_WITH_PROCESSES = ("service", "scope", "slice", "socket", "mount", "swap")
+_TYPES_WITHOUT = ("target", "timer", "path", "device", "automount")
+# systemd puts "_" before a directory's name where it could clash with one of the kernel's files.
+_CLASHING = re.compile(
+    r"[_.].*|cgroup\..*|(cpu|cpuacct|cpuset|io|blkio|memory|devices|pids)\.[a-z]+"
+)
+
+
+def mount_point() -> bytes:
+    for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+        fields = line.split()
+        if b" - cgroup2 " in line and fields[3] == b"/":
+            return fields[4]
+    raise TidprofError(
+        "units and cgroups need the cgroup v2 tree, which is not mounted. "
+        "Mount it, or choose processes by name."
+    )
+
+
+def unit_directory(unit: str) -> bytes:
+    """The name of a unit's cgroup. As with systemctl, ".service" is implied."""
+    shown = printable(unit)
+    stem, dot, kind = unit.rpartition(".")
+    if not dot or kind not in (*_TYPES_WITH_PROCESSES, *_TYPES_WITHOUT):
+        stem, kind = unit, "service"
+    if kind in _TYPES_WITHOUT:
+        raise UsageError(f"'{shown}' is a kind of unit that has no processes. Name its service.")
+    if stem.endswith("@") or "*" in stem or "?" in stem:
+        raise UsageError(
+            f"'{shown}' is a pattern, and a unit is chosen by its whole name. "
+            "Name each instance, or the slice that holds them ('systemctl status' shows it)."
+        )
+    if not re.fullmatch(r"[\w:.\\@-]+", stem, re.ASCII):
+        raise UsageError(
+            f"'{shown}' is not a unit's name. 'systemctl list-units' shows them; "
+            "a path is chosen as a cgroup."
+        )
+    if (stem, kind) == ("-", "slice"):
+        raise UsageError("the root slice has no directory of its own. Choose the cgroup '/'.")
+    name = f"{stem}.{kind}"
+    return _checked_name((f"_{name}" if _CLASHING.fullmatch(name) else name).encode())
+
+
+def path_in_tree(path: str) -> bytes:
+    """The path as /proc/PID/cgroup spells it. The user may have included the mount point."""
+    names = [name for name in os.fsencode(path).removeprefix(b"0::").split(b"/") if name]
+    if not path or b".." in names or b"." in names or "*" in path:
+        raise UsageError(
+            f"'{printable(path)}' is not a cgroup's path. Give it as /proc/PID/cgroup shows it, "
+            "like /system.slice/cron.service; its descendants are included."
+        )
+    mount = mount_point().split(b"/")[1:]
+    if names[: len(mount)] == mount:
+        del names[: len(mount)]
+    if len(names) > MAX_DEPTH:
+        raise UsageError(
+            f"'{printable(path)}' is over {MAX_DEPTH} levels deep. Choose its processes by name."
+        )
+    return b"/" + b"/".join(map(_checked_name, names))
+
+
+def _checked_name(name: bytes) -> bytes:
+    # BPF reads no more than this, so such a name would match others that begin like it.
+    if len(name) >= NAME_BYTES:
+        raise UsageError(
+            f"the name '{printable(name)}' is longer than {NAME_BYTES - 1} bytes. "
+            "Choose the slice or cgroup above it."
+        )
+    return name

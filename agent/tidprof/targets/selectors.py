@@ -1,0 +1,72 @@
+"""A target as the user spells it, on the command line or in the config file."""
+
+import os
+from dataclasses import dataclass
+
+from tidprof.errors import UsageError
+from tidprof.profile.text import printable
+from tidprof.targets import cgroups
+from tidprof.targets.globs import NAME_BYTES, Glob, compile_glob
+from tidprof.targets.target import Target, find_process, find_threads
+
+
+@dataclass(frozen=True, slots=True)
+class Selectors:
+    """The fields are named after the options."""
+
+    pid: tuple[int, ...] = ()
+    tid: tuple[int, ...] = ()
+    process: tuple[str, ...] = ()
+    unit: tuple[str, ...] = ()
+    cgroup: tuple[str, ...] = ()
+    children: bool = False
+    thread: tuple[str, ...] = ()
+    exclude_thread: tuple[str, ...] = ()
+
+    @property
+    def chooses_processes(self) -> bool:
+        return bool(self.pid or self.tid or self.process or self.unit or self.cgroup)
+
+    def notes(self) -> list[str]:
+        patterns = (*self.process, *self.thread, *self.exclude_thread)
+        return [
+            f"the kernel keeps {NAME_BYTES} bytes of a name, so "
+            f"'{printable(pattern)}' is matched as '{printable(glob.text)}'."
+            for pattern, glob in zip(patterns, _globs(patterns), strict=True)
+            if glob.was_cut
+        ]
+
+    def resolve(self, name: str = "default", earlier: Target | None = None) -> Target:
+        """Raises TidprofError if a process or thread does not exist.
+
+        An id that `earlier` has too keeps its meaning, even if it has been reused since.
+        """
+        earlier = earlier or Target()
+        known = {task.id: task for task in earlier.processes}
+        processes = {known.get(pid) or find_process(pid) for pid in self.pid}
+        kept = {task.id: task for task in earlier.threads if task.id in self.tid}
+        found = find_threads(tid for tid in self.tid if tid not in kept)
+        by_name = self.process or self.unit or self.cgroup
+        for thread, process in found.items():
+            if self.pid and process not in processes and not (self.children or by_name):
+                raise UsageError(
+                    f"thread {thread.id} belongs to process {process.id}, which -p does not name. "
+                    "Leave -p out, or add that process."
+                )
+        if not self.pid and not by_name:
+            processes = {*found.values(), *(earlier.processes if kept else ())}
+        return Target(
+            name=name,
+            processes=tuple(sorted(processes)),
+            process_globs=_globs(self.process),
+            units=tuple(map(cgroups.unit_directory, self.unit)),
+            cgroups=tuple(map(cgroups.path_in_tree, self.cgroup)),
+            children=self.children,
+            threads=tuple(sorted([*kept.values(), *found])),
+            thread_globs=_globs(self.thread),
+            excluded_globs=_globs(self.exclude_thread),
+        )
+
+
+def _globs(patterns: tuple[str, ...]) -> tuple[Glob, ...]:
+    return tuple(compile_glob(os.fsencode(pattern)) for pattern in patterns)
