@@ -1,0 +1,71 @@
+# Each target installs what it needs, on Debian 12 or later. `make help` lists them.
+
+SETUP := deploy/setup
+PYTHON := .venv/bin/python
+DEMO_OUTPUT := tidprof-demo.html
+# The soak takes 20 minutes, so it runs only as BENCH=soak.
+BENCH ?= $(filter-out %soak,$(basename $(notdir \
+	$(shell grep -ls '^if __name__ == "__main__"' tests/bench/*.py))))
+
+# Only installing packages and sampling need root. All else runs as the checkout's owner, and root
+# writes no caches here, so that `sudo make` leaves nothing that its user cannot remove.
+OWNER := $(shell stat -c %U .)
+ifeq ($(shell id -u),0)
+AS_OWNER := $(if $(filter-out root UNKNOWN,$(OWNER)),/sbin/runuser -u $(OWNER) --)
+else
+SUDO := sudo
+endif
+AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 HYPOTHESIS_STORAGE_DIRECTORY=/tmp/tidprof-hypothesis \
+	$(foreach name,TIDPROF_CACHE MICROMAMBA,$(if $($(name)),$(name)=$($(name))))
+PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider
+
+.PHONY: help setup setup-test demo lint test test-guests bench deb clean
+.NOTPARALLEL:
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 14
+
+setup: ## install bcc, and tidprof as .venv/bin/tidprof
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
+	@$(AS_OWNER) $(SETUP)/venv.sh
+
+setup-test: ## install all that the tests and benchmarks need
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-test.txt
+	@$(AS_OWNER) $(SETUP)/venv.sh dev
+	@$(AS_ROOT) $(SETUP)/conda.sh $(SETUP)/conda-test.txt
+
+demo: setup build/landscape ## profile a small program with JIT code, and write its flame graph
+	@$(AS_ROOT) .venv/bin/tidprof record -F 499 -o $(DEMO_OUTPUT) -- build/landscape
+
+# Without frame pointers, as distributions build.
+build/landscape: $(wildcard deploy/demo/*)
+	@$(SETUP)/debian.sh $(SETUP)/debian-demo.txt
+	@$(AS_OWNER) mkdir -p build
+	@$(AS_OWNER) gcc -O2 -fomit-frame-pointer -Wall -D_GNU_SOURCE -pthread $(filter %.c,$^) -lm -o $@
+
+lint: ## check style, formatting and types
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
+	@$(AS_OWNER) $(SETUP)/venv.sh dev
+	$(AS_OWNER) $(PYTHON) -m ruff check .
+	$(AS_OWNER) $(PYTHON) -m ruff format --check .
+	$(AS_OWNER) $(PYTHON) -m mypy
+
+test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
+	$(PYTEST) $(TESTS)
+
+test-guests: ## test the package and other kernels in QEMU guests
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
+	@$(AS_OWNER) $(SETUP)/venv.sh dev
+	$(PYTEST) tests/guests $(TESTS)
+
+bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
+	@failed=; for name in $(BENCH); do \
+		echo "== $$name"; $(AS_ROOT) $(PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \
+	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
+
+deb: ## build a Debian package in dist/
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
+	@$(AS_OWNER) deploy/debian/build.sh dist
+
+clean: ## remove what the other targets made in this checkout
+	rm -rf .venv build dist agent/*.egg-info .mypy_cache .ruff_cache $(DEMO_OUTPUT)
