@@ -85,7 +85,7 @@ struct mapping_key {
 struct mapping {
 	u64 bias;
 	u32 module; /* 0 for code that has no rules */
-	u32 keeps_frame_pointer;
+	u32 fallback; /* the kind of rule for code that has none */
 };
 
 struct chunk_key {
@@ -108,6 +108,7 @@ enum rule_kind {
 	RULE_PLT,
 	RULE_SIGNAL,
 	RULE_FRAME_POINTER,
+	RULE_OWN_STACK, /* a frame-pointer chain on a stack of the runtime's, which ends in 0 */
 };
 
 struct rule {

@@ -29,6 +29,7 @@ static __always_inline u32 search_chunk(const struct chunk *chunk, u64 offset)
 		negative_if_reached >>= 63;
 		OPAQUE(negative_if_reached);
 		row += step & negative_if_reached;
+		OPAQUE(row); /* or the sum becomes an OR, across which older verifiers keep no bounds */
 	}
 	return chunk->rules[row];
 }
@@ -59,8 +60,8 @@ static __always_inline u32 search_rule(u32 token, u64 address, struct rule *rule
 			return OUTCOME_FOR_AGENT;
 		*rule = *found;
 	}
-	if (rule->kind == RULE_NONE && mapping->keeps_frame_pointer)
-		rule->kind = RULE_FRAME_POINTER;
+	if (rule->kind == RULE_NONE)
+		rule->kind = mapping->fallback;
 	return OUTCOME_WHOLE;
 }
 

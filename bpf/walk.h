@@ -63,7 +63,11 @@ static __always_inline bool find_caller(const struct rule *rule, const struct fr
 		       read_user(&caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
 		       read_user(&caller->fp, frame->sp + SIGNAL_FRAME_FP);
 	case RULE_FRAME_POINTER:
-		if (frame->fp & 7 || frame->fp - frame->sp > MAX_FRAME_POINTER_STEP)
+		if (frame->fp - frame->sp > MAX_FRAME_POINTER_STEP)
+			return false;
+		/* fall through */
+	case RULE_OWN_STACK:
+		if (frame->fp & 7)
 			return false;
 		caller->sp = frame->fp + 16;
 		fp_slot = frame->fp;
@@ -107,11 +111,13 @@ static __always_inline u32 step(struct sample *sample)
 		return missing;
 	/* The signal trampoline is entered at its first byte, with no call before it. */
 	sample->frames[slot] = rule.kind == RULE_SIGNAL ? sample->next.pc : address;
-	if (rule.kind == RULE_OUTERMOST) {
+	if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_OWN_STACK && !sample->next.fp)) {
 		sample->user_frames++;
 		return OUTCOME_WHOLE;
 	}
-	if (rule.kind == RULE_FRAME_POINTER && !(sample->flags & SAMPLE_AT_RETURN_ADDRESS)) {
+	bool uses_frame_pointer = rule.kind >= RULE_FRAME_POINTER;
+
+	if (uses_frame_pointer && !(sample->flags & SAMPLE_AT_RETURN_ADDRESS)) {
 		/* Interrupted code may have no frame. The agent can mend that for the leaf only. */
 		if (sample->user_frames)
 			return OUTCOME_FOR_AGENT;
@@ -120,7 +126,7 @@ static __always_inline u32 step(struct sample *sample)
 	if (!find_caller(&rule, &sample->next, &caller))
 		return OUTCOME_FOR_AGENT;
 
-	if (rule.kind == RULE_FRAME_POINTER)
+	if (uses_frame_pointer)
 		sample->flags |= SAMPLE_USED_FRAME_POINTER;
 	if (rule.kind == RULE_SIGNAL)
 		sample->flags &= ~SAMPLE_AT_RETURN_ADDRESS;

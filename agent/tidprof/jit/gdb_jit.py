@@ -27,6 +27,8 @@ QUEUE_STEP = 2048
 MAX_UNREADABLE_NS = 1_000_000_000
 # LLVM relocates an image within moments, or not until it is first called.
 MAX_UNRELOCATED_CHECKS = 8
+# Between polls further apart than this, a JIT that reuses addresses may add and drop code unseen.
+MAX_TRUSTED_GAP_NS = 50_000_000
 
 
 class GdbJit(Source):
@@ -46,6 +48,9 @@ class GdbJit(Source):
         self._numbers: dict[Registration, int] = {}
         self._unrelocated: deque[Registration] = deque()
         self._removals: deque[tuple[int, int]] = deque()
+        self._drops_code = False
+        # Spans of time in which more may have changed than the polls around them show.
+        self._blind_spans: deque[tuple[int, int]] = deque()
         self._copied_bytes = 0
         self._next_order = 1
         self._poll: Iterator[None] | None = None
@@ -80,6 +85,8 @@ class GdbJit(Source):
     def advance(self, time_ns: int, perf_map_size: int | None) -> list[Entries]:
         changed = [EVERYTHING] if self._has_changed_all or self._timeline.is_ahead else []
         self._has_changed_all = False
+        while self._blind_spans and self._blind_spans[0][1] <= time_ns:
+            self._blind_spans.popleft()
         horizon, next_bracket = self._brackets.advance(time_ns)
         if (entries := self._timeline.advance(time_ns, horizon)) is not None:
             changed.append(entries)
@@ -93,10 +100,13 @@ class GdbJit(Source):
         if (history := self._timeline.history(address)) is None:
             return Claim(is_lost=True)
         upcoming = [code for entry in history.upcoming if (code := self._code(entry))]
-        return Claim(
-            self._code(history.current) if history.current else None,
-            [code for code in upcoming if code.earliest_ns < time_ns],
-        )
+        possible = [code for code in upcoming if code.earliest_ns < time_ns]
+        current = self._code(history.current) if history.current else None
+        if self._blind_spans and self._blind_spans[0][0] < time_ns:
+            leaving = {number for due, number in self._removals if due <= self._blind_spans[0][1]}
+            if possible or (history.current and history.current[IMAGE] in leaving):
+                return Claim(current, possible, needs_proof=True)
+        return Claim(current, possible)
 
     def marks(self, start: int, end: int) -> list[Mark]:
         return [
@@ -131,6 +141,9 @@ class GdbJit(Source):
         if added or removed:
             due = self._last_due = max(time.monotonic_ns() + self._clock_offset, self._last_due)
             self._brackets.add(self.known_until, due)
+            self._drops_code |= bool(removed)
+            if self._drops_code and began_ns - self.known_until > MAX_TRUSTED_GAP_NS:
+                self._blind_spans.append((self.known_until, due))
             self._removals.extend((due, number) for number in removed)
             while added:
                 self._queue(added, due)

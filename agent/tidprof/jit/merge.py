@@ -77,7 +77,12 @@ def decide(sources: Sequence[Source], address: int, time_ns: int, evidence: Evid
         best, is_refuted, problem = None, True, "contradicted_jit_name"
     is_lasting &= not refuted
 
-    if rivals := _rivals(claims, best):
+    rivals = _rivals(claims, best)
+    if any(claim.needs_proof for claim in claims.values()):
+        return _choose(
+            [code for code in (best, *rivals) if code and evidence.shows(code)], evidence
+        )
+    if rivals:
         return _choose([best, *rivals] if best else rivals, evidence)
     early = _running_early(claims, best, time_ns, evidence)
     if early is not None and (best is not None or not problem or evidence.shows(early)):

@@ -24,6 +24,8 @@ class Claim(NamedTuple):
     later: Code | None = None
     # The source had something to say, which is lost.
     is_lost: bool = False
+    # Yet other code may have been there, which the source never saw.
+    needs_proof: bool = False
 
 
 class Mark(NamedTuple):

@@ -40,6 +40,7 @@ class RuleKind(IntEnum):
     PLT = 5
     SIGNAL = 6
     FRAME_POINTER = 7
+    OWN_STACK = 8
 
 
 class RecordKind(IntEnum):
@@ -128,7 +129,7 @@ class MappingKey(Structure):
 
 
 class Mapping(Structure):
-    _fields_ = (("bias", c_uint64), ("module", c_uint32), ("keeps_frame_pointer", c_uint32))
+    _fields_ = (("bias", c_uint64), ("module", c_uint32), ("fallback", c_uint32))
 
 
 class ChunkKey(Structure):

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
 from tidprof.kernel import abi, loader, requirements, syscall
+from tidprof.kernel.footprint import Footprint, measure_footprint
 from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ClockReading, RawSample, RecordDecoder, decode_clocks
 from tidprof.kernel.ring import Ring
@@ -69,9 +70,9 @@ class Sampler:
         for descriptor in (self._ring.fd, *self.timers.descriptors):
             self.watch(descriptor)
 
-    def wait(self, seconds: float) -> None:
-        """Return early if there is urgent work, or a watched descriptor has become readable."""
-        self._wakeups.poll(max(seconds, 0))
+    def wait(self, seconds: float) -> bool:
+        """Return True early if there is urgent work, or a watched descriptor became readable."""
+        return bool(self._wakeups.poll(max(seconds, 0)))
 
     def watch(self, descriptor: int) -> None:
         # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.
@@ -91,6 +92,10 @@ class Sampler:
     def counter(self, which: abi.Counter) -> int:
         value = self._counters.get(c_uint32(which))
         return 0 if value is None else value.value
+
+    def footprint(self) -> Footprint:
+        """Any thread may ask."""
+        return measure_footprint(self._descriptors)
 
     def inode_address(self, descriptor: int) -> int:
         """Where the kernel keeps an open file's inode. It stays there while the file is open."""

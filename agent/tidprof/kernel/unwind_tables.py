@@ -52,9 +52,9 @@ class UnwindTables:
         self._spaces.delete(abi.ProcessKey(*process))
 
     def add_mapping(
-        self, token: int, span: range, module: int, bias: int, keeps_frame_pointer: bool
+        self, token: int, span: range, module: int, bias: int, fallback: abi.RuleKind
     ) -> None:
-        value = abi.Mapping(bias, module, keeps_frame_pointer)
+        value = abi.Mapping(bias, module, fallback)
         for start, free_bits in _aligned_blocks(span):
             key = abi.MappingKey(_TOKEN_BITS + 64 - free_bits, token, tuple(start.to_bytes(8)))
             if self._mappings.put(key, value):

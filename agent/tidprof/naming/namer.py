@@ -9,8 +9,7 @@ from tidprof.profile.model import UNKNOWN_JIT, CodeKind, Frame, Module, Stack
 from tidprof.profile.text import printable
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program
-from tidprof.runtimes.runtime import CodeName
-from tidprof.unwind.walker import Walk
+from tidprof.unwind.copy_walk import Walk
 
 _JIT = Module("[jit]")
 _UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, _JIT, named=False)
@@ -56,6 +55,7 @@ class Namer:
             frames += [known(a) or self._name_address(a) for a in addresses[len(frames) :]]
             kernel = self._symbols.kernel_frames(sample.kernel_frames)
             stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
+            stack = self._program.runtime.amend(stack)
             if len(self._stacks) >= _MAX_STACKS:
                 self._stacks.clear()
             if self._is_cacheable:
@@ -64,7 +64,7 @@ class Namer:
 
     def _generated_leaf(self, sample: RawSample, walk: Walk) -> Frame | None:
         """The leaf is named afresh each time: the code bytes that BPF saw are evidence."""
-        if sample.leaf is None or not walk.addresses:
+        if sample.leaf is None or not walk.addresses or not self._program.has_code_records:
             return None
         address = int.from_bytes(walk.addresses[:8], "little")
         region = self._program.region_at(address)
@@ -86,7 +86,7 @@ class Namer:
         else:
             frame = self._symbols.native_frame(region, address)
             # A stripped runtime may still list its own builtins in a perf map.
-            if frame.named or not region.binary or region.binary.runtime is not program.runtime:
+            if frame.named or not region.binary or region.binary.runtime not in program.runtimes:
                 return self._frames.remember(address, frame, False)
         if (code := program.code_at(address)) is not None:
             frame = self._generated_frame(code, address)
@@ -97,7 +97,7 @@ class Namer:
         return self._frames.remember(address, frame, True)
 
     def _generated_frame(self, code: Code, address: int) -> Frame:
-        name: CodeName = self._program.runtime.split_name(code.name)
+        name = self._program.split_name(code.name)
         file, line = code.position_at(address) or (b"", 0)
         if name.file and file and file != name.file:
             line = 0  # the line is one of a function that was inlined from elsewhere

@@ -40,6 +40,10 @@ class Symbols:
             WeakKeyDictionary()
         )
 
+    def load_kernel_symbols(self) -> None:
+        """It takes a quarter of a second, which would otherwise stall sampling later."""
+        self._kernel.lookup(self._kernel.text_start)
+
     def native_frame(self, region: Region, address: int) -> Frame:
         path, address = region.mapping.path, address - region.bias
         if region.binary is None:

@@ -10,8 +10,9 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.process import procfs
 from tidprof.program.program import Program
+from tidprof.unwind.copy_walk import Walk
 from tidprof.unwind.teacher import Teacher
-from tidprof.unwind.walker import Walk, Walker
+from tidprof.unwind.walker import Walker
 
 # How long a sample waits for a JIT's late records before it settles for "[unknown jit]".
 _PATIENCE_NS = 2_000_000_000
@@ -36,7 +37,7 @@ class Follower:
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
         self._had_backlog_at = 0
-        self._premises = program.runtime, program.code_map
+        self._premises = len(program.runtimes), program.code_map
 
     @property
     def oldest_waiting(self) -> int | None:
@@ -71,11 +72,8 @@ class Follower:
             self._advance(drained_at, None)
 
     def advice(self) -> str:
-        program = self.program
-        if program.code_map is None or not self._namer.met_generated_code:
-            return ""
-        advice = program.runtime.advice(program.code_map.sources, program.invocation)
-        return advice and f"{self.name}: {advice}"
+        advice = self.program.advice() if self._namer.met_generated_code else []
+        return f"{self.name}: {' '.join(advice)}" if advice else ""
 
     def close(self) -> None:
         self._teacher.close()
@@ -88,8 +86,8 @@ class Follower:
         ):
             program.end()
         program.survey()
-        if self._premises != (program.runtime, program.code_map):
-            self._premises = program.runtime, program.code_map
+        if self._premises != (len(program.runtimes), program.code_map):
+            self._premises = len(program.runtimes), program.code_map
             self._clear_caches()
         if program.code_map is not None:
             program.code_map.refresh(now)

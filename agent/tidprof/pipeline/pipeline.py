@@ -1,5 +1,6 @@
 """Targets in, named samples out. Every command that samples is a thin user of this."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ _SECOND = 1_000_000_000
 _SWEEP_INTERVAL_NS = 5 * _SECOND
 _DRAIN_INTERVAL_SECONDS = 0.25
 _HURRIED_INTERVAL_SECONDS = 0.01
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
 # A sample is stamped before its walk, so it can reach the ring this much later.
 _IN_FLIGHT_NS = 20_000_000
 # The kernel frees a finished thread after an RCU grace period, which takes some milliseconds.
@@ -36,9 +38,9 @@ _PROBLEMS = {
 class Pipeline:
     """Use it from one thread. Loading happens at once, sampling from `start` on."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
         self.sampler = sampler
-        self.findings = Findings()
+        self.findings = findings
         # How many walks of a user stack the "kernel" finished, and how many the "agent".
         self.walks: Counter[str] = Counter()
         # The threads of the chosen processes at the last sweep.
@@ -47,10 +49,14 @@ class Pipeline:
         self.complete_until = 0
         self._history = History(sampler.timers.read_events)
         self._binaries = Binaries(self.findings)
-        self._symbols = Symbols(self.findings)
+        self._symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
         self._followers: dict[ProcessKey, Follower] = {}
         self._samples_lost = 0
+        self._expects_misses = False
+        period = sampler.period_ns / _SECOND
+        periods = max(round(_SHORTEST_PAUSE_SECONDS / period), 1)
+        self._longest_pause = min(periods * period, _LONGEST_PAUSE_SECONDS)
         self._swept_at = 0
         self._stopped_at: int | None = None
 
@@ -60,11 +66,22 @@ class Pipeline:
         self._accounting.start(self._swept_at, self._sweep())
         self.sampler.timers.switch(on=True)
 
+    def retarget(self, targets: Sequence[Target | None]) -> None:
+        """Drain with a sweep just before. Earlier samples still carry the earlier positions."""
+        changed_bits = self.sampler.selection.choose(targets)
+        self._accounting.retarget(time.monotonic_ns(), self._sweep(), changed_bits)
+
     def wait(self, at_most_seconds: float = _DRAIN_INTERVAL_SECONDS) -> None:
         """Sleep until the next `drain` is due."""
         hurried = any(follower.is_in_a_hurry for follower in self._followers.values())
         interval = _HURRIED_INTERVAL_SECONDS if hurried else _DRAIN_INTERVAL_SECONDS
-        self.sampler.wait(min(interval, at_most_seconds))
+        # Work that starts just after a sample is never sampled, so on a shared CPU its time would
+        # go to the target. A random pause spreads it over the period.
+        pause = random.uniform(0, self._longest_pause)
+        if self._expects_misses:
+            time.sleep(min(pause + self._longest_pause / 2, max(at_most_seconds, 0)))
+        elif self.sampler.wait(min(interval, at_most_seconds)):
+            time.sleep(pause)
 
     def drain(self, sweep: bool = False) -> Batch:
         """With `sweep`, or now and then without, the batch brings all accounting up to date."""
@@ -113,8 +130,10 @@ class Pipeline:
         self._history.update()
         batch = Batch()
         raw_samples.sort(key=attrgetter("time"))
+        misses = self.walks["agent"]
         for sample in raw_samples:
             self._route(sample, batch)
+        self._expects_misses = self.walks["agent"] > misses + 1
         if self._stopped_at is not None:
             sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]
         batch.usage = self._accounting.take(readings + sent_readings)

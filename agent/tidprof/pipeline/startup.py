@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from tidprof.kernel.sampler import Sampler
+from tidprof.profile.findings import Findings
 
 if TYPE_CHECKING:
     from tidprof.pipeline.pipeline import Pipeline
@@ -18,9 +19,13 @@ def open_pipeline(rate: int) -> "Pipeline":
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     # numpy would start a thread per CPU, and tidprof does no linear algebra.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # bcc compiles in another process, which leaves this one free to do its slow imports.
+    # bcc compiles in another process, which leaves this one free for its own slow work.
     with ThreadPoolExecutor(1) as pool:
         sampler = pool.submit(Sampler, rate)
+        from tidprof.naming.symbols import Symbols
         from tidprof.pipeline.pipeline import Pipeline
 
-        return Pipeline(sampler.result())
+        findings = Findings()
+        symbols = Symbols(findings)
+        symbols.load_kernel_symbols()
+        return Pipeline(sampler.result(), symbols, findings)

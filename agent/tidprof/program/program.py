@@ -18,7 +18,7 @@ from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 from tidprof.program.binaries import Binaries, Binary
 from tidprof.runtimes.registry import UNKNOWN
-from tidprof.runtimes.runtime import Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
 
 _JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
 _PE_MAGIC = b"MZ"
@@ -42,6 +42,8 @@ class Program:
         self.image = image
         self.table: MappingTable = image.tables[0]
         self.memory = ProcessMemory(image.pid)
+        self.runtimes: list[Runtime] = []
+        # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
         self.runtime: Runtime = UNKNOWN
         self.invocation = Invocation([], [])
         self.keeps_frame_pointer = False
@@ -62,6 +64,19 @@ class Program:
     def has_code_records(self) -> bool:
         """Whether the JIT describes each piece of code in more than a line of a perf map."""
         return self.code_map is not None and bool(self.code_map.sources - {"perf_map"})
+
+    def split_name(self, raw: bytes) -> CodeName:
+        """By the spelling of whichever of its runtimes knows this one."""
+        plain = CodeName(raw)
+        names = (runtime.split_name(raw) for runtime in self.runtimes)
+        return next((name for name in names if name != plain), plain)
+
+    def advice(self) -> list[str]:
+        sources = set() if self.code_map is None else self.code_map.sources
+        advice = (
+            runtime.advice(sources, self.invocation) for runtime in self.runtimes or [UNKNOWN]
+        )
+        return list(filter(None, advice))
 
     def move_to(self, moment: int) -> bool:
         """Returns whether addresses may have changed their meaning."""
@@ -195,15 +210,16 @@ class Program:
     def _inspect(self, code_map: CodeMap, region: Region) -> None:
         if region.binary is None:
             return
-        module = region.binary.module
-        if (descriptor := module.address_of(b"__jit_debug_descriptor")) is not None:
+        module, runtime = region.binary.module, region.binary.runtime
+        descriptor = module.address_of(b"__jit_debug_descriptor")
+        if descriptor is not None and (runtime or UNKNOWN).registers_elf:
             code_map.add_gdb_descriptor(region.bias + descriptor)
         if (streams := module.address_of(b"_IO_list_all")) is not None:
             code_map.set_stdio_list(region.bias + streams)
-        runtime = region.binary.runtime
-        if runtime is not None and self.runtime is UNKNOWN:
-            self.runtime = runtime
-            self.keeps_frame_pointer = runtime.keeps_frame_pointer(self.invocation)
+        if runtime is not None and runtime not in self.runtimes:
+            self.runtimes.append(runtime)
+            self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
+            self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
 
 
 def _is_jitdump(mapping: Mapping) -> bool:

@@ -1,11 +1,16 @@
 """The runtimes that tidprof knows. A new one is one module, and one entry here."""
 
 from tidprof.elf.module import ElfModule
+from tidprof.runtimes.cpython import CPython
+from tidprof.runtimes.dotnet import DotNet
+from tidprof.runtimes.erlang import Erlang
+from tidprof.runtimes.hotspot import HotSpot
 from tidprof.runtimes.runtime import Runtime
 from tidprof.runtimes.v8 import V8
+from tidprof.runtimes.wasmtime import Wasmtime
 
 UNKNOWN = Runtime()
-_KNOWN = (V8(),)
+_KNOWN = (V8(), HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython())
 
 
 def runtime_of(module: ElfModule) -> Runtime | None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tidprof.profile.model import CodeKind
+from tidprof.profile.model import CodeKind, Stack
 
 
 class CodeName(NamedTuple):
@@ -32,6 +32,10 @@ class Runtime:
     name = "unknown"
     # A module that defines any of these symbols is this runtime.
     marker_symbols: tuple[bytes, ...] = ()
+    # Generated code runs on stacks of the runtime's own, each of which is a whole in itself.
+    has_own_stacks = False
+    # What it registers through the GDB JIT interface is ELF, not a format for a plug-in.
+    registers_elf = True
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         """Whether all generated code has a frame-pointer frame by the time it calls.
@@ -46,6 +50,10 @@ class Runtime:
 
     def split_name(self, raw: bytes) -> CodeName:
         return CodeName(raw)
+
+    def amend(self, stack: Stack) -> Stack:
+        """Correct a walk with what only the names of its frames can tell."""
+        return stack
 
     def advice(self, sources: Collection[str], invocation: Invocation) -> str:
         """What would give more than `sources` do, or nothing."""

@@ -29,6 +29,12 @@ class V8(Runtime):
             mark, function, file, line = match.groups()
             kind = CodeKind.INTERPRETED if mark == b"~" else CodeKind.JIT
             return CodeName(function or b"(anonymous)", file, int(line or 0), _TIERS[mark], kind)
+        # Where the binary is stripped. These are the names that its symbols would have had.
+        if raw.startswith(b"Builtin:"):
+            return CodeName(raw.replace(b"Builtin:", b"Builtins_"), kind=CodeKind.NATIVE)
+        if raw.startswith(b"BytecodeHandler:"):
+            bytecode = raw.partition(b":")[2].replace(b".", b"")
+            return CodeName(b"Builtins_%sHandler" % bytecode, kind=CodeKind.NATIVE)
         return CodeName(raw)
 
     def advice(self, sources: Collection[str], invocation: Invocation) -> str:

@@ -7,8 +7,9 @@ from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule, Saved
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, KernelRule
-from tidprof.unwind.steps import bare_entry_code, is_outermost
 
+# The dynamic loader's entry code has no call-frame information, and is shorter than this.
+_ENTRY_CODE_SIZE = 128
 _NONE = KernelRule(RuleKind.NONE)
 _OUTERMOST = KernelRule(RuleKind.OUTERMOST)
 _BY_BASE = {native.SP: RuleKind.SP_BASED, native.FP: RuleKind.FP_BASED}
@@ -16,12 +17,12 @@ _BY_BASE = {native.SP: RuleKind.SP_BASED, native.FP: RuleKind.FP_BASED}
 
 @functools.lru_cache(maxsize=4096)
 def reduce_rule(rule: FrameRule) -> KernelRule:
-    if is_outermost(rule):
+    saved = {saved.register: saved for saved in rule.registers if saved.how is not Saved.SAME_VALUE}
+    pc, fp = saved.get(rule.return_register), saved.get(native.FP)
+    if pc is not None and pc.how is Saved.UNDEFINED:
         return _OUTERMOST
     if rule.is_signal_frame:
         return KernelRule(RuleKind.SIGNAL) if native.is_kernel_signal_frame(rule) else FOR_AGENT
-    saved = {saved.register: saved for saved in rule.registers if saved.how is not Saved.SAME_VALUE}
-    pc, fp = saved.get(rule.return_register), saved.get(native.FP)
     if native.SP in saved or pc is None or pc.how is not Saved.AT_OFFSET or abs(pc.operand) > 127:
         return FOR_AGENT
     if fp and (fp.how is not Saved.AT_OFFSET or not 0 < abs(fp.operand) < 1 << 15):
@@ -33,6 +34,15 @@ def reduce_rule(rule: FrameRule) -> KernelRule:
         return FOR_AGENT
     kind = _BY_BASE.get(rule.cfa.register)
     return FOR_AGENT if kind is None else KernelRule(kind, rule.cfa.offset, *offsets)
+
+
+def bare_entry_code(module: ElfModule) -> range:
+    """Entry code that has no rule to say that it is the root."""
+    entry = module.elf.entry
+    if not entry or module.frames.row_at(entry) is not None:
+        return range(0)
+    end = module.frames.next_function_start(entry)
+    return range(entry, min(end or entry + _ENTRY_CODE_SIZE, entry + _ENTRY_CODE_SIZE))
 
 
 def chunk_rows(module: ElfModule, start: int) -> list[tuple[int, KernelRule]]:

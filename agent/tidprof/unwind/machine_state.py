@@ -7,7 +7,7 @@ from tidprof.elf.expression import ExpressionError, evaluate
 from tidprof.elf.rules import FrameRule, RegisterRule, Saved
 from tidprof.kernel.abi import COPY_PAGE_SIZE
 from tidprof.kernel.records import RawSample
-from tidprof.unwind.cuts import Cut, CutError
+from tidprof.profile.cuts import Cut, CutError
 
 _WORD_MASK = (1 << 64) - 1
 _read_word = struct.Struct("Q").unpack_from

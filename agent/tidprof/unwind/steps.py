@@ -5,15 +5,17 @@ from typing import NamedTuple
 from tidprof.arch import native
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.elf.module import ElfModule
-from tidprof.elf.rules import FrameRule, Saved
+from tidprof.elf.rules import FrameRule
+from tidprof.kernel.abi import RuleKind
+from tidprof.kernel.unwind_tables import KernelRule
+from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program, Region
-from tidprof.unwind.cuts import Cut, CutError
+from tidprof.unwind.kernel_rules import bare_entry_code, reduce_rule
 
-# The dynamic loader's entry code has no call-frame information, and is shorter than this.
-_ENTRY_CODE_SIZE = 128
 _MAX_INFERENCES = 16384
 _FINGERPRINT_SIZE = 32
+_QUICK_KINDS = (RuleKind.SP_BASED, RuleKind.FP_BASED)
 
 
 class Step(NamedTuple):
@@ -21,34 +23,24 @@ class Step(NamedTuple):
     rule: FrameRule | None
     # Set if the rule is not a published one.
     inference: Inference | None = None
+    # The same rule in the kernel's terms, if it is simple and trusted enough for the kernel.
+    quick: KernelRule | None = None
 
 
 ROOT = Step(None)
 FRAME_POINTER_STEP = Step(native.FRAME_POINTER_RULE, USE_FRAME_POINTER)
+TRUSTED_STEP = FRAME_POINTER_STEP._replace(quick=reduce_rule(native.FRAME_POINTER_RULE))
 # All that can be done about code whose instructions tell nothing, and whose start is unknown.
 BLIND_STEP = Step(native.FRAME_POINTER_RULE, USE_FRAME_POINTER)
 NO_STEP = Step(None, INCONCLUSIVE)
 ENTRY_STEP = Step(native.ENTRY_RULE, Inference(native.ENTRY_RULE))
 
 
-def is_outermost(rule: FrameRule) -> bool:
-    return any(
-        saved.register == rule.return_register and saved.how is Saved.UNDEFINED
-        for saved in rule.registers
-    )
-
-
 def _published(rule: FrameRule) -> Step:
-    return ROOT if is_outermost(rule) else Step(rule)
-
-
-def bare_entry_code(module: ElfModule) -> range:
-    """Entry code that has no rule to say that it is the root."""
-    entry = module.elf.entry
-    if not entry or module.frames.row_at(entry) is not None:
-        return range(0)
-    end = module.frames.next_function_start(entry)
-    return range(entry, min(end or entry + _ENTRY_CODE_SIZE, entry + _ENTRY_CODE_SIZE))
+    reduced = reduce_rule(rule)
+    if reduced.kind is RuleKind.OUTERMOST:
+        return ROOT
+    return Step(rule, None, reduced if reduced.kind in _QUICK_KINDS else None)
 
 
 def trusts_frame_pointer(program: Program, region: Region) -> bool:
@@ -84,23 +76,26 @@ class Steps:
                 step = self._native_step(region.binary.module, region.bias, pc, after_call, trusted)
                 cache.remember(address, step, False)
             elif trusted and after_call:
-                step = cache.remember(address, FRAME_POINTER_STEP, False)
+                step = cache.remember(address, TRUSTED_STEP, False)
             else:
                 step = self._generated_step(pc, after_call, trusted, code_bytes)
         if step is NO_STEP:
             raise CutError(Cut.NO_UNWIND_INFO)
         return step
 
-    def is_return_address(self, pc: int) -> bool:
+    def is_return_address(self, pc: int, by_frame_pointer: bool) -> bool:
         """The check on an address that did not come from a published rule."""
+        if self.in_call.get(pc - 1) is TRUSTED_STEP:
+            return True
         region = self._program.region_at(pc - 1)
         if region is None:
             return False
-        if region.is_generated and self._program.keeps_frame_pointer:
+        if by_frame_pointer and trusts_frame_pointer(self._program, region):
             return True  # such runtimes also push addresses that follow no call
         start = max(pc - native.LONGEST_CALL, region.mapping.start)
         preceding = self._read_code(start, pc - start)
-        if not preceding or native.follows_call(preceding):
+        # Code that has been freed since reads as nothing, or as zeros.
+        if not any(preceding) or native.follows_call(preceding):
             return True
         step = self.at(pc, after_call=True)
         return step.rule is not None and step.rule.is_signal_frame
@@ -118,6 +113,8 @@ class Steps:
         return self._infer(pc, after_call, trusted, self._read_code, entry)
 
     def _generated_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
+        if trusted and self._reader.uses_frame(pc, seen):
+            return TRUSTED_STEP
         program, address = self._program, pc - after_call
         code = None if trusted else program.code_at(address, seen)
         if code is not None and (row := code.row_at(address)) is not None:
@@ -148,23 +145,25 @@ class Steps:
             if is_in_flux:
                 read = read_seen
             inferred = self._infer(pc, after_call, trusted, read, code.start if code else None)
+            if read is read_seen and inferred is BLIND_STEP:
+                return NO_STEP  # the code has gone, and too little of it was seen
             if len(self._inferred) >= _MAX_INFERENCES:
                 self._inferred.clear()
                 self._last_fingerprints.clear()
             if not is_in_flux:
                 self._inferred[key], self._last_fingerprints[pc] = inferred, fingerprint
-        return NO_STEP if is_in_flux and inferred is BLIND_STEP else inferred
+        return inferred
 
     def _infer(
         self, pc: int, after_call: bool, trusted: bool, read: ReadCode, entry: int | None
     ) -> Step:
         found = self._reader.infer(pc, read, after_call=after_call, keeps_frame_pointer=trusted)
-        if found is not None and found.rule is not None:
-            return Step(found.rule, found)
-        if trusted or found == USE_FRAME_POINTER:
-            return FRAME_POINTER_STEP
         if found is None:
             return NO_STEP
+        if found.rule is not None:
+            return Step(found.rule, found)
+        if found == USE_FRAME_POINTER:
+            return TRUSTED_STEP if trusted else FRAME_POINTER_STEP
         if entry is None:
             return BLIND_STEP
         return FRAME_POINTER_STEP if self._reader.builds_frame(entry, read) else NO_STEP

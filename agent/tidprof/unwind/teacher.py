@@ -3,7 +3,7 @@
 import time
 from weakref import WeakKeyDictionary
 
-from tidprof.kernel.abi import Outcome
+from tidprof.kernel.abi import Outcome, RuleKind
 from tidprof.kernel.records import ProcessKey, RawSample
 from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.unwind_tables import CHUNK_SIZE
@@ -108,6 +108,9 @@ class Teacher:
         # Where one library has replaced another, a third may follow at any moment.
         if (mapping.start, mapping.end) in self._program.image.reused:
             binary = None
-        trusted = trusts_frame_pointer(self._program, region) and binary is region.binary
+        fallback = RuleKind.NONE
+        if trusts_frame_pointer(self._program, region) and binary is region.binary:
+            has_own_stack = self._program.runtime.has_own_stacks and region.is_generated
+            fallback = RuleKind.OWN_STACK if has_own_stack else RuleKind.FRAME_POINTER
         number, bias = (binary.number, region.bias) if binary else (0, 0)
-        self._sampler.tables.add_mapping(self._token, span, number, bias, trusted)
+        self._sampler.tables.add_mapping(self._token, span, number, bias, fallback)

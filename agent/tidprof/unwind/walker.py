@@ -2,32 +2,23 @@
 
 from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tidprof.arch import native
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
 from tidprof.process.mappings import MappingTable
+from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.program import Program
-from tidprof.unwind.cuts import Cut, CutError
-from tidprof.unwind.machine_state import MachineState, UnknownRegisterError
-from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
+from tidprof.unwind.copy_walk import CopyWalk, Walk
+from tidprof.unwind.machine_state import UnknownRegisterError
+from tidprof.unwind.steps import Steps
 
-# As in bpf/walk.h.
-_MAX_FRAME_POINTER_STEP = 1 << 20
 _MAX_CHECKED_CHAINS = 4096
 _KERNEL_CUTS = {
     abi.Outcome.WHOLE.value: "",
     abi.Outcome.TOO_DEEP.value: Cut.TOO_DEEP.value,
     abi.Outcome.COMPAT.value: Cut.COMPAT.value,
 }
-
-
-class Walk(NamedTuple):
-    # An array of 64-bit addresses from the leaf. A return address is stored less one.
-    addresses: bytes
-    cut: str
-    used_frame_pointer: bool
 
 
 class Walker:
@@ -54,7 +45,7 @@ class Walker:
                 frames = array("Q", sample.next_frame[:1]).tobytes()
             return Walk(frames, _KERNEL_CUTS[sample.outcome], stepped)
 
-        walk = _Progress(self._steps, sample, stepped)
+        walk = CopyWalk(self._steps, sample, stepped)
         try:
             if frameless >= 0 and sample.leaf is None:
                 return Walk(frames[: 8 * frameless + 8], Cut.NO_UNWIND_INFO, stepped)
@@ -75,7 +66,7 @@ class Walker:
 
     def _redo(self, sample: RawSample, so_far: Walk) -> Walk:
         """From the leaf, all registers are known and no earlier rule is relied on."""
-        walk = _Progress(self._steps, sample, False)
+        walk = CopyWalk(self._steps, sample, False, tracks_all_registers=True)
         try:
             walk.from_leaf(rejoin_after=0)
         except CutError:
@@ -107,106 +98,15 @@ class Walker:
         known = self._steps.in_call
         for index, address in enumerate(memoryview(callers).cast("Q"), 1):
             step = known.get(address)
-            is_plain = step is FRAME_POINTER_STEP or (step is not None and step.inference is None)
-            if not is_plain and self._has_no_frame(address + 1, True):
+            if step is not None and (step.quick or step.inference is None):
+                continue
+            if self._has_no_frame(address + 1, True):
                 return index
         return -1
 
     def _has_no_frame(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> bool:
         try:
             step = self._steps.at(pc, after_call, code_bytes)
-        except CutError:
-            return False
-        return step.inference is not None and step is not FRAME_POINTER_STEP
-
-
-class _Progress:
-    """One walk in user space. Its methods raise CutError, leaving the frames found so far."""
-
-    def __init__(self, steps: Steps, sample: RawSample, used_frame_pointer: bool) -> None:
-        self._steps = steps
-        self._sample = sample
-        self._used_frame_pointer = used_frame_pointer
-        self.addresses = array("Q")
-
-    def result(self, cut: str = "") -> Walk:
-        if len(self.addresses) > abi.MAX_USER_FRAMES:
-            cut = Cut.TOO_DEEP
-        addresses = self.addresses[: abi.MAX_USER_FRAMES].tobytes()
-        return Walk(addresses, cut, self._used_frame_pointer)
-
-    def from_leaf(self, rejoin_after: int) -> bool:
-        """Returns True on having passed `rejoin_after` frame-pointer frames, False at the root."""
-        leaf = self._sample.leaf
-        if leaf is None:
-            self.addresses.append(self._sample.next_frame[0])
-            raise CutError(Cut.STACK_NOT_COPIED)
-        state = MachineState(self._sample, native.decode_registers(leaf.registers))
-        return self._run(state, False, leaf.code, rejoin_after)
-
-    def from_kernels_stop(self) -> None:
-        registers = zip((native.PC, native.SP, native.FP), self._sample.next_frame, strict=True)
-        after_call = bool(self._sample.flags & abi.SAMPLE_AT_RETURN_ADDRESS)
-        pc = self._sample.next_frame[0]
-        if after_call and self._used_frame_pointer and not self._steps.is_return_address(pc):
-            raise CutError(Cut.BAD_RETURN_ADDRESS)
-        self._run(MachineState(self._sample, dict(registers)), after_call, b"", 0)
-
-    def _run(self, state: MachineState, after_call: bool, code: bytes, rejoin_after: int) -> bool:
-        addresses, known = self.addresses, self._steps.in_call
-        pc, forced = state.get(native.PC), None
-        while len(addresses) <= abi.MAX_USER_FRAMES:
-            step = forced or (known.get(pc - 1) if after_call else None)
-            if step is None or step is NO_STEP:
-                step = self._find(pc, after_call, code)
-            rule, inference = step
-            # The signal trampoline is entered at its first byte, with no call before it.
-            addresses.append(pc if rule and rule.is_signal_frame else pc - after_call)
-            if rule is None:
-                return False
-            if inference is not None and not inference.is_certain and not self._holds(state, step):
-                rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
-            cfa = state.frame_address(rule)
-            if rejoin_after and cfa == state.get(native.FP) + 16:
-                rejoin_after -= 1
-                if not rejoin_after:
-                    return True
-            if inference is not None:
-                registers = self._checked_caller(state, Step(rule, inference), cfa)
-                self._used_frame_pointer = True
-            elif after_call and cfa <= state.get(native.SP) and not rule.is_signal_frame:
-                raise CutError(Cut.BAD_RULE)
-            else:
-                registers = state.callers_registers(rule, cfa)
-            state.become(registers)
-            if not after_call and not rule.is_signal_frame:
-                state.forget_scratch_registers()
-            forced = ENTRY_STEP if inference and inference.caller_has_no_frame else None
-            pc, after_call, code = registers[native.PC], not rule.is_signal_frame, b""
-        raise CutError(Cut.TOO_DEEP)
-
-    def _find(self, pc: int, after_call: bool, code: bytes) -> Step:
-        try:
-            return self._steps.at(pc, after_call, code)
         except CutError as error:
-            # A sampled pc is true wherever it points. A return address into nothing is not.
-            if error.reason is not Cut.UNKNOWN_CODE or not after_call:
-                self.addresses.append(pc - after_call)
-            raise
-
-    def _holds(self, state: MachineState, step: Step) -> bool:
-        assert step.rule is not None
-        try:
-            self._checked_caller(state, step, state.frame_address(step.rule))
-        except CutError:
-            return False
-        return True
-
-    def _checked_caller(self, state: MachineState, step: Step, cfa: int) -> dict[int, int]:
-        assert step.rule is not None
-        is_plausible = not cfa % 8 and 0 <= cfa - state.get(native.SP) <= _MAX_FRAME_POINTER_STEP
-        if is_plausible:
-            registers = state.callers_registers(step.rule, cfa)
-            if self._steps.is_return_address(registers[native.PC]):
-                return registers
-        raise CutError(Cut.NO_UNWIND_INFO)
+            return error.reason is Cut.NO_UNWIND_INFO
+        return step.inference is not None and step.rule is not native.FRAME_POINTER_RULE

@@ -21,6 +21,7 @@ _READ_SIZE = 256
 _MAX_KNOWN_CALLEES = 8192
 _DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
 _NOT_CALLS = {Mnemonic.SYSCALL, Mnemonic.SYSENTER}
+_MAY_GO_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
 _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 
 
@@ -43,6 +44,18 @@ class FrameReader:
             has_frame = any(saved.register == FP for saved in found.rule.registers)
             return USE_FRAME_POINTER if has_frame else found
         return found
+
+    @staticmethod
+    def uses_frame(pc: int, code: bytes) -> bool:
+        """A quick test, for code that touches no frame but its own: is that frame in use?"""
+        for instruction in Decoder(64, code, ip=pc):
+            if instruction.memory_base == Register.RBP:
+                return True
+            if instruction.op0_register in (Register.RBP, Register.RSP):
+                return instruction.op1_register == Register.RBP
+            if instruction.flow_control not in _MAY_GO_ON:
+                return False
+        return False
 
     @staticmethod
     def builds_frame(entry: int, read: ReadCode) -> bool:
@@ -160,20 +173,24 @@ def _through_frame(machine: Machine) -> Inference | None:
 
 def _returning(machine: Machine) -> Inference | None:
     registers = {register: machine.get(register) for register in CALLEE_SAVED}
-    return _explain(machine.load(machine.get(SP)), registers, machine.get(SP, 8))
+    found = _explain(machine.load(machine.get(SP)), registers, machine.get(SP, 8))
+    if found is None and machine.has_stored(machine.get(SP)):
+        # "push target; ret" is a jump, and the return address is the next word.
+        return _explain(machine.load(machine.get(SP, 8)), registers, machine.get(SP, 16))
+    return found
 
 
 def _explain(pc: Value, registers: dict[int, Value], sp: Value) -> Inference | None:
     """Turn the caller's registers, in terms of those at the start, into a rule."""
-    if pc == ((FP, 8), 0) and registers[FP] == ((FP, 0), 0):
+    if registers[FP] == ((FP, 0), 0):
         return USE_FRAME_POINTER
     slot, plus = pc
     if plus:
         return None
-    if isinstance(slot, tuple) and isinstance(slot[0], int) and slot[0] >= 0:
+    if isinstance(slot, tuple) and slot[0] in (SP, *CALLEE_SAVED):
         cfa = Cfa(slot[0], slot[1] + 8)
     elif isinstance(slot, int) and slot >= 0:
-        cfa = Cfa(SP, sp[1] if sp[0] == SP else 0)
+        cfa = Cfa(SP, max(sp[1], 0) if sp[0] == SP else 0)
     else:
         return None
     # Returning with the frame pointer on the stack means having built the caller's frame.

@@ -57,6 +57,9 @@ class Machine:
     def load(self, address: Value) -> Value:
         return self._stores.get(address) or (address, 0)
 
+    def has_stored(self, address: Value) -> bool:
+        return address in self._stores
+
     def call(self) -> None:
         for register in _CALL_CLOBBERED:
             self._registers[register] = _unknown()

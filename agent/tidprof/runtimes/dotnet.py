@@ -1,0 +1,24 @@
+""".NET's CoreCLR."""
+
+import re
+from collections.abc import Collection
+
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+
+# "int32 [Assembly] Type::Method(int32)[Tier]"
+_METHOD = re.compile(rb".*? \[([^\]]+)\] (.+\))(?:\[(\w+)\])?", re.DOTALL)
+
+
+class DotNet(Runtime):
+    name = ".NET"
+    marker_symbols = (b"coreclr_initialize", b"g_dacTable")
+
+    def split_name(self, raw: bytes) -> CodeName:
+        method = _METHOD.fullmatch(raw)
+        if method is None:
+            return CodeName(raw)
+        assembly, function, tier = method.groups(b"")
+        return CodeName(function, assembly, tier=tier.decode())
+
+    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
+        return "" if sources else "Start .NET with DOTNET_PerfMapEnabled=3 to name its methods."

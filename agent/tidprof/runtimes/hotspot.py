@@ -1,0 +1,36 @@
+"""HotSpot, the JVM of OpenJDK."""
+
+import re
+from collections.abc import Collection
+
+from tidprof.profile.model import CodeKind
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+
+_METHOD = re.compile(rb"\S+ (\S+\(.*\))", re.DOTALL)
+_FRAME_POINTER_FLAG = "-XX:+PreserveFramePointer"
+
+
+class HotSpot(Runtime):
+    name = "HotSpot"
+    marker_symbols = (b"gHotSpotVMStructs",)
+
+    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
+        return invocation.mentions(_FRAME_POINTER_FLAG.encode())
+
+    def can_be_inferred(self, invocation: Invocation) -> bool:
+        # Adapters move the stack pointer between frames, which no frame's own code shows.
+        return False
+
+    def split_name(self, raw: bytes) -> CodeName:
+        if raw == b"Interpreter":
+            return CodeName(raw, kind=CodeKind.INTERPRETED)
+        method = _METHOD.fullmatch(raw)
+        return CodeName(method[1] if method else raw)
+
+    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
+        advice = []
+        if not self.keeps_frame_pointer(invocation):
+            advice.append(f"Start the JVM with {_FRAME_POINTER_FLAG} for whole stacks.")
+        if not sources:
+            advice.append("Run 'jcmd PID Compiler.perfmap' once it is warm to name its methods.")
+        return " ".join(advice)

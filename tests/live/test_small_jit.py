@@ -1,0 +1,48 @@
+"""A JIT whose stacks can be walked only with its own unwind records, as they were at the time."""
+
+import pytest
+
+from tests.live.recording import assert_share, count, record_workload
+from tests.live.workloads import build
+
+ROOT = ("_start", "__libc_start_main", "__libc_start_call_main", "main", "run_for")
+UNKNOWN = "[unknown jit]_[j]"
+
+
+def true_stack(variant):
+    names = ("driver_{}", "outer_{}_[j]", "relay_{}", "inner_{}_[j]", "leaf_{}")
+    return ROOT + tuple(name.format(variant) for name in names)
+
+
+def is_true(line):
+    """A whole stack is the start of a true one. A cut stack is any part of one."""
+    frames = line.user_frames
+    return any(
+        all(frame in (true, UNKNOWN) for frame, true in zip(frames, stack[skipped:], strict=False))
+        for stack in map(true_stack, range(4))
+        for skipped in (range(len(stack) - len(frames) + 1) if line.cut else [0])
+        if len(frames) <= len(stack)
+    )
+
+
+def involves_the_jit(line):
+    prefixes = ("driver_", "outer_", "relay_", "inner_", "leaf_", UNKNOWN)
+    return any(frame.startswith(prefixes) for frame in line.frames)
+
+
+@pytest.mark.parametrize("rbp", ["data", "alone"])
+@pytest.mark.parametrize("publishing", ["write", "stdio", "gdb"])
+def test_whole_and_rightly_named(publishing, rbp, tmp_path):
+    # Native frame pointers make a chain that a blind step would follow, skipping a caller.
+    program = build("small_jit.c", "-fno-omit-frame-pointer")
+    recorded = record_workload([program, publishing, rbp, 3], cwd=tmp_path)
+
+    lines = [line for line in recorded.lines if involves_the_jit(line)]
+    assert [line for line in lines if not is_true(line)] == []
+    assert count(recorded.lines, lambda line: "decoy" in line.frames) == 0
+    assert_share(recorded.lines, lambda line: not line.cut and UNKNOWN not in line.frames, 0.99)
+    for variant in range(4):
+        for depth in (7, 9, 10):
+            wanted = true_stack(variant)[:depth]
+            assert count(lines, lambda line, wanted=wanted: line.user_frames == wanted) > 10
+    assert ("gdb_jit" if publishing == "gdb" else "jitdump") in recorded.summary["sources"]
