@@ -32,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tidprof.service.config import ConfigSource
-    from tidprof.service.service import serve
 
     selectors, path = target_options.read_selectors(arguments), arguments.config
     if not selectors.chooses_processes:
@@ -53,7 +52,17 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.frequency,
         target_options.DEFAULT_RATE,
     )
-    serve(source, say)
+    if arguments.check:
+        from tidprof.service.preparation import prepare
+
+        setup = prepare(source, dry_run=True)
+        for note in setup.notes():
+            say(f"note: {note}")
+        print(f"{path or 'The command line'} is valid. Targets: {', '.join(setup.targets)}")
+    else:
+        from tidprof.service.service import serve
+
+        serve(source, say)
     return 0
 
 

@@ -20,7 +20,7 @@ _HOOKS = {
     "sched_process_exit": "on_exit",
     "sched_process_free": "on_free",
 }
-_TIMER_STAGES = ("on_timer_walk", "on_timer_send")
+_TIMER_STAGES = ("on_timer_walk", "on_timer_send", "on_timer_v8", "on_timer_cpython")
 # The ring holds about half a second of samples that each carry a 16 kB copy of their stack.
 _RING_BYTES_PER_HERTZ = 8 << 10
 _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20

@@ -1,16 +1,16 @@
 """Writes the targets into the maps that BPF tests threads against."""
 
+import itertools
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from ctypes import c_uint32, c_uint64
-from pathlib import Path
 
 from tidprof.errors import TidprofError
 from tidprof.kernel import abi
 from tidprof.kernel.maps import Map
-from tidprof.targets import census
+from tidprof.targets import census, cgroups
 from tidprof.targets.globs import Glob
 from tidprof.targets.target import Target, Task
 
@@ -18,6 +18,30 @@ from tidprof.targets.target import Target, Task
 _CGROUP_NAME = struct.Struct("12Q")
 _HASH_MULTIPLIER = 0x9E3779B97F4A7C15
 _WORD = (1 << 64) - 1
+# The size of the map chosen_cgroups.
+_MAX_CGROUPS = 1024
+# BPF stops at the first pattern that is all zeros, so a gap holds one that decides nothing.
+_GAP = abi.Pattern(accept=1)
+
+
+def check_limits(targets: Iterable[Target]) -> None:
+    globs: set[Glob] = set()
+    places: set[bytes] = set()
+    for target in targets:
+        globs.update(target.process_globs, target.thread_globs, target.excluded_globs)
+        places.update(target.units, target.cgroups)
+    if len(globs) > abi.MAX_PATTERNS:
+        raise TidprofError(
+            f"there are {len(globs)} name patterns, and the limit is {abi.MAX_PATTERNS}. "
+            "Combine some with * or ?."
+        )
+    if len(places) > _MAX_CGROUPS:
+        raise TidprofError(
+            f"there are {len(places)} units and cgroups, and the limit is {_MAX_CGROUPS}. "
+            "Choose their slice."
+        )
+    if places:
+        cgroups.mount_point()
 
 
 class Selection:
@@ -29,41 +53,70 @@ class Selection:
         self._cgroups = Map(descriptors["chosen_cgroups"], c_uint64, c_uint64)
         self._processes = Map(descriptors["chosen_processes"], c_uint32, abi.Choice)
         self._threads = Map(descriptors["chosen_threads"], c_uint32, abi.Choice)
+        self._targets: Sequence[Target | None] = ()
+        self._pattern_indexes: dict[Glob, int] = {}
 
-    def choose(self, targets: Sequence[Target]) -> None:
-        """Each target gets the bit of its position. The fork hook must be attached by now."""
+    def choose(self, targets: Sequence[Target | None]) -> int:
+        """Each target gets the bit of its position. The fork hook must be attached by now.
+
+        A target that keeps its position is matched exactly throughout, and keeps its descendants.
+        Returns the other bits, which mean nothing in what BPF has sent during the call.
+        """
+        check_limits(filter(None, targets))
         config = self._config
-        bits = [(1 << position, target) for position, target in enumerate(targets)]
+        pairs = enumerate(itertools.zip_longest(self._targets, targets))
+        changed = sum(1 << position for position, (old, new) in pairs if old != new)
+        if any(self._targets):
+            self._withdraw(changed)
+        self._targets = tuple(targets)
+        bits = [(1 << position, target) for position, target in enumerate(targets) if target]
+        newcomers = [(bit, target) for bit, target in bits if bit & changed]
         self._write_patterns(bits)
         self._write_cgroups(bits)
-        for bit, target in bits:
+        for bit, target in newcomers:
             for thread in target.threads:
                 self._add(self._threads, thread, bit)
             for process in target.processes:
                 self._add(self._processes, process, bit, target.launched)
         config.descendant_targets = sum(bit for bit, target in bits if target.children)
         config.narrowed_targets = sum(bit for bit, target in bits if target.is_narrowed)
-        config.selects_thread_ids = any(target.threads for target in targets)
+        config.selects_thread_ids = any(target.threads for _, target in bits)
         config.generation += 1
         self._settings.put(c_uint32(0), config)
-        for bit, target in bits:
+        for bit, target in newcomers:
             if target.children and not target.launched:
                 self._add_descendants(target, bit)
+        return changed
 
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""
         return [Task(pid.value, choice.start_ticks) for pid, choice in self._processes.items()]
 
+    def _withdraw(self, bits: int) -> None:
+        # First, so that no fork passes these bits on behind the walk below.
+        self._config.descendant_targets &= ~bits
+        self._settings.put(c_uint32(0), self._config)
+        for choices in (self._processes, self._threads):
+            for task_id, choice in list(choices.items()):
+                if choice.targets & bits:
+                    choice.targets &= ~bits
+                    if choice.targets:
+                        choices.put(task_id, choice)
+                    else:
+                        choices.delete(task_id)
+
     def _add_descendants(self, target: Target, bit: int) -> None:
         # BPF follows forks of those it knows. A second look finds what the others forked meanwhile.
         for _ in range(2):
-            for process in census.chosen_processes(target):
+            for process in census.descendants(target):
                 self._add(self._processes, process, bit)
 
     def _add(
         self, choices: Map[c_uint32, abi.Choice], task: Task, bit: int, launched: bool = False
     ) -> None:
         choice = choices.get(c_uint32(task.id))
+        if choice is not None and choice.start_ticks > task.start_ticks:
+            return  # the task has ended, and its id belongs to a later one
         if choice is None or choice.start_ticks != task.start_ticks:
             choice = abi.Choice(0, task.start_ticks, self._agent_exec_count + 1 if launched else 0)
         choice.targets |= bit
@@ -79,14 +132,20 @@ class Selection:
                 verdicts[glob].thread_targets |= bit
             for glob in target.excluded_globs:
                 verdicts[glob].excluding_targets |= bit
-        if len(verdicts) > abi.MAX_PATTERNS:
-            raise TidprofError(
-                f"there are {len(verdicts)} name patterns, and the limit is {abi.MAX_PATTERNS}. "
-                "Combine some with * or ?."
-            )
-        for index, (glob, verdict) in enumerate(verdicts.items()):
-            pattern = abi.Pattern(verdict, glob.stay, glob.accept, 0, glob.enter)
-            self._patterns.put(c_uint32(index), pattern)
+        # BPF may be reading them, so a pattern that stays must not move.
+        old_count = max(self._pattern_indexes.values(), default=-1) + 1
+        indexes = {glob: i for glob, i in self._pattern_indexes.items() if glob in verdicts}
+        free = sorted(set(range(abi.MAX_PATTERNS)) - set(indexes.values()))
+        indexes.update(zip([glob for glob in verdicts if glob not in indexes], free, strict=False))
+        self._pattern_indexes = indexes
+        patterns = {
+            index: abi.Pattern(verdicts[glob], glob.stay, glob.accept, 0, glob.enter)
+            for glob, index in indexes.items()
+        }
+        count = max(patterns, default=-1) + 1
+        for index in range(max(count, old_count)):
+            unused = _GAP if index < count else abi.Pattern()
+            self._patterns.put(c_uint32(index), patterns.get(index, unused))
         self._config.pattern_count = len(verdicts)
         self._config.selects_process_names = any(target.process_globs for _, target in bits)
 
@@ -95,12 +154,14 @@ class Selection:
         for bit, target in bits:
             for value in (*map(_name_hash, target.units), *map(_path_hash, target.cgroups)):
                 hashes[value] |= bit
+        for key, _ in list(self._cgroups.items()):
+            if key.value not in hashes:
+                self._cgroups.delete(key)
         for value, mask in hashes.items():
-            if not self._cgroups.put(c_uint64(value), c_uint64(mask)):
-                raise TidprofError("too many units and cgroups are chosen. Choose their slice.")
+            self._cgroups.put(c_uint64(value), c_uint64(mask))
         self._config.selects_cgroups = bool(hashes)
         if hashes:
-            self._config.cgroup_root = _cgroup_root_id()
+            self._config.cgroup_root = os.stat(cgroups.mount_point()).st_ino
 
 
 def _mix(value: int, word: int) -> int:
@@ -118,14 +179,3 @@ def _name_hash(name: bytes) -> int:
 def _path_hash(path: bytes) -> int:
     names = filter(None, path.split(b"/"))
     return sum(_mix(_name_hash(name), depth) for depth, name in enumerate(names, 1)) & _WORD
-
-
-def _cgroup_root_id() -> int:
-    for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
-        fields = line.split()
-        if b" - cgroup2 " in line and fields[3] == b"/":
-            return os.stat(fields[4]).st_ino
-    raise TidprofError(
-        "units and cgroups need the cgroup v2 tree, which is not mounted. "
-        "Mount it, or choose processes by name."
-    )

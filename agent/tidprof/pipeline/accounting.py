@@ -13,10 +13,22 @@ class Accounting:
         self._oldest_unseen_ns = 2 * sweep_interval_ns
         self._started = 0
         self._last: dict[int, ClockReading] = {}
+        # For each bit that has changed its meaning, when it last did.
+        self._changed_at: dict[int, int] = {}
+        self._last_change = 0
 
     def start(self, now: int, readings: Iterable[ClockReading]) -> None:
         self._started = now
         self._last = {reading.task: reading for reading in readings}
+
+    def retarget(self, now: int, readings: Iterable[ClockReading], changed_bits: int) -> None:
+        """Threads that only the new targets want are counted from `readings` on."""
+        for reading in readings:
+            if not reading.identity.targets & ~changed_bits:
+                self._last.setdefault(reading.task, reading)
+        bits = (1 << position for position in range(changed_bits.bit_length()))
+        self._changed_at.update({bit: now for bit in bits if bit & changed_bits})
+        self._last_change = now
 
     def take(self, readings: Iterable[ClockReading]) -> list[Usage]:
         """A reading closes a span, and carries the name and targets that held during it."""
@@ -30,6 +42,8 @@ class Accounting:
             elif cpu_ns >= 0:
                 self._last[reading.task] = reading
             _, thread, targets = reading.identity
+            if reading.time < self._last_change:
+                targets &= ~sum(bit for bit, at in self._changed_at.items() if reading.time < at)
             if targets and cpu_ns >= 0 and (cpu_ns or runqueue_ns > 0):
                 usage.append(Usage(targets, thread, cpu_ns, max(runqueue_ns, 0)))
         return usage

@@ -47,6 +47,8 @@ class Pipeline:
         self.threads: list[Identity] = []
         # Every sample from before this time has been handed out.
         self.complete_until = 0
+        # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
+        self.reads_runtimes = True
         self._history = History(sampler.timers.read_events)
         self._binaries = Binaries(self.findings)
         self._symbols = symbols
@@ -161,7 +163,9 @@ class Pipeline:
         follower = self._followers.get(key)
         if follower is None:
             image = self._history.claim(key.pid, sample.time)
-            program = Program(image, self._history, self._binaries, self.findings)
+            program = Program(
+                image, self._history, self._binaries, self.findings, self.reads_runtimes
+            )
             follower = self._followers[key] = Follower(key, program, self.sampler, self._symbols)
         follower.add(sample)
         self.walks["agent" if sample.outcome >= abi.Outcome.NO_MAPPING else "kernel"] += 1

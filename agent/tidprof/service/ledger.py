@@ -5,7 +5,9 @@ from collections import Counter
 
 from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
-from tidprof.service.config import Config
+from tidprof.profile.findings import Findings
+from tidprof.service.config import Config, TargetSettings
+from tidprof.service.names import Naming
 from tidprof.service.roster import Group
 from tidprof.service.series import REVIEW_INTERVAL_NS
 from tidprof.service.tally import Tally
@@ -17,17 +19,48 @@ class Ledger:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.tallies: dict[str, Tally] = {}
-        self.labels: dict[str, dict[str, str]] = {}
+        self.targets: dict[str, TargetSettings] = {}
+        self.naming = Naming()
         # Each target's threads at the last sweep.
         self.threads: dict[str, list[Identity]] = {}
         self.lost = Counter({"ring_full": 0})
-        self.problems: Counter[str] = Counter()
-        self.walks: Counter[str] = Counter()
-        self.notes: list[str] = []
+        self.walks = {"kernel": 0, "agent": 0}
+        self.sources: set[str] = set()
         self.reloads = Counter({"success": 0, "failure": 0})
         # Why the last reload failed; empty if it did not.
         self.reload_error = ""
         self._reviewed_at = 0
+        # The service's own problems, with everyone's notes.
+        self._findings = Findings()
+        self._pipeline_problems: Counter[str] = Counter()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._findings.notes
+
+    @property
+    def problems(self) -> Counter[str]:
+        return self._findings.problems + self._pipeline_problems
+
+    def problem(self, kind: str, note: str) -> None:
+        with self.lock:
+            self._findings.problem(kind, note)
+
+    def count_reload(self, error: str) -> None:
+        with self.lock:
+            self.reloads["failure" if error else "success"] += 1
+            self.reload_error = error
+
+    def take_stock(
+        self, threads: dict[str, list[Identity]], findings: Findings, walks: Counter[str]
+    ) -> None:
+        with self.lock:
+            self.threads = threads
+            self.walks.update(walks)
+            self.sources = set(findings.sources)
+            self._pipeline_problems = findings.problems.copy()
+            for note in findings.notes:
+                self._findings.note(note)
 
     def configure(self, config: Config) -> None:
         """A target that keeps its name keeps its counters."""
@@ -37,7 +70,8 @@ class Ledger:
             }
             for tally in self.tallies.values():
                 tally.configure(config.metrics)
-            self.labels = {name: target.labels for name, target in config.targets.items()}
+            self.targets = config.targets
+            self.naming = Naming(config.metrics.fold_numbers, config.metrics.thread_names)
 
     def add(self, parts: dict[Group, Batch], now: int) -> None:
         with self.lock:

@@ -3,6 +3,7 @@
 import gzip
 import platform
 import resource
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.process_collector import ProcessCollector
 
 from tidprof import __version__
+from tidprof.kernel.footprint import Footprint
 from tidprof.service.exchange import Request, Response
 from tidprof.service.ledger import Ledger
 from tidprof.service.quantities import SECOND
+from tidprof.service.store import Store
 
 
 class Family(NamedTuple):
@@ -71,13 +74,17 @@ FAMILIES = {
     "tidprof_build_info": Family(("version", "python"), "Always 1."),
 }
 
+# Counting the entries of full maps takes some tens of milliseconds.
+_FOOTPRINT_INTERVAL_SECONDS = 10
+
 # By metric, then by the values of its labels.
 Values = dict[str, Mapping[tuple[str, ...], int]]
 
 
 class Metrics:
-    def __init__(self, ledger: Ledger, other_values: Callable[[], Values]) -> None:
-        self._ledger, self._other_values = ledger, other_values
+    def __init__(self, ledger: Ledger, store: Store, measure: Callable[[], Footprint]) -> None:
+        self._ledger, self._store, self._measure = ledger, store, measure
+        self._footprint, self._measured_at = measure(), time.monotonic()
         self._process = ProcessCollector(registry=None)
 
     def render(self, request: Request) -> Response:
@@ -91,13 +98,8 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         with self._ledger.lock:
-            values, extra_labels = _read_ledger(self._ledger), self._ledger.labels
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        values |= self._other_values()
-        values["tidprof_helper_cpu_seconds_total"] = {
-            (): round((children.ru_utime + children.ru_stime) * SECOND)
-        }
-        values["tidprof_build_info"] = {(__version__, platform.python_version()): 1}
+            values, targets = _read_ledger(self._ledger), self._ledger.targets
+        values |= self._describe_agent()
         for name, family in FAMILIES.items():
             kind = "counter" if name.endswith("_total") else "gauge"
             metric = Metric(name.removesuffix("_total"), family.help, kind)
@@ -105,10 +107,26 @@ class Metrics:
             for key, value in values.get(name, {}).items():
                 labels = dict(zip(family.labels, key, strict=True))
                 if "target" in labels:
-                    labels |= extra_labels[labels["target"]]
+                    labels |= targets[labels["target"]].labels
                 metric.add_sample(name, labels, value / unit)
             yield metric
         yield from self._process.collect()
+
+    def _describe_agent(self) -> Values:
+        if time.monotonic() - self._measured_at > _FOOTPRINT_INTERVAL_SECONDS:
+            self._footprint, self._measured_at = self._measure(), time.monotonic()
+        children, oldest = resource.getrusage(resource.RUSAGE_CHILDREN), self._store.oldest()
+        return {
+            "tidprof_history_bytes": _by_one_label(self._store.sizes()),
+            "tidprof_history_oldest_timestamp_seconds": {} if oldest is None else {(): oldest},
+            "tidprof_bpf_map_entries": _by_one_label(self._footprint.entries),
+            "tidprof_bpf_map_max_entries": _by_one_label(self._footprint.max_entries),
+            "tidprof_bpf_cpu_seconds_total": _by_one_label(self._footprint.run_time_ns),
+            "tidprof_helper_cpu_seconds_total": {
+                (): round((children.ru_utime + children.ru_stime) * SECOND)
+            },
+            "tidprof_build_info": {(__version__, platform.python_version()): 1},
+        }
 
 
 def _read_ledger(ledger: Ledger) -> Values:
@@ -122,8 +140,8 @@ def _read_ledger(ledger: Ledger) -> Values:
             "tidprof_target_cpu_seconds_total": {(): tally.total_cpu},
             "tidprof_delay_seconds_total": tally.delays.show(),
             "tidprof_function_cpu_seconds_total": tally.functions.show(),
-            "tidprof_code_cpu_seconds_total": by_one_label(tally.code),
-            "tidprof_stacks_total": by_one_label(tally.stacks),
+            "tidprof_code_cpu_seconds_total": _by_one_label(tally.code),
+            "tidprof_stacks_total": _by_one_label(tally.stacks),
             "tidprof_unnamed_samples_total": {(): tally.unnamed_leaves},
             "tidprof_target_processes": {(): len({each.process.pid for each in threads})},
             "tidprof_target_threads": {(): len(threads)},
@@ -132,13 +150,13 @@ def _read_ledger(ledger: Ledger) -> Values:
             by_target.setdefault(name, {}).update({(target, *k): v for k, v in series.items()})
     return {
         **by_target,
-        "tidprof_samples_lost_total": by_one_label(ledger.lost),
-        "tidprof_problems_total": by_one_label(ledger.problems),
-        "tidprof_walks_total": by_one_label(ledger.walks),
-        "tidprof_config_reloads_total": by_one_label(ledger.reloads),
+        "tidprof_samples_lost_total": _by_one_label(ledger.lost),
+        "tidprof_problems_total": _by_one_label(ledger.problems),
+        "tidprof_walks_total": _by_one_label(ledger.walks),
+        "tidprof_config_reloads_total": _by_one_label(ledger.reloads),
         "tidprof_config_last_reload_successful": {(): not ledger.reload_error},
     }
 
 
-def by_one_label(values: Mapping[str, int]) -> dict[tuple[str, ...], int]:
+def _by_one_label(values: Mapping[str, int]) -> dict[tuple[str, ...], int]:
     return {(str(label),): value for label, value in values.items()}

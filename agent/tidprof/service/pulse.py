@@ -3,7 +3,9 @@
 import os
 import threading
 import time
+from http import HTTPStatus
 
+from tidprof.service.exchange import Refusal
 from tidprof.service.quantities import SECOND
 
 # Reading a large program's symbols holds a drain up for a few seconds at the worst.
@@ -26,6 +28,10 @@ class Pulse:
     @property
     def is_healthy(self) -> bool:
         return bool(self._beaten_at) and time.monotonic_ns() - self._beaten_at < _STALLED_AFTER_NS
+
+    def require_health(self) -> None:
+        if not self.is_healthy:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "Sampling has stopped.")
 
     def wake(self) -> None:
         os.eventfd_write(self.descriptor, 1)

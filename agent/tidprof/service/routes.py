@@ -1,24 +1,65 @@
-"""Which request gets which answer."""
+"""Which request gets which answer. Each route's modules are imported when it is first asked for."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import threading
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from tidprof.kernel.footprint import Footprint
 from tidprof.service.access import Access
 from tidprof.service.exchange import Refusal, Request, Response
 from tidprof.service.ledger import Ledger
 from tidprof.service.pulse import Pulse
+from tidprof.service.recorder import Recorder
 
 if TYPE_CHECKING:
     import ssl
 
+    from tidprof.service.metrics import Metrics
+    from tidprof.service.profiles import Profiles
+
+# Requests that may be under way at once. Together they leave connections free for scrapes.
+MAX_CAPTURES = 32
+MAX_QUERIES = 8
+MAX_STATUS_PAGES = 4
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="tidprof: any user name, the token as password"'}
+
+
+class _Route(NamedTuple):
+    answer: Callable[[Request], Response]
+    # None for a cheap route, which is never refused and shows no stacks.
+    places: threading.Semaphore | None = None
+
 
 class Routes:
-    def __init__(self, access: Access, is_loopback: bool, ledger: Ledger, pulse: Pulse) -> None:
+    def __init__(
+        self,
+        access: Access,
+        is_loopback: bool,
+        ledger: Ledger,
+        recorder: Recorder,
+        pulse: Pulse,
+        footprint: Callable[[], Footprint],
+    ) -> None:
         self.access = access
         self._is_loopback = is_loopback
-        self._ledger, self._pulse = ledger, pulse
+        self._ledger, self._recorder, self._pulse = ledger, recorder, pulse
+        self._footprint = footprint
+        self._scraping = threading.Lock()
+        self._routes = {
+            "/": _Route(self._status, threading.Semaphore(MAX_STATUS_PAGES)),
+            "/healthz": _Route(self._health),
+            "/metrics": _Route(self._scrape),
+            "/profile": _Route(
+                lambda request: self._profiles.past(request), threading.Semaphore(MAX_QUERIES)
+            ),
+            "/debug/pprof/profile": _Route(
+                lambda request: self._profiles.next_seconds(request),
+                threading.Semaphore(MAX_CAPTURES),
+            ),
+        }
 
     @property
     def tls(self) -> "ssl.SSLContext | None":
@@ -26,14 +67,59 @@ class Routes:
 
     @contextlib.contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
-        if request.path == "/healthz":
-            if not self._pulse.is_healthy:
-                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "Sampling has stopped.")
-            yield Response(b"ok\n")
-        elif request.path == "/metrics":
-            from tidprof.service.metrics import Metrics
+        answer, places = self._admit(request)
+        if places is None:
+            yield answer(request)
+            return
+        if not places.acquire(blocking=False):
+            why = "Too many requests like this one are under way. Try again when one has ended."
+            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, why, {"Retry-After": "5"})
+        try:
+            request.protect()
+            yield answer(request)
+        finally:
+            places.release()
 
-            self._pulse.freshen()
-            yield Metrics(self._ledger, dict).render(request)
-        else:
-            raise Refusal(HTTPStatus.NOT_FOUND, "There is no such page.")
+    def _admit(self, request: Request) -> _Route:
+        access, route = self.access, self._routes.get(request.path)
+        if not access.accepts_host(request.headers.get("Host", ""), self._is_loopback):
+            why = "The Host header names another host. Add that name to allowed_hosts."
+            raise Refusal(HTTPStatus.FORBIDDEN, why)
+        if route is None:
+            why = f"There is no such page. There are: {', '.join(self._routes)}"
+            raise Refusal(HTTPStatus.NOT_FOUND, why)
+        is_guarded = route.places or (request.path == "/metrics" and access.protects_metrics)
+        if is_guarded and not access.accepts_credentials(request.headers.get("Authorization", "")):
+            why = (
+                "This needs the token in the file that auth.token_file names: "
+                "as a bearer token, or as the password of any user name."
+            )
+            raise Refusal(HTTPStatus.UNAUTHORIZED, why, _CHALLENGE)
+        return route
+
+    def _health(self, _request: Request) -> Response:
+        self._pulse.require_health()
+        return Response(b"ok\n")
+
+    def _scrape(self, request: Request) -> Response:
+        self._pulse.freshen()
+        with self._scraping:
+            return self._metrics.render(request)
+
+    def _status(self, _request: Request) -> Response:
+        from tidprof.service import status_page
+
+        self._pulse.freshen()
+        return status_page.render(self._ledger, self._recorder, self._pulse.is_healthy)
+
+    @functools.cached_property
+    def _metrics(self) -> "Metrics":
+        from tidprof.service.metrics import Metrics
+
+        return Metrics(self._ledger, self._recorder.store, self._footprint)
+
+    @functools.cached_property
+    def _profiles(self) -> "Profiles":
+        from tidprof.service.profiles import Profiles
+
+        return Profiles(self._recorder, self._ledger, self._pulse)

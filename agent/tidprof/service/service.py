@@ -1,54 +1,206 @@
-"""The long-running agent. The thread that runs it does the sampling and nothing that can wait."""
+"""The long-running agent. The thread that runs it does the sampling, and never waits for others."""
 
 import contextlib
+import os
+import signal
+import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING
 
+from tidprof.errors import TidprofError
 from tidprof.kernel import capabilities
+from tidprof.kernel.records import Identity
+from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.startup import open_pipeline
-from tidprof.service.access import load_access
+from tidprof.service import delays
 from tidprof.service.config import ConfigSource
 from tidprof.service.ledger import Ledger
 from tidprof.service.notify import Notifier
+from tidprof.service.preparation import Setup, needing_restart, prepare
 from tidprof.service.pulse import Pulse
+from tidprof.service.recorder import Recorder
 from tidprof.service.roster import Roster
 from tidprof.service.routes import Routes
 from tidprof.service.server import Server
+from tidprof.service.store import Store
+from tidprof.service.window import Drain
+from tidprof.targets.target import Target
+
+if TYPE_CHECKING:
+    from tidprof.pipeline.pipeline import Pipeline
+
+# After each system call, the sampling thread waits this long for a thread that is computing.
+# Python's default of 5 ms would let the ring overflow.
+_SWITCH_INTERVAL_SECONDS = 0.0002
+_FAREWELL_SECONDS = 1
+
+
+class Signals:
+    def __init__(self) -> None:
+        self.wants_reload = self.wants_stop = False
+        # Becomes readable on a signal, which cuts the pipeline's sleep short.
+        self.descriptor, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._note)
+
+    def _note(self, number: int, _frame: FrameType | None) -> None:
+        if number == signal.SIGHUP:
+            self.wants_reload = True
+        else:
+            self.wants_stop = True
 
 
 def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
-    from tidprof.cli.stop_signals import StopSignals
-
-    notifier = Notifier()
-    config = source.read()
-    targets = [each.selectors.resolve(name) for name, each in config.targets.items()]
-    access = load_access(config)
+    notifier, setup, signals = Notifier(), prepare(source), Signals()
     with (
-        contextlib.closing(Server(config.listen, log)) as server,
-        contextlib.closing(open_pipeline(config.frequency)) as pipeline,
+        contextlib.closing(Server(setup.config.listen, log)) as server,
+        contextlib.closing(Store(setup.config.history)) as store,
+        contextlib.closing(open_pipeline(setup.config.frequency)) as pipeline,
     ):
-        capabilities.keep_only(capabilities.FOR_SAMPLING)
-        signals, roster, ledger, pulse = StopSignals(), Roster(), Ledger(), Pulse()
+        measures_delays = delays.kernel_accounts_delays()
+        for_delays = [capabilities.NET_ADMIN] if measures_delays else []
+        capabilities.keep_only([*capabilities.FOR_SAMPLING, *for_delays])
+        sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         pipeline.sampler.watch(signals.descriptor)
-        pipeline.sampler.watch(pulse.descriptor)
-        ledger.configure(config)
-        roster.adopt(roster.plan(targets), 0, 0)
-        pipeline.start(targets)
-        pulse.beat(False)
-        server.start(Routes(access, server.is_loopback, ledger, pulse))
-        status = f"sampling at {config.frequency} Hz, listening on http://{server.address}"
+        service = Service(source, setup, pipeline, server, store, log)
+        if measures_delays:
+            threading.Thread(
+                target=delays.poll_for_ever, args=(service.ledger,), name="delays", daemon=True
+            ).start()
+        scheme = "https" if setup.access.tls else "http"
+        place = server.address if server.address.path else f"{scheme}://{server.address}"
+        status = f"sampling at {setup.config.frequency} Hz, listening on {place}"
         log(status)
         notifier.ready(status)
-        while not signals.received:
-            pipeline.wait()
-            now, sweep = time.monotonic_ns(), pulse.wants_sweep
-            ledger.add(roster.split(pipeline.drain(sweep)), now)
-            threads = defaultdict(list)
-            for identity in pipeline.threads:
-                for name in roster.group_of(identity.targets):
-                    threads[name].append(identity)
-            ledger.threads = threads
-            pulse.beat(sweep)
-            notifier.made_progress(now)
+        while not signals.wants_stop:
+            service.step()
+            notifier.made_progress(time.monotonic_ns())
+            if signals.wants_reload:
+                signals.wants_reload = False
+                notifier.reloading()
+                service.reload()
+                notifier.ready(service.ledger.reload_error or status)
         notifier.stopping()
+        service.stop()
+        server.await_answers(_FAREWELL_SECONDS)
+
+
+class Service:
+    """Samples and answers from its creation on."""
+
+    def __init__(
+        self,
+        source: ConfigSource,
+        setup: Setup,
+        pipeline: "Pipeline",
+        server: Server,
+        store: Store,
+        log: Callable[[str], None],
+    ) -> None:
+        self.ledger = Ledger()
+        self._source, self._pipeline, self._server, self._log = source, pipeline, server, log
+        self._started_with = setup.config
+        self._roster, self._pulse = Roster(), Pulse()
+        self._listed_threads: list[Identity] | None = None
+        self._notes_logged = 0
+        sampler = pipeline.sampler
+        sampler.watch(self._pulse.descriptor)
+        store.trim(time.time_ns())
+        self._recorder = Recorder(store, self.ledger, sampler.period_ns, time.monotonic_ns())
+        self._routes = Routes(
+            setup.access,
+            server.is_loopback,
+            self.ledger,
+            self._recorder,
+            self._pulse,
+            sampler.footprint,
+        )
+        self._adopt(setup)
+        self._roster.adopt(self._roster.plan(setup.targets.values()), 0, 0)
+        pipeline.start(list(setup.targets.values()))
+        self._drain(sweep=True)
+        server.start(self._routes)
+
+    def step(self) -> None:
+        self._pipeline.wait(self._recorder.seconds_to_next_drain(time.monotonic_ns()))
+        self._drain(self._pulse.wants_sweep)
+
+    def reload(self) -> None:
+        try:
+            setup = prepare(self._source, self._setup)
+            self._retarget(self._roster.plan(setup.targets.values()))
+        except TidprofError as error:
+            self.ledger.count_reload(str(error))
+            self._log(f"error: the reload failed, and the old config stays in force: {error}")
+            return
+        self._adopt(setup)
+        self.ledger.count_reload("")
+        if keys := needing_restart(self._started_with, setup.config):
+            self._log(f"warning: a change of {' and '.join(keys)} takes a restart.")
+        self._drain(sweep=True)
+        self._log(f"reloaded; the targets are {', '.join(setup.targets)}")
+
+    def stop(self) -> None:
+        self._pulse.stop()
+        now = time.monotonic_ns()
+        for batch in self._pipeline.stop():
+            self._recorder.add(self._pass_on(batch, now, False), self._pipeline.findings)
+        self._recorder.close(now, self._pipeline.findings)
+
+    def _adopt(self, setup: Setup) -> None:
+        self._setup = setup
+        self.ledger.configure(setup.config)
+        self._routes.access = setup.access
+        store = self._recorder.store
+        if setup.config.history.directory == store.settings.directory:
+            store.settings = setup.config.history
+        for note in setup.notes():
+            self._log(f"note: {note}")
+        address, access = self._server.address, setup.access
+        missing = [n for n, has in (("a token", access.token), ("TLS", access.tls)) if not has]
+        if missing and not address.path and not self._server.is_loopback:
+            self._log(
+                f"warning: {address} is open to the network without {' or '.join(missing)}, "
+                "so others may read stacks. Set [auth] and [tls] in the config file."
+            )
+
+    def _retarget(self, slots: list[Target | None]) -> None:
+        if slots == self._roster.slots:
+            return
+        self._drain(sweep=True)
+        began = time.monotonic_ns()
+        try:
+            self._pipeline.retarget(slots)
+        except TidprofError:
+            self._pipeline.retarget(self._roster.slots)
+            raise
+        self._roster.adopt(slots, began, time.monotonic_ns())
+
+    def _drain(self, sweep: bool) -> None:
+        pipeline, began = self._pipeline, time.monotonic_ns()
+        sweep = sweep or self._recorder.wants_sweep(began)
+        self._recorder.add(self._pass_on(pipeline.drain(sweep), began, sweep), pipeline.findings)
+        if pipeline.threads is not self._listed_threads:
+            self._listed_threads = pipeline.threads
+            self._take_stock()
+        self._pulse.beat(sweep)
+
+    def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
+        parts = self._roster.split(batch)
+        self.ledger.add(parts, began)
+        return Drain(parts, began, swept, self._pipeline.complete_until)
+
+    def _take_stock(self) -> None:
+        threads = defaultdict(list)
+        for identity in self._pipeline.threads:
+            for name in self._roster.group_of(identity.targets):
+                threads[name].append(identity)
+        self.ledger.take_stock(dict(threads), self._pipeline.findings, self._pipeline.walks)
+        for note in self.ledger.notes[self._notes_logged :]:
+            self._notes_logged += 1
+            self._log(f"note: {note}")

@@ -16,21 +16,17 @@ class ThreadEntry(NamedTuple):
 
 
 def chosen_processes(target: Target) -> dict[Task, procfs.Stat]:
-    needs_all = target.children or target.is_open_ended
-    pids = procfs.process_ids() if needs_all else [task.id for task in target.processes]
-    running = {
-        Task(pid, stat.start_ticks): stat
-        for pid in pids
-        if (stat := procfs.read_stat(pid)) and not stat.has_ended
-    }
+    running = _running(target)
     chosen = [task for task, stat in running.items() if _is_chosen(target, task, stat)]
     if target.children:
-        children = defaultdict(list)
-        for task, stat in running.items():
-            children[stat.parent].append(task)
-        for task in chosen:
-            chosen += children.pop(task.id, ())
+        chosen += _descendants(chosen, running)
     return {task: running[task] for task in chosen}
+
+
+def descendants(target: Target) -> list[Task]:
+    """Of the processes that match by themselves."""
+    running = _running(target)
+    return _descendants([t for t, stat in running.items() if _is_chosen(target, t, stat)], running)
 
 
 def list_threads(target: Target) -> list[ThreadEntry]:
@@ -47,6 +43,26 @@ def list_threads(target: Target) -> list[ThreadEntry]:
         for tid in procfs.thread_ids(process.id)
         if (stat := procfs.read_stat(process.id, tid))
     ]
+
+
+def _running(target: Target) -> dict[Task, procfs.Stat]:
+    needs_all = target.children or target.is_open_ended
+    pids = procfs.process_ids() if needs_all else [task.id for task in target.processes]
+    return {
+        Task(pid, stat.start_ticks): stat
+        for pid in pids
+        if (stat := procfs.read_stat(pid)) and not stat.has_ended
+    }
+
+
+def _descendants(ancestors: list[Task], running: dict[Task, procfs.Stat]) -> list[Task]:
+    children = defaultdict(list)
+    for task, stat in running.items():
+        children[stat.parent].append(task)
+    family = list(ancestors)
+    for task in family:
+        family += children.pop(task.id, ())
+    return family[len(ancestors) :]
 
 
 def _is_chosen(target: Target, task: Task, stat: procfs.Stat) -> bool:

@@ -1,0 +1,47 @@
+"""A config that has been checked against the host, and is ready to be put in force."""
+
+from typing import NamedTuple
+
+from tidprof.errors import TidprofError
+from tidprof.kernel import requirements
+from tidprof.kernel.selection import check_limits
+from tidprof.service.access import Access, load_access
+from tidprof.service.config import Config, ConfigSource
+from tidprof.targets.target import Target
+
+
+class Setup(NamedTuple):
+    config: Config
+    targets: dict[str, Target]
+    access: Access
+
+    def notes(self) -> list[str]:
+        targets = self.config.targets.items()
+        return [f"{name}: {note}" for name, each in targets for note in each.selectors.notes()]
+
+
+def prepare(source: ConfigSource, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
+    """Raises TidprofError. A dry run creates no token."""
+    config = source.read()
+    if earlier is None:
+        requirements.check_rate(config.frequency)
+    targets = {}
+    for name, settings in config.targets.items():
+        try:
+            targets[name] = settings.selectors.resolve(name, earlier and earlier.targets.get(name))
+        except TidprofError as error:
+            if name == "default" and source.selectors is not None:
+                raise
+            raise TidprofError(f"{source.path}: targets.{name}: {error}") from None
+    check_limits(targets.values())
+    return Setup(config, targets, load_access(config, create_token=not dry_run))
+
+
+def needing_restart(running: Config, wanted: Config) -> list[str]:
+    """The keys whose change a reload cannot follow."""
+    differs = {
+        "listen": running.listen != wanted.listen,
+        "frequency": running.frequency != wanted.frequency,
+        "history.directory": running.history.directory != wanted.history.directory,
+    }
+    return [key for key in differs if differs[key]]

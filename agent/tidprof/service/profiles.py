@@ -1,0 +1,187 @@
+"""The two routes that give profiles: of the next seconds, and of the past."""
+
+import os
+import pickle
+import select
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import NamedTuple
+
+from tidprof.export import pprof
+from tidprof.profile.model import Profile
+from tidprof.service import render_child
+from tidprof.service.exchange import Refusal, Request, Response
+from tidprof.service.ledger import Ledger
+from tidprof.service.merging import merge
+from tidprof.service.names import ThreadFilter
+from tidprof.service.pulse import Pulse
+from tidprof.service.quantities import SECOND, moment_text
+from tidprof.service.query import Query
+from tidprof.service.recorder import Recorder
+from tidprof.service.roster import Group
+
+
+class Format(NamedTuple):
+    ending: str
+    content_type: str
+
+
+FORMATS = {
+    "html": Format(".html", "text/html; charset=utf-8"),
+    "folded": Format(".folded", "text/plain; charset=utf-8"),
+    "pprof": Format(".pb.gz", "application/octet-stream"),
+}
+_PPROF_HEADERS = {"Content-Disposition": 'attachment; filename="tidprof.pb.gz"'}
+# Scrapers allow one second past the window, and encoding needs some of it.
+_LATEST_END_NS = 3 * SECOND // 4
+_CHECK_INTERVAL_SECONDS = 0.5
+# With two, one long query does not hold up all others.
+_MAX_CHILDREN = 2
+_MAX_RENDER_SECONDS = 600
+_CHILD = f"from {render_child.__name__} import main; main()"
+_ASK_FOR_LESS = "Ask for a shorter time, or narrow it with target= or thread=."
+
+
+class Profiles:
+    def __init__(self, recorder: Recorder, ledger: Ledger, pulse: Pulse) -> None:
+        self._recorder, self._ledger, self._pulse = recorder, ledger, pulse
+        self._children = threading.Semaphore(_MAX_CHILDREN)
+
+    def next_seconds(self, request: Request) -> Response:
+        query = Query(request.query, ("seconds", "target", "thread"))
+        targets = query.targets(self._ledger.tallies)
+        threads = ThreadFilter(query.threads(), self._ledger.naming)
+        with self._recorder.capturing(query.capture_ns()) as window:
+            self._pulse.wake()
+            while (left := window.span.stop + _LATEST_END_NS - time.monotonic_ns()) > 0:
+                if window.finished.wait(min(left / SECOND, _CHECK_INTERVAL_SECONDS)):
+                    break
+                _check_wanted(request)
+        self._pulse.require_health()
+        profile = self._empty_profile(window.wall_start, len(window.span))
+        if not window.finished.is_set():
+            profile.notes.append("The last samples are missing, since the agent was busy.")
+        with self._recorder.computing:
+            for group, part in window.parts.items():
+                if _is_wanted(group, targets):
+                    merge(profile, part, threads.accepts)
+            body = pprof.render(profile)
+        return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
+
+    def past(self, request: Request) -> Response:
+        query = Query(request.query, ("last", "from", "to", "format", "target", "thread"))
+        targets, name = query.targets(self._ledger.tallies), query.format(FORMATS, "html")
+        threads = ThreadFilter(query.threads(), self._ledger.naming)
+        start, end = query.period()
+        spans, chunks = self._gather(start, end, targets)
+        held = _joined(spans)
+        profile = self._empty_profile(held[0][0], sum(stop - begin for begin, stop in held))
+        if len(held) > 1 or held[0][0] > start + SECOND:
+            profile.notes.append(f"Of the time asked for, the history holds {_listed(held)}.")
+        job = render_child.Job(profile, chunks, threads, FORMATS[name].ending)
+        with self._children:
+            body = _render_in_child(job, request)
+        headers = {
+            "X-Tidprof-From": f"{held[0][0] / SECOND:.3f}",
+            "X-Tidprof-To": f"{held[-1][1] / SECOND:.3f}",
+            **(_PPROF_HEADERS if name == "pprof" else {}),
+        }
+        return Response(body, FORMATS[name].content_type, headers=headers)
+
+    def _gather(
+        self, start: int, end: int, targets: frozenset[str]
+    ) -> tuple[list[tuple[int, int]], list[bytes | str]]:
+        self._pulse.freshen()
+        store = self._recorder.store
+        # In this order, a window that is saved meanwhile is seen twice rather than not at all.
+        recent = self._recorder.recent()
+        stored = store.overlapping(start, end)
+        spans = {interval.start: interval.end for interval in stored}
+        chunks = [
+            chunk
+            for interval in stored
+            for group, chunk in store.chunks_of(interval).items()
+            if _is_wanted(group, targets)
+        ]
+        for window in recent:
+            if window.start < end and window.end > start and window.start not in spans:
+                spans[window.start] = window.end
+                parts = [part for g, part in window.parts.items() if _is_wanted(g, targets)]
+                with self._recorder.computing:
+                    chunks += map(pprof.render, parts)
+        if not spans:
+            held = [(each.start, each.end) for each in store.everything()]
+            held += [(each.start, each.end) for each in recent]
+            asked = _listed([(start, end)])
+            why = f"The history has nothing from {asked}. It holds {_listed(_joined(held))}."
+            raise Refusal(HTTPStatus.NOT_FOUND, why)
+        return list(spans.items()), chunks
+
+    def _empty_profile(self, start: int, duration: int) -> Profile:
+        with self._ledger.lock:
+            notes, sources = list(self._ledger.notes), set(self._ledger.sources)
+        return Profile(start, self._recorder.period_ns, duration, sources=sources, notes=notes)
+
+
+def _is_wanted(group: Group, targets: frozenset[str]) -> bool:
+    return not group or not targets.isdisjoint(group)
+
+
+def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _listed(spans: list[tuple[int, int]]) -> str:
+    texts = [f"{moment_text(start)} to {moment_text(end)}" for start, end in spans]
+    if len(texts) > 5:
+        texts[2:-2] = [f"{len(texts) - 4} more spans"]
+    return ", ".join(texts) or "nothing"
+
+
+def _check_wanted(request: Request) -> None:
+    if request.is_abandoned():
+        raise Refusal(HTTPStatus.BAD_REQUEST, "The connection was closed before the answer.")
+
+
+def _render_in_child(job: render_child.Job, request: Request) -> bytes:
+    deadline = time.monotonic() + _MAX_RENDER_SECONDS
+    with open(os.memfd_create("tidprof-job"), "w+b") as file:
+        pickle.dump(job, file)
+        file.seek(0)
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-c", _CHILD],
+            stdin=file,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        )
+    with child:
+        assert child.stdout is not None
+        poll = select.poll()
+        poll.register(child.stdout, select.POLLIN)
+        try:
+            while not poll.poll(1000 * _CHECK_INTERVAL_SECONDS):
+                _check_wanted(request)
+                if time.monotonic() > deadline:
+                    raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too long. {_ASK_FOR_LESS}")
+        except Refusal:
+            child.kill()
+            raise
+        body: bytes = child.stdout.read()
+    if child.returncode == render_child.OUT_OF_MEMORY_STATUS:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too much memory. {_ASK_FOR_LESS}")
+    if child.returncode:
+        raise Refusal(
+            HTTPStatus.INTERNAL_SERVER_ERROR,
+            f"Rendering ended with status {child.returncode}. See tidprof's log. {_ASK_FOR_LESS}",
+        )
+    return body

@@ -1,0 +1,80 @@
+"""Collects the samples and accounting of one span of time."""
+
+import threading
+from typing import NamedTuple
+
+from tidprof.pipeline.batch import Batch
+from tidprof.profile.model import Profile
+from tidprof.service.roster import Group
+
+# About 100 MB. Beyond it, samples are counted as lost.
+MAX_STACKS = 200_000
+# By then the pipeline has nearly always handed out all that came before.
+_SETTLING_NS = 30_000_000
+
+
+class Drain(NamedTuple):
+    """One batch, and what the pipeline knew when it handed that out."""
+
+    parts: dict[Group, Batch]
+    began: int
+    swept: bool
+    complete_until: int
+
+
+class Window:
+    """Times are CLOCK_MONOTONIC, except `wall_start`.
+
+    A sample whose name takes longer than `grace_ns` is counted when it comes. Windows that follow
+    each other therefore miss none and share none, and yet each ends on time.
+    """
+
+    def __init__(self, span: range, wall_start: int, period_ns: int, grace_ns: int) -> None:
+        self.span, self.wall_start = span, wall_start
+        self.parts: dict[Group, Profile] = {}
+        self.finished = threading.Event()
+        self._period_ns, self._grace_ns = period_ns, grace_ns
+        # Accounting has no time of its own, so it runs from a sweep at each end of the span.
+        self._sweeps_due = [span.start, span.stop]
+        # Whatever comes from now on is counted no earlier than this.
+        self._horizon = 0
+
+    @property
+    def wall_end(self) -> int:
+        return self.wall_start + len(self.span)
+
+    def wants_sweep(self, now: int) -> bool:
+        return bool(self._sweeps_due) and now >= self._sweeps_due[0]
+
+    def next_drain(self, now: int) -> int:
+        if self._sweeps_due:
+            return self._sweeps_due[0]
+        settled = self.span.stop + _SETTLING_NS
+        return settled if now < settled else self.span.stop + self._grace_ns
+
+    def part(self, group: Group) -> Profile:
+        profile = self.parts.get(group)
+        if profile is None:
+            profile = self.parts[group] = Profile(self.wall_start, self._period_ns, len(self.span))
+        return profile
+
+    def follow(self, drain: Drain) -> None:
+        """Take note of a batch that came before this window was opened."""
+        self._horizon = max(self._horizon, drain.complete_until, drain.began - self._grace_ns)
+
+    def add(self, drain: Drain) -> None:
+        start, stop, horizon = self.span.start, self.span.stop, self._horizon
+        is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
+        for group, batch in drain.parts.items():
+            samples = [s for s in batch.samples if s.time < stop and max(s.time, horizon) >= start]
+            if samples and is_full:
+                self.part(()).lost["too_many_stacks"] += len(samples)
+            elif samples:
+                Batch(samples).add_to(self.part(group))
+            if len(self._sweeps_due) == 1 and (batch.usage or batch.lost):
+                Batch([], batch.usage, batch.lost).add_to(self.part(group))
+        while drain.swept and self.wants_sweep(drain.began):
+            del self._sweeps_due[0]
+        self.follow(drain)
+        if self._horizon >= stop and not self._sweeps_due:
+            self.finished.set()
