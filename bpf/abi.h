@@ -4,6 +4,10 @@
 #define NAME_SIZE 16
 #define MAX_KERNEL_FRAMES 127 /* the default of kernel.perf_event_max_stack */
 #define MAX_USER_FRAMES 1024
+#define WORDS_PER_FRAME 3
+#define MAX_FRAME_WORDS (MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES)
+#define MAX_NOTE_WORDS 3968 /* what a per-CPU map value of 32 kB leaves */
+#define LAYOUT_WORDS 96
 #define MAX_PATTERNS 256
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
 #define COPY_PAGE_SIZE 4096
@@ -76,6 +80,17 @@ struct address_space {
 	u32 unused;
 };
 
+enum runtime_kind {
+	RUNTIME_V8,
+	RUNTIME_CPYTHON,
+	RUNTIME_HOTSPOT,
+};
+
+struct runtime {
+	u64 kind;
+	u64 layout[LAYOUT_WORDS]; /* that runtime's own struct */
+};
+
 struct mapping_key {
 	u32 prefix_bits;
 	u32 token;
@@ -118,13 +133,14 @@ struct rule {
 	u8 kind;
 };
 
-/* Records in the ring. A sample's leaf and pages come just before it, from the same CPU. */
+/* Records in the ring. A sample's leaf, pages and notes come just before it, from the same CPU. */
 
 enum record_kind {
 	RECORD_SAMPLE,
 	RECORD_LEAF,
 	RECORD_PAGE,
 	RECORD_CLOCK,
+	RECORD_NOTES,
 };
 
 enum outcome {
@@ -173,8 +189,17 @@ struct sample {
 	u32 outcome;
 	u32 flags;
 	struct frame_registers next; /* the first frame that was not walked */
-	/* Kernel, then user, each from the leaf. A user return address is stored less one. */
-	u64 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+	/*
+	 * Kernel addresses, then each user frame's address, sp and fp, both from the leaf.
+	 * A user return address is stored less one.
+	 */
+	u64 frames[MAX_FRAME_WORDS];
+};
+
+/* What a runtime's pass saw of its own frames. Only that runtime's reader knows the format. */
+struct notes {
+	struct record_header header;
+	u64 words[MAX_NOTE_WORDS];
 };
 
 struct leaf {

@@ -6,37 +6,38 @@
 #define COPY_FROM_LEAF_WITHIN (32 << 10)
 #define PAGE_START(address) ((address) & ~(u64)(COPY_PAGE_SIZE - 1))
 
-static __always_inline void send_leaf(struct walk *walk)
+static __always_inline void send_leaf(const struct context *context)
 {
+	struct walk *walk = context->walk;
 	struct leaf *leaf = records.ringbuf_reserve(sizeof(struct leaf));
 
 	if (!leaf)
 		return;
-	void *pc = (void *)walk->registers[REGISTER_PC], *sp = (void *)walk->registers[REGISTER_SP];
+	u64 pc = walk->registers[REGISTER_PC], sp = walk->registers[REGISTER_SP];
 
 	leaf->header = walk->sample.header;
 	leaf->header.kind = RECORD_LEAF;
 	bpf_probe_read_kernel(leaf->registers, sizeof(walk->registers), walk->registers);
-	leaf->code_size = bpf_probe_read_user(leaf->code, LEAF_CODE_SIZE, pc) ? 0 : LEAF_CODE_SIZE;
-	leaf->stack_size = bpf_probe_read_user(leaf->stack, LEAF_STACK_SIZE, sp) ? 0 : LEAF_STACK_SIZE;
+	leaf->code_size = read_bytes(context, leaf->code, LEAF_CODE_SIZE, pc) ? LEAF_CODE_SIZE : 0;
+	leaf->stack_size = read_bytes(context, leaf->stack, LEAF_STACK_SIZE, sp) ? LEAF_STACK_SIZE : 0;
 	records.ringbuf_submit(leaf, BPF_RB_NO_WAKEUP);
 }
 
 /* A large frame leaves untouched pages that BPF cannot fault in. They hold nothing: skip them. */
-static __always_inline void send_page(struct walk *walk, u64 address)
+static __always_inline void send_page(const struct context *context, u64 address)
 {
 	u64 probe;
 
-	if (!read_user(&probe, address))
+	if (!read_user(context, &probe, address))
 		return;
 	struct page *page = records.ringbuf_reserve(sizeof(struct page));
 
 	if (!page)
 		return;
-	page->header = walk->sample.header;
+	page->header = context->walk->sample.header;
 	page->header.kind = RECORD_PAGE;
 	page->address = address;
-	if (bpf_probe_read_user(page->bytes, COPY_PAGE_SIZE, (void *)address))
+	if (!read_bytes(context, page->bytes, COPY_PAGE_SIZE, address))
 		page->address = 0;
 	records.ringbuf_submit(page, BPF_RB_NO_WAKEUP);
 }
@@ -54,8 +55,9 @@ static __always_inline u64 stack_end(u64 task, u64 sp)
 	return thread_pointer;
 }
 
-static __always_inline void send_stack(struct walk *walk)
+static __always_inline void send_stack(const struct context *context)
 {
+	struct walk *walk = context->walk;
 	u64 leaf_sp = walk->registers[REGISTER_SP], sp = walk->sample.next.sp;
 
 	/* From the leaf, the agent can recover registers that this walker does not track. */
@@ -67,29 +69,44 @@ static __always_inline void send_stack(struct walk *walk)
 	for (u64 i = 0; i < COPY_PAGES; i++) {
 		u64 address = first + i * COPY_PAGE_SIZE;
 
-		send_page(walk, address);
+		send_page(context, address);
 		if (address == last)
 			return;
 	}
 #pragma nounroll
 	for (u64 i = 0; i < ROOT_PAGES; i++)
-		send_page(walk, last - i * COPY_PAGE_SIZE);
+		send_page(context, last - i * COPY_PAGE_SIZE);
 }
 
-static __always_inline void send_sample(const struct config *config, struct walk *walk)
+static __always_inline void send_notes(const struct context *context)
 {
+	struct notes *notes = context->notes;
+	u64 size = offsetof(struct notes, words) + (u64)context->walk->note_words * sizeof(u64);
+
+	notes->header = context->walk->sample.header;
+	notes->header.kind = RECORD_NOTES;
+	OPAQUE(size);
+	if (size <= sizeof(*notes))
+		records.ringbuf_output(notes, size, BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline void send_sample(const struct config *config, const struct context *context)
+{
+	struct walk *walk = context->walk;
 	struct sample *sample = &walk->sample;
 	bool missed = sample->outcome >= OUTCOME_NO_MAPPING;
 
 	if (missed || sample->flags & SAMPLE_LEAF_USED_FRAME_POINTER)
-		send_leaf(walk);
+		send_leaf(context);
+	if (walk->note_words)
+		send_notes(context);
 	/* When the agent falls behind, a cut stack is better than a lost sample. */
 	if (missed && ring_bytes_used() < config->ring_size / 4 * 3)
-		send_stack(walk);
+		send_stack(context);
 
-	u64 frames = sample->kernel_frames + sample->user_frames;
-	u64 size = offsetof(struct sample, frames) + frames * sizeof(u64);
-	u64 flags = wakeup_flag(config, missed);
+	u64 words = sample->kernel_frames + WORDS_PER_FRAME * sample->user_frames;
+	u64 size = offsetof(struct sample, frames) + words * sizeof(u64);
+	u64 flags = wakeup_flag(config, missed || walk->is_urgent);
 
 	OPAQUE(size);
 	if (size > sizeof(*sample) || records.ringbuf_output(sample, size, flags))

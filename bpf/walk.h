@@ -3,22 +3,12 @@
 
 #define FRAMES_PER_CALL 48
 #define MAX_TAIL_CALLS 33
+#define MAX_RUNTIME_CALLS 8
 #define MAX_FRAME_POINTER_STEP (1 << 20) /* generated code has no larger frames */
 #define STILL_WALKING 0xff
 
-_Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + 2 <= MAX_TAIL_CALLS, "the walk needs more calls");
-
-/* In a map, not on the stack: it is large, and must survive tail calls. */
-struct walk {
-	u64 task;
-	u64 registers[REGISTER_COUNT];
-	struct sample sample;
-};
-
-static __always_inline bool read_user(u64 *value, u64 address)
-{
-	return !bpf_probe_read_user(value, sizeof(*value), (void *)address);
-}
+_Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + MAX_RUNTIME_CALLS + 2 <= MAX_TAIL_CALLS,
+	       "the walk needs more calls");
 
 /* False for kernel threads, late in an exit, and while an exec has yet to start the program. */
 static __always_inline bool has_user_stack(u64 task, const u64 *registers)
@@ -33,6 +23,8 @@ static __always_inline void begin_walk(struct walk *walk)
 	struct sample *sample = &walk->sample;
 	struct address_space *space = address_spaces.lookup(&sample->thread.process);
 
+	walk->note_words = walk->is_urgent = 0;
+	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
 	sample->user_frames = 0;
 	sample->flags = 0;
 	sample->token = space ? space->token : 0;
@@ -52,16 +44,17 @@ static __always_inline void begin_walk(struct walk *walk)
 		sample->outcome = space ? STILL_WALKING : OUTCOME_NO_MAPPING;
 }
 
-static __always_inline bool find_caller(const struct rule *rule, const struct frame_registers *frame,
+static __always_inline bool find_caller(const struct context *context, const struct rule *rule,
+					const struct frame_registers *frame,
 					struct frame_registers *caller)
 {
 	u64 pc_slot, fp_slot;
 
 	switch (rule->kind) {
 	case RULE_SIGNAL:
-		return read_user(&caller->pc, frame->sp + SIGNAL_FRAME_PC) &&
-		       read_user(&caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
-		       read_user(&caller->fp, frame->sp + SIGNAL_FRAME_FP);
+		return read_user(context, &caller->pc, frame->sp + SIGNAL_FRAME_PC) &&
+		       read_user(context, &caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
+		       read_user(context, &caller->fp, frame->sp + SIGNAL_FRAME_FP);
 	case RULE_FRAME_POINTER:
 		if (frame->fp - frame->sp > MAX_FRAME_POINTER_STEP)
 			return false;
@@ -91,26 +84,29 @@ static __always_inline bool find_caller(const struct rule *rule, const struct fr
 		return false;
 	}
 	caller->fp = frame->fp;
-	return read_user(&caller->pc, pc_slot) && (!fp_slot || read_user(&caller->fp, fp_slot));
+	return read_user(context, &caller->pc, pc_slot) &&
+	       (!fp_slot || read_user(context, &caller->fp, fp_slot));
 }
 
 /* Records one frame and moves on to its caller. Anything doubtful is left to the agent. */
-static __always_inline u32 step(struct sample *sample)
+static __always_inline u32 step(const struct context *context)
 {
+	struct sample *sample = &context->walk->sample;
 	u64 address = sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
-	u64 slot = sample->kernel_frames + sample->user_frames;
+	struct frame_registers *frame = user_frame(sample, sample->user_frames);
 	struct frame_registers caller = {};
 	struct rule rule;
 
-	OPAQUE(slot);
-	if (sample->user_frames >= MAX_USER_FRAMES || slot >= MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+	if (sample->user_frames >= MAX_USER_FRAMES || !frame)
 		return OUTCOME_TOO_DEEP;
 	u32 missing = find_rule(sample->token, address, &rule);
 
 	if (missing)
 		return missing;
 	/* The signal trampoline is entered at its first byte, with no call before it. */
-	sample->frames[slot] = rule.kind == RULE_SIGNAL ? sample->next.pc : address;
+	*frame = sample->next;
+	if (rule.kind != RULE_SIGNAL)
+		frame->pc = address;
 	if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_OWN_STACK && !sample->next.fp)) {
 		sample->user_frames++;
 		return OUTCOME_WHOLE;
@@ -123,7 +119,7 @@ static __always_inline u32 step(struct sample *sample)
 			return OUTCOME_FOR_AGENT;
 		sample->flags |= SAMPLE_LEAF_USED_FRAME_POINTER;
 	}
-	if (!find_caller(&rule, &sample->next, &caller))
+	if (!find_caller(context, &rule, &sample->next, &caller))
 		return OUTCOME_FOR_AGENT;
 
 	if (uses_frame_pointer)
@@ -137,11 +133,13 @@ static __always_inline u32 step(struct sample *sample)
 	return STILL_WALKING;
 }
 
-static __always_inline void walk_some_frames(struct sample *sample)
+static __always_inline void walk_some_frames(const struct context *context)
 {
+	struct sample *sample = &context->walk->sample;
+
 #pragma nounroll
 	for (int i = 0; i < FRAMES_PER_CALL && sample->outcome == STILL_WALKING; i++) {
-		sample->outcome = step(sample);
+		sample->outcome = step(context);
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
 	}
 }

@@ -51,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
     parser.add_argument("--mode", choices=["cpu"], default="cpu", help="what to measure")
     parser.add_argument(
+        "--no-runtimes",
+        action="store_true",
+        help="do not read the structures of V8, HotSpot and CPython",
+    )
+    parser.add_argument(
         "command",
         nargs=argparse.REMAINDER,
         metavar="-- COMMAND",
@@ -104,6 +109,7 @@ def _record(
     with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
         from tidprof.pipeline.recording import Recording
 
+        pipeline.reads_runtimes = not arguments.no_runtimes
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         recording = Recording(pipeline, target)

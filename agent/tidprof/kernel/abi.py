@@ -17,6 +17,10 @@ from enum import IntEnum
 NAME_SIZE = 16
 MAX_KERNEL_FRAMES = 127
 MAX_USER_FRAMES = 1024
+WORDS_PER_FRAME = 3
+MAX_FRAME_WORDS = MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES
+MAX_NOTE_WORDS = 3968
+LAYOUT_WORDS = 96
 MAX_PATTERNS = 256
 MAX_REGISTERS = 34
 COPY_PAGE_SIZE = 4096
@@ -48,6 +52,13 @@ class RecordKind(IntEnum):
     LEAF = 1
     PAGE = 2
     CLOCK = 3
+    NOTES = 4
+
+
+class RuntimeKind(IntEnum):
+    V8 = 0
+    CPYTHON = 1
+    HOTSPOT = 2
 
 
 class Outcome(IntEnum):
@@ -124,6 +135,10 @@ class AddressSpace(Structure):
     _fields_ = (("perf_map_inode", c_uint64), ("token", c_uint32), ("unused", c_uint32))
 
 
+class Runtime(Structure):
+    _fields_ = (("kind", c_uint64), ("layout", c_uint64 * LAYOUT_WORDS))
+
+
 class MappingKey(Structure):
     _fields_ = (("prefix_bits", c_uint32), ("token", c_uint32), ("address", c_uint8 * 8))
 
@@ -169,8 +184,12 @@ class Sample(Structure):
         ("outcome", c_uint32),
         ("flags", c_uint32),
         ("next", FrameRegisters),
-        ("frames", c_uint64 * (MAX_KERNEL_FRAMES + MAX_USER_FRAMES)),
+        ("frames", c_uint64 * MAX_FRAME_WORDS),
     )
+
+
+class Notes(Structure):
+    _fields_ = (("header", RecordHeader), ("words", c_uint64 * MAX_NOTE_WORDS))
 
 
 class Leaf(Structure):

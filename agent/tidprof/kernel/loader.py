@@ -28,6 +28,8 @@ _PROGRAMS = {
     "on_timer": ProgramType.PERF_EVENT,
     "on_timer_walk": ProgramType.PERF_EVENT,
     "on_timer_send": ProgramType.PERF_EVENT,
+    "on_timer_v8": ProgramType.PERF_EVENT,
+    "on_timer_cpython": ProgramType.PERF_EVENT,
     "on_fork": ProgramType.RAW_TRACEPOINT,
     "on_rename": ProgramType.RAW_TRACEPOINT,
     "on_exit": ProgramType.RAW_TRACEPOINT,
@@ -38,7 +40,7 @@ _PROGRAMS = {
 _MAPS = (
     *("settings", "counters", "records", "facts", "exiting", "timer_stages"),
     *("patterns", "chosen_cgroups", "chosen_processes", "chosen_threads"),
-    *("address_spaces", "mappings", "chunks", "rules"),
+    *("address_spaces", "mappings", "chunks", "rules", "runtimes"),
 )
 
 

@@ -40,7 +40,7 @@ class RawSample(NamedTuple):
     weight: int
     perf_map_size: int
     token: int
-    # Arrays of 64-bit addresses, from the leaf.
+    # Arrays of 64-bit words, from the leaf: addresses, and for user frames address, sp and fp.
     kernel_frames: bytes
     user_frames: bytes
     outcome: int
@@ -49,6 +49,7 @@ class RawSample(NamedTuple):
     next_frame: tuple[int, int, int]
     leaf: Leaf | None
     pages: dict[int, bytes]
+    notes: bytes
 
 
 class ClockReading(NamedTuple):
@@ -78,6 +79,7 @@ def _layout(kind: type[ctypes.Structure], *, whole: str = "", until: str = "") -
 
 _SAMPLE = _layout(abi.Sample, whole="thread", until="frames")
 _CLOCK = _layout(abi.Clock, whole="thread")
+_HEADER = _layout(abi.RecordHeader)
 _LEAF = _layout(abi.Leaf)
 _PAGE = _layout(abi.Page)
 _IDENTITY = _layout(abi.ThreadIdentity)
@@ -105,12 +107,13 @@ def decode_clocks(data: bytes) -> list[ClockReading]:
 
 
 class RecordDecoder:
-    """Joins each sample with the leaf and pages that its CPU sent just before it."""
+    """Joins each sample with the leaf, pages and notes that its CPU sent just before it."""
 
     def __init__(self) -> None:
         # By CPU, with the time of the sample that they belong to: that one may have been lost.
         self._leaves: dict[int, tuple[int, Leaf]] = {}
         self._pages: dict[int, tuple[int, dict[int, bytes]]] = {}
+        self._notes: dict[int, tuple[int, bytes]] = {}
 
     def decode(self, records: Iterable[bytes]) -> tuple[list[RawSample], list[ClockReading]]:
         samples, clocks = [], []
@@ -126,6 +129,9 @@ class RecordDecoder:
                 if cpu not in self._pages or self._pages[cpu][0] != time:
                     self._pages[cpu] = time, {}
                 self._pages[cpu][1][address] = page
+            elif kind == abi.RecordKind.NOTES:
+                _, cpu, time = _HEADER.unpack_from(record)
+                self._notes[cpu] = time, record[_HEADER.size :]
             else:
                 clocks += decode_clocks(record)
         return samples, clocks
@@ -136,6 +142,7 @@ class RecordDecoder:
         user_at = _SAMPLE.size + 8 * kernel_count
         leaf_time, leaf = self._leaves.pop(cpu, (0, None))
         pages_time, pages = self._pages.pop(cpu, (0, _NO_PAGES))
+        notes_time, notes = self._notes.pop(cpu, (0, b""))
         return RawSample(
             time,
             _identity(thread),
@@ -149,4 +156,5 @@ class RecordDecoder:
             fields[11:],
             leaf if leaf_time == time else None,
             pages if pages_time == time else _NO_PAGES,
+            notes if notes_time == time else b"",
         )

@@ -31,6 +31,7 @@ class UnwindTables:
         self._mappings = Map(descriptors["mappings"], abi.MappingKey, abi.Mapping)
         self._chunks = Map(descriptors["chunks"], abi.ChunkKey, abi.Chunk)
         self._rules = Map(descriptors["rules"], c_uint32, abi.Rule)
+        self._runtimes = Map(descriptors["runtimes"], abi.ProcessKey, abi.Runtime)
         self._rule_indexes = {FOR_AGENT: 0}
         self._tokens = itertools.count(1)
         self._mapping_keys: dict[int, list[abi.MappingKey]] = {}
@@ -50,6 +51,12 @@ class UnwindTables:
 
     def drop_process(self, process: ProcessKey) -> None:
         self._spaces.delete(abi.ProcessKey(*process))
+        self._runtimes.delete(abi.ProcessKey(*process))
+
+    def set_runtime(self, process: ProcessKey, kind: abi.RuntimeKind, layout: bytes) -> None:
+        value = abi.Runtime(kind)
+        memoryview(value.layout).cast("B")[: len(layout)] = layout
+        self._runtimes.put(abi.ProcessKey(*process), value)
 
     def add_mapping(
         self, token: int, span: range, module: int, bias: int, fallback: abi.RuleKind

@@ -1,18 +1,25 @@
 """Names one program's stacks, by the code that was there when each was sampled."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tidprof.jit.code import Code
 from tidprof.kernel.records import RawSample
 from tidprof.naming.symbols import Symbols, unnamed_frame
-from tidprof.profile.model import UNKNOWN_JIT, CodeKind, Frame, Module, Stack
+from tidprof.profile.model import (
+    JIT_MODULE,
+    UNKNOWN_JIT,
+    UNKNOWN_JIT_FRAME,
+    CodeKind,
+    Frame,
+    Module,
+    Stack,
+)
 from tidprof.profile.text import printable
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program
-from tidprof.unwind.copy_walk import Walk
+from tidprof.runtimes.reader import Capture
+from tidprof.unwind.walk import Walk, addresses_of
 
-_JIT = Module("[jit]")
-_UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, _JIT, named=False)
 _UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
 # Enough for a steady workload to repeat itself, and about 5 MB if it never does.
 _MAX_STACKS = 4096
@@ -23,7 +30,7 @@ class Namer:
         self._program = program
         self._symbols = symbols
         self._frames: AddressCache[Frame] = AddressCache()
-        self._stacks: dict[tuple[bytes, Walk, Frame | None], Stack] = {}
+        self._stacks: dict[Hashable, Stack] = {}
         # Generated code that had no name when the code map was at `_version`.
         self._nameless: list[int] = []
         self._version = 0
@@ -45,34 +52,42 @@ class Namer:
             self._stacks.clear()
 
     def name(self, sample: RawSample, walk: Walk) -> Stack:
-        leaf = self._generated_leaf(sample, walk)
-        key = sample.kernel_frames, walk, leaf
+        addresses = addresses_of(walk.frames)
+        leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
+        if (reader := self._program.reader) is not None:
+            frames = self._name_addresses(leaf, addresses)
+            capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf)
+            return self._stack(sample, walk, reader.interpret(capture))
+        key = sample.kernel_frames, addresses.tobytes(), walk.cut, walk.used_frame_pointer, leaf
         stack = self._stacks.get(key)
         if stack is None:
             self._is_cacheable = True
-            known, addresses = self._frames.get, memoryview(walk.addresses).cast("Q")
-            frames = [leaf] if leaf else []
-            frames += [known(a) or self._name_address(a) for a in addresses[len(frames) :]]
-            kernel = self._symbols.kernel_frames(sample.kernel_frames)
-            stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
-            stack = self._program.runtime.amend(stack)
+            stack = self._stack(sample, walk, self._name_addresses(leaf, addresses))
             if len(self._stacks) >= _MAX_STACKS:
                 self._stacks.clear()
             if self._is_cacheable:
                 self._stacks[key] = stack
         return stack
 
-    def _generated_leaf(self, sample: RawSample, walk: Walk) -> Frame | None:
+    def _stack(self, sample: RawSample, walk: Walk, frames: list[Frame]) -> Stack:
+        kernel = self._symbols.kernel_frames(sample.kernel_frames)
+        stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
+        return self._program.runtime.amend(stack)
+
+    def _name_addresses(self, leaf: Frame | None, addresses: Sequence[int]) -> list[Frame]:
+        known, frames = self._frames.get, [leaf] if leaf else []
+        return frames + [known(a) or self._name_address(a) for a in addresses[len(frames) :]]
+
+    def _generated_leaf(self, sample: RawSample, address: int) -> Frame | None:
         """The leaf is named afresh each time: the code bytes that BPF saw are evidence."""
-        if sample.leaf is None or not walk.addresses or not self._program.has_code_records:
+        if sample.leaf is None or not self._program.has_code_records:
             return None
-        address = int.from_bytes(walk.addresses[:8], "little")
         region = self._program.region_at(address)
         if region is None or not region.is_generated:
             return None
         self.met_generated_code = True
         code = self._program.code_at(address, sample.leaf.code)
-        return _UNKNOWN_JIT_FRAME if code is None else self._generated_frame(code, address)
+        return UNKNOWN_JIT_FRAME if code is None else self._generated_frame(code, address)
 
     def _name_address(self, address: int) -> Frame:
         program = self._program
@@ -80,7 +95,7 @@ class Namer:
         if region is None:
             self._is_cacheable = False
             return _UNKNOWN_FRAME
-        frame = _UNKNOWN_JIT_FRAME
+        frame = UNKNOWN_JIT_FRAME
         if region.is_generated:
             self.met_generated_code = True
         else:
@@ -104,7 +119,7 @@ class Namer:
         return Frame(
             self._symbols.demangle(name.function) or UNKNOWN_JIT,
             name.kind,
-            _JIT,
+            JIT_MODULE,
             file=printable(name.file or file),
             start_line=name.line,
             line=line,

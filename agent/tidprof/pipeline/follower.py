@@ -10,7 +10,7 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.process import procfs
 from tidprof.program.program import Program
-from tidprof.unwind.copy_walk import Walk
+from tidprof.unwind.walk import Walk
 from tidprof.unwind.teacher import Teacher
 from tidprof.unwind.walker import Walker
 
@@ -89,6 +89,8 @@ class Follower:
         if self._premises != (len(program.runtimes), program.code_map):
             self._premises = len(program.runtimes), program.code_map
             self._clear_caches()
+        if program.reader is not None:
+            program.reader.refresh(now)
         if program.code_map is not None:
             program.code_map.refresh(now)
             if program.code_map.has_backlog:
@@ -122,7 +124,7 @@ class Follower:
         self._move_to(sample.time)
         walk = self._walker.finish(sample, self._teacher.table_used_by(sample))
         if sample.outcome >= _FIRST_MISS:
-            self._teacher.teach(sample, walk.addresses)
+            self._teacher.teach(sample, walk)
         return walk
 
     def _move_to(self, moment: int) -> None:

@@ -4,11 +4,15 @@ import os
 import select
 import time
 
+from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.advice import advise
-from tidprof.profile.model import Profile
+from tidprof.profile.model import Profile, Stack, Tick
 from tidprof.targets.target import Target, Task
+
+# About 150 MB: three hours of one busy thread at 99 Hz.
+_MAX_TIMELINE = 1_000_000
 
 
 class Recording:
@@ -18,6 +22,7 @@ class Recording:
         # Becomes readable when the process that is known to be running ends.
         self._witness: int | None = None
         self.samples = 0
+        self._stacks: dict[Stack, Stack] = {}
         pipeline.start([target])
         self._started = time.monotonic_ns()
         self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns)
@@ -28,9 +33,7 @@ class Recording:
 
     def collect(self, at_most_seconds: float) -> None:
         self._pipeline.wait(at_most_seconds)
-        batch = self._pipeline.drain()
-        batch.add_to(self._profile)
-        self.samples += len(batch.samples)
+        self._add(self._pipeline.drain())
 
     def target_has_ended(self) -> bool:
         if self._target.is_open_ended:
@@ -52,12 +55,29 @@ class Recording:
         profile, findings = self._profile, self._pipeline.findings
         profile.duration_ns = time.monotonic_ns() - self._started
         for batch in self._pipeline.stop():
-            batch.add_to(profile)
+            self._add(batch)
         if self._witness is not None:
             os.close(self._witness)
         profile.sources, profile.problems = findings.sources, findings.problems
         profile.notes = findings.notes + advise(profile)
         return profile
+
+    def _add(self, batch: Batch) -> None:
+        batch.add_to(self._profile)
+        self.samples += len(batch.samples)
+        if self.samples > _MAX_TIMELINE:
+            self._profile.timeline.clear()
+            self._pipeline.findings.note("There are too many samples to keep the time of each.")
+            return
+        self._profile.timeline += [
+            Tick(
+                max(sample.time - self._started, 0),
+                sample.weight,
+                sample.thread,
+                self._stacks.setdefault(sample.stack, sample.stack),
+            )
+            for sample in batch.samples
+        ]
 
     def _watch_one_of(self, processes: list[Task]) -> bool:
         self._witness = None

@@ -13,6 +13,8 @@ class CodeKind(StrEnum):
     NATIVE = "native"
     JIT = "jit"
     INTERPRETED = "interpreted"
+    # Not code: the leaf of a stack that is off the CPU, which says what kind of wait it is.
+    WAITING = "waiting"
 
 
 class Module(NamedTuple):
@@ -36,11 +38,19 @@ class Frame(NamedTuple):
     # Which of a runtime's compilers made the code. It never splits a function's node.
     tier: str = ""
     named: bool = True
+    # The compiler put its code inside its caller, so it has no frame of its own.
+    inlined: bool = False
+    # Native code by which an interpreter runs the frames around it. Views can hide it.
+    is_machinery: bool = False
 
     @property
     def identity(self) -> tuple[str, str, str, int]:
         """Equal for all frames of one source function, whatever their address or tier."""
         return self.function, self.module.name, self.file, self.start_line
+
+
+JIT_MODULE = Module("[jit]")
+UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, JIT_MODULE, named=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +80,15 @@ class Thread(NamedTuple):
     name: str
 
 
+class Tick(NamedTuple):
+    """One sample. In a wait, it stands for the time from `offset_ns` on."""
+
+    offset_ns: int
+    nanoseconds: int
+    thread: Thread
+    stack: Stack
+
+
 @dataclass(slots=True)
 class Weight:
     samples: int = 0
@@ -82,8 +101,11 @@ class Profile:
     start_ns: int
     period_ns: int
     duration_ns: int = 0
+    # "cpu", "off-cpu" or "wall".
     mode: str = "cpu"
     stacks: dict[tuple[Thread, Stack], Weight] = field(default_factory=dict)
+    # The samples one by one, in no particular order. Empty if their times were not kept.
+    timeline: list[Tick] = field(default_factory=list)
     # The kernel's own CPU accounting, which also covers threads that were never sampled.
     accounted_ns: Counter[Thread] = field(default_factory=Counter)
     # Samples that never reached the agent, by reason.

@@ -17,10 +17,12 @@ from tidprof.process.memory import ProcessMemory
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 from tidprof.program.binaries import Binaries, Binary
+from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
 from tidprof.runtimes.registry import UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
 
 _JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
+_RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm)")
 _PE_MAGIC = b"MZ"
 
 
@@ -36,7 +38,12 @@ class Program:
     """Lookups answer for the moment last given to `move_to`."""
 
     def __init__(
-        self, image: Image, history: History, binaries: Binaries, findings: Findings
+        self,
+        image: Image,
+        history: History,
+        binaries: Binaries,
+        findings: Findings,
+        reads_runtimes: bool,
     ) -> None:
         self.pid = image.pid
         self.image = image
@@ -45,6 +52,8 @@ class Program:
         self.runtimes: list[Runtime] = []
         # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
         self.runtime: Runtime = UNKNOWN
+        self.reader: Reader | None = None
+        self._read_runtime: Runtime | None = None
         self.invocation = Invocation([], [])
         self.keeps_frame_pointer = False
         self.code_map: CodeMap | None = None
@@ -52,6 +61,7 @@ class Program:
         self._history = history
         self._binaries = binaries
         self._findings = findings
+        self._reads_runtimes = reads_runtimes
         self._moment = 0
         self._regions: dict[Mapping, Region] = {}
         self._surveyed: set[Mapping] = set()
@@ -73,10 +83,8 @@ class Program:
 
     def advice(self) -> list[str]:
         sources = set() if self.code_map is None else self.code_map.sources
-        advice = (
-            runtime.advice(sources, self.invocation) for runtime in self.runtimes or [UNKNOWN]
-        )
-        return list(filter(None, advice))
+        unread = [r for r in self.runtimes or [UNKNOWN] if r is not self._read_runtime]
+        return list(filter(None, (r.advice(sources, self.invocation) for r in unread)))
 
     def move_to(self, moment: int) -> bool:
         """Returns whether addresses may have changed their meaning."""
@@ -101,13 +109,13 @@ class Program:
         return None if self.code_map is None else self.code_map.find(address, code_bytes)
 
     def survey(self, thoroughly: bool = False) -> None:
-        """Look in new mappings for a runtime and its JIT's sources, if there is generated code."""
+        """Look in new mappings for a runtime and its JIT's sources, if there is a sign of one."""
         if self._surveyed_changes == self.image.changes:
             return
         self._surveyed_changes = self.image.changes
         mappings = self.image.tables[-1].mappings
         if self.code_map is None:
-            if not thoroughly and not any(m.is_memory or _is_jitdump(m) for m in mappings):
+            if not thoroughly and not any(map(self._suggests_runtime, mappings)):
                 return
             self.code_map = self._start_code_map()
         files = {mapping for mapping in mappings if not mapping.is_anonymous}
@@ -144,6 +152,8 @@ class Program:
         region = self._regions.get(mapping)
         if region is None:
             region = self._regions[mapping] = self._open_region(mapping)
+            if self.code_map is None and region.binary and region.binary.runtime:
+                self._surveyed_changes = -1
         return region
 
     def _open_region(self, mapping: Mapping) -> Region:
@@ -173,6 +183,15 @@ class Program:
         if address is None:
             return unknown
         return Region(mapping, binary, mapping.start + middle - mapping.offset - address)
+
+    def _suggests_runtime(self, mapping: Mapping) -> bool:
+        """Opening every library of every process would cost more than most are worth."""
+        if mapping.is_memory or _is_jitdump(mapping):
+            return True
+        region = self._regions.get(mapping)
+        if region is None and _RUNTIME_NAME.match(os.path.basename(mapping.path)):
+            region = self._region_of(mapping)
+        return bool(region and region.binary and region.binary.runtime)
 
     def _start_code_map(self) -> CodeMap:
         status, started = self._status, self.image.since - time.monotonic_ns()
@@ -220,6 +239,19 @@ class Program:
             self.runtimes.append(runtime)
             self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
             self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
+            if self._reads_runtimes and self.reader is None and not self.has_ended:
+                self._attach(
+                    runtime, Host(self.pid, module, region.bias, self.memory, self._findings)
+                )
+
+    def _attach(self, runtime: Runtime, host: Host) -> None:
+        try:
+            self.reader = runtime.attach(host)
+        except UnsupportedRuntimeError as error:
+            note = f"{runtime.name} {error}, so only its native frames and maps are used."
+            self._findings.problem("unsupported_runtime", note)
+        if self.reader is not None:
+            self._read_runtime = runtime
 
 
 def _is_jitdump(mapping: Mapping) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tidprof.profile.model import CodeKind, Stack
+from tidprof.runtimes.reader import Host, Reader
 
 
 class CodeName(NamedTuple):
@@ -47,6 +48,10 @@ class Runtime:
     def can_be_inferred(self, invocation: Invocation) -> bool:
         """Whether a frame with no rule may be found from its code and the frame pointer."""
         return True
+
+    def attach(self, host: Host) -> Reader | None:
+        """None if there is no reader for this runtime. Raises UnsupportedRuntimeError."""
+        return None
 
     def split_name(self, raw: bytes) -> CodeName:
         return CodeName(raw)

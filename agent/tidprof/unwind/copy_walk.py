@@ -1,7 +1,6 @@
 """Walks the copy of a stack that came with a sample."""
 
 from array import array
-from typing import NamedTuple
 
 from tidprof.arch import native
 from tidprof.kernel import abi
@@ -9,17 +8,12 @@ from tidprof.kernel.records import RawSample
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.unwind.machine_state import MachineState
 from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
+from tidprof.unwind.walk import Walk
 
 # As in bpf/walk.h.
 _MAX_FRAME_POINTER_STEP = 1 << 20
+_MAX_WORDS = abi.WORDS_PER_FRAME * abi.MAX_USER_FRAMES
 _SP_BASED = abi.RuleKind.SP_BASED
-
-
-class Walk(NamedTuple):
-    # An array of 64-bit addresses from the leaf. A return address is stored less one.
-    addresses: bytes
-    cut: str
-    used_frame_pointer: bool
 
 
 class CopyWalk:
@@ -36,22 +30,22 @@ class CopyWalk:
         self._steps = steps
         self._sample = sample
         self._used_frame_pointer = used_frame_pointer
-        self.addresses = array("Q")
+        self.frames = array("Q")
 
     def result(self, cut: str = "") -> Walk:
-        if len(self.addresses) > abi.MAX_USER_FRAMES:
+        if len(self.frames) > _MAX_WORDS:
             cut = Cut.TOO_DEEP
-        addresses = self.addresses[: abi.MAX_USER_FRAMES].tobytes()
-        return Walk(addresses, cut, self._used_frame_pointer)
+        frames = self.frames[:_MAX_WORDS].tobytes()
+        return Walk(frames, cut, self._used_frame_pointer, self._sample.notes)
 
-    def from_leaf(self, rejoin_after: int) -> bool:
-        """Returns True on having passed `rejoin_after` frame-pointer frames, False at the root."""
+    def from_leaf(self, rejoin_at: int | None = None) -> bool:
+        """Returns False at the root, or True at the frame that `rejoin_at` points to."""
         leaf = self._sample.leaf
         if leaf is None:
-            self.addresses.append(self._sample.next_frame[0])
+            self.frames.extend(self._sample.next_frame)
             raise CutError(Cut.STACK_NOT_COPIED)
         state = MachineState(self._sample, native.decode_registers(leaf.registers))
-        return self._run(state, False, leaf.code, rejoin_after)
+        return self._run(state, False, leaf.code, rejoin_at)
 
     def from_kernels_stop(self) -> None:
         registers = zip((native.PC, native.SP, native.FP), self._sample.next_frame, strict=True)
@@ -59,29 +53,29 @@ class CopyWalk:
         pc = self._sample.next_frame[0]
         if after_call and self._used_frame_pointer and not self._steps.is_return_address(pc, True):
             raise CutError(Cut.BAD_RETURN_ADDRESS)
-        self._run(MachineState(self._sample, dict(registers)), after_call, b"", 0)
+        self._run(MachineState(self._sample, dict(registers)), after_call, b"", None)
 
-    def _run(self, state: MachineState, after_call: bool, code: bytes, rejoin_after: int) -> bool:
-        addresses, known = self.addresses, self._steps.in_call
+    def _run(
+        self, state: MachineState, after_call: bool, code: bytes, rejoin_at: int | None
+    ) -> bool:
+        frames, known = self.frames, self._steps.in_call
         pc, forced = state.get(native.PC), None
-        while len(addresses) <= abi.MAX_USER_FRAMES:
-            if after_call and not (forced or rejoin_after or self._tracks_all_registers):
+        while len(frames) <= _MAX_WORDS:
+            if after_call and not (forced or rejoin_at or self._tracks_all_registers):
                 pc = self._run_quickly(state, pc)
             step = forced or (known.get(pc - 1) if after_call else None)
             if step is None or step is NO_STEP:
-                step = self._find(pc, after_call, code)
+                step = self._find(state, pc, after_call, code)
             rule, inference, _ = step
             # The signal trampoline is entered at its first byte, with no call before it.
-            addresses.append(pc if rule and rule.is_signal_frame else pc - after_call)
+            self._add(state, pc if rule and rule.is_signal_frame else pc - after_call)
             if rule is None:
                 return False
             if inference is not None and not inference.is_certain and not self._holds(state, step):
                 rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
             cfa = state.frame_address(rule)
-            if rejoin_after and cfa == state.get(native.FP) + 16:
-                rejoin_after -= 1
-                if not rejoin_after:
-                    return True
+            if rejoin_at and cfa == rejoin_at + 16:
+                return True
             if after_call and cfa <= state.get(native.SP) and not rule.is_signal_frame:
                 raise CutError(Cut.BAD_RULE if inference is None else Cut.NO_UNWIND_INFO)
             if inference is not None:
@@ -98,17 +92,17 @@ class CopyWalk:
 
     def _run_quickly(self, state: MachineState, pc: int) -> int:
         """Cross known, simple frames as the kernel does, and like it forget the other registers."""
-        known, read, addresses = self._steps.in_call.get, state.read_word, self.addresses
+        known, read, frames = self._steps.in_call.get, state.read_word, self.frames
         step = known(pc - 1)
         if step is None or step.quick is None:
             return pc
         sp, fp = state.get(native.SP), state.get(native.FP)
-        while step is not None and step.quick and len(addresses) <= abi.MAX_USER_FRAMES:
+        while step is not None and step.quick and len(frames) <= _MAX_WORDS:
             kind, cfa_offset, fp_offset, return_offset = step.quick
             cfa = (sp if kind is _SP_BASED else fp) + cfa_offset
             if cfa <= sp or (step.inference and (cfa & 7 or cfa - sp > _MAX_FRAME_POINTER_STEP)):
                 break
-            addresses.append(pc - 1)
+            frames.extend((pc - 1, sp, fp))
             self._used_frame_pointer |= step.inference is not None
             pc, sp = read(cfa + return_offset), cfa
             fp = read(cfa + fp_offset) if fp_offset else fp
@@ -118,13 +112,20 @@ class CopyWalk:
         state.become({native.PC: pc, native.SP: sp, native.FP: fp})
         return pc
 
-    def _find(self, pc: int, after_call: bool, code: bytes) -> Step:
+    def _add(self, state: MachineState, address: int) -> None:
+        try:
+            fp = state.get(native.FP)
+        except CutError:
+            fp = 0
+        self.frames.extend((address, state.get(native.SP), fp))
+
+    def _find(self, state: MachineState, pc: int, after_call: bool, code: bytes) -> Step:
         try:
             return self._steps.at(pc, after_call, code)
         except CutError as error:
             # A sampled pc is true wherever it points. A return address into nothing is not.
             if error.reason is not Cut.UNKNOWN_CODE or not after_call:
-                self.addresses.append(pc - after_call)
+                self._add(state, pc - after_call)
             raise
 
     def _holds(self, state: MachineState, step: Step) -> bool:

@@ -13,6 +13,7 @@ from tidprof.program.binaries import Binary
 from tidprof.program.program import Program, Region
 from tidprof.unwind.kernel_rules import chunk_rows
 from tidprof.unwind.steps import trusts_frame_pointer
+from tidprof.unwind.walk import Walk, addresses_of
 
 # Neighbouring code tends to run too, and a miss costs far more than a few more rules.
 _PIECE_SIZE = 4 * CHUNK_SIZE
@@ -34,6 +35,7 @@ class Teacher:
         self._seen: set[int] = set()
         self._perf_map: OpenFile | None = None
         self._perf_map_since = 0
+        self._layout = b""
 
     def table_used_by(self, sample: RawSample) -> MappingTable | None:
         return self._tables.get(sample.token)
@@ -45,6 +47,10 @@ class Teacher:
     def keep_current(self) -> None:
         """Withdraw what the kernel knows as soon as it stops being true."""
         program, tables = self._program, self._sampler.tables
+        reader = program.reader
+        if reader is not None and not program.has_ended and reader.layout != self._layout:
+            self._layout = reader.layout
+            tables.set_runtime(self._key, reader.kind, self._layout)
         premises = program.image.tables[-1], program.keeps_frame_pointer
         perf_map = None if program.code_map is None else program.code_map.perf_map_file
         if program.has_ended or (premises == self._premises and perf_map is self._perf_map):
@@ -64,18 +70,17 @@ class Teacher:
         if old_token not in (0, self._token):
             tables.drop_token(old_token)
 
-    def teach(self, sample: RawSample, addresses: bytes) -> None:
+    def teach(self, sample: RawSample, walk: Walk) -> None:
         """Take the whole walk of a sample that the kernel could not finish."""
         if self._tables.get(self._token) is not self._program.table or self._program.has_ended:
             return
-        walked = memoryview(addresses).cast("Q")
         if sample.outcome == Outcome.NO_CHUNK:
             # If that piece was taught before the sample, the kernel has since evicted it.
             for address in (sample.next_frame[0] - 1, sample.next_frame[0]):
                 self._teach_address(address, unless_taught_after=sample.time)
         if len(self._seen) > 1 << 16:
             self._seen.clear()
-        for address in set(walked) - self._seen:
+        for address in set(addresses_of(walk.frames)) - self._seen:
             self._teach_address(address, unless_taught_after=0)
             self._seen.add(address)
 

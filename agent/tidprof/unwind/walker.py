@@ -9,9 +9,10 @@ from tidprof.kernel.records import RawSample
 from tidprof.process.mappings import MappingTable
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.program import Program
-from tidprof.unwind.copy_walk import CopyWalk, Walk
+from tidprof.unwind.copy_walk import CopyWalk
 from tidprof.unwind.machine_state import UnknownRegisterError
 from tidprof.unwind.steps import Steps
+from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
 
 _MAX_CHECKED_CHAINS = 4096
 _KERNEL_CUTS = {
@@ -35,24 +36,28 @@ class Walker:
     def finish(self, sample: RawSample, kernels_table: MappingTable | None) -> Walk:
         """`kernels_table` is where the mappings that the kernel used came from, if it is known."""
         frames, stepped = sample.user_frames, bool(sample.flags & abi.SAMPLE_USED_FRAME_POINTER)
+
+        def first(count: int, cut: str) -> Walk:
+            return Walk(frames[: count * FRAME_SIZE], cut, stepped, sample.notes)
+
         if frames and kernels_table is not self._program.table:
             good = self._count_frames_before_stale(frames, kernels_table)
             if good is not None:
-                return self._redo(sample, Walk(frames[: 8 * good], Cut.CODE_REPLACED, stepped))
-        frameless = self._last_frameless(sample) if stepped else -1
+                return self._redo(sample, first(good, Cut.CODE_REPLACED))
+        frameless = self._frameless_index(sample) if stepped else -1
         if frameless < 0 and sample.outcome in _KERNEL_CUTS:
             if sample.outcome == abi.Outcome.COMPAT:
-                frames = array("Q", sample.next_frame[:1]).tobytes()
-            return Walk(frames, _KERNEL_CUTS[sample.outcome], stepped)
+                frames = array("Q", sample.next_frame).tobytes()
+            return Walk(frames, _KERNEL_CUTS[sample.outcome], stepped, sample.notes)
+        if frameless >= 0 and sample.leaf is None:
+            return first(frameless + 1, Cut.NO_UNWIND_INFO)
 
         walk = CopyWalk(self._steps, sample, stepped)
         try:
-            if frameless >= 0 and sample.leaf is None:
-                return Walk(frames[: 8 * frameless + 8], Cut.NO_UNWIND_INFO, stepped)
             if frames and frameless < 0:
-                walk.addresses.frombytes(frames)
-            elif walk.from_leaf(rejoin_after=frameless + 1):
-                walk.addresses.frombytes(frames[8 * frameless + 8 :])
+                walk.frames.frombytes(frames)
+            elif walk.from_leaf(_frame_pointer(frames, frameless) if frames else None):
+                walk.frames.frombytes(frames[(frameless + 1) * FRAME_SIZE :])
             else:
                 return walk.result()
             if sample.outcome in _KERNEL_CUTS:
@@ -68,21 +73,21 @@ class Walker:
         """From the leaf, all registers are known and no earlier rule is relied on."""
         walk = CopyWalk(self._steps, sample, False, tracks_all_registers=True)
         try:
-            walk.from_leaf(rejoin_after=0)
+            walk.from_leaf()
         except CutError:
             return so_far
         return walk.result()
 
     def _count_frames_before_stale(self, frames: bytes, table: MappingTable | None) -> int | None:
-        for index, address in enumerate(memoryview(frames).cast("Q")):
+        for index, address in enumerate(addresses_of(frames)):
             used, true = table and table.find(address), self._program.table.find(address)
             if not used or not true or not used.same_contents(true):
                 return index + 1  # this address is still right: only its rule was not
         return None
 
-    def _last_frameless(self, sample: RawSample) -> int:
-        """The outermost frame at which the kernel's frame-pointer step may have skipped one."""
-        callers = sample.user_frames[8:]
+    def _frameless_index(self, sample: RawSample) -> int:
+        """A frame whose frame-pointer step in the kernel may have skipped a caller, or -1."""
+        callers = addresses_of(sample.user_frames)[1:].tobytes()
         index = self._frameless_callers.get(callers)
         if index is None:
             if len(self._frameless_callers) >= _MAX_CHECKED_CHAINS:
@@ -110,3 +115,7 @@ class Walker:
         except CutError as error:
             return error.reason is Cut.NO_UNWIND_INFO
         return step.inference is not None and step.rule is not native.FRAME_POINTER_RULE
+
+
+def _frame_pointer(frames: bytes, index: int) -> int:
+    return memoryview(frames).cast("Q")[index * abi.WORDS_PER_FRAME + 2]

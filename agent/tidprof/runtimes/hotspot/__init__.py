@@ -1,0 +1,1 @@
+"""HotSpot, the JVM of OpenJDK."""

@@ -1,0 +1,57 @@
+"""Reading a runtime's own structures, so that it needs no flag to be profiled."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from tidprof.elf.module import ElfModule
+from tidprof.kernel.abi import RuntimeKind
+from tidprof.kernel.records import Leaf
+from tidprof.process.memory import Memory
+from tidprof.profile.findings import Findings
+from tidprof.profile.model import Frame
+
+
+class UnsupportedRuntimeError(Exception):
+    """The message names the build and why it cannot be read, as in "3.9 is too old"."""
+
+
+class Host(NamedTuple):
+    """The process, and the module in it that is the runtime."""
+
+    pid: int
+    module: ElfModule
+    # Added to an address in the module's file, this gives the one in the process.
+    bias: int
+    memory: Memory
+    findings: Findings
+
+
+class Capture(NamedTuple):
+    """One sample, as the native walker and the runtime's BPF code saw it."""
+
+    time: int
+    # From the leaf, named by symbols and the code map.
+    frames: list[Frame]
+    # The address, sp and fp of each of those frames, as 64-bit words.
+    registers: bytes
+    # Empty if the sample was taken before the kernel had the layout.
+    notes: bytes
+    leaf: Leaf | None
+
+
+class Reader(ABC):
+    """Serves one process. Nothing here may raise, whatever is in that process's memory."""
+
+    kind: RuntimeKind
+    # The runtime and its version, for the user.
+    description: str
+    # The struct that the runtime's BPF code goes by. Empty until it is known.
+    layout = b""
+
+    @abstractmethod
+    def refresh(self, now_ns: int) -> None:
+        """Called before each batch of samples. A runtime may not have started up yet."""
+
+    @abstractmethod
+    def interpret(self, capture: Capture) -> list[Frame]:
+        """Return the frames from the leaf, with the runtime's own named or put in."""

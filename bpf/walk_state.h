@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* One walk's state. It lives in maps: it is large, and must survive tail calls. */
+
+struct walk {
+	u64 task;
+	u64 registers[REGISTER_COUNT];
+	u16 note_words;
+	u16 runtime_calls;
+	u32 is_urgent; /* set it if the agent should look before the target changes */
+	u64 cursor[16]; /* for a runtime's pass to keep its place in; zeroed for each sample */
+	struct sample sample;
+};
+
+struct context {
+	struct walk *walk;
+	struct notes *notes;
+	const struct runtime *runtime; /* NULL if the process has none that is read */
+};
+
+AS_BYTES(runtime);
+BPF_HASH(runtimes, struct process_key, struct runtime_bytes, 1024);
+
+/* Every read of the target goes through here. On failure the destination is zeroed. */
+static __always_inline bool read_bytes(const struct context *context, void *to, u32 size, u64 from)
+{
+	return !bpf_probe_read_user(to, size, (void *)from);
+}
+
+static __always_inline bool read_user(const struct context *context, u64 *value, u64 address)
+{
+	return read_bytes(context, value, sizeof(*value), address);
+}
+
+/* The word at an address, or 0. */
+static __always_inline u64 user_u64(const struct context *context, u64 address)
+{
+	u64 value;
+
+	read_user(context, &value, address);
+	return value;
+}
+
+static __always_inline u32 user_u32(const struct context *context, u64 address)
+{
+	u32 value;
+
+	read_bytes(context, &value, sizeof(value), address);
+	return value;
+}
+
+/* Room for `count` more words of notes, which must be a constant, or NULL if they are full. */
+static __always_inline u64 *add_notes(const struct context *context, u32 count)
+{
+	u64 used = context->walk->note_words;
+
+	OPAQUE(used);
+	if (used > MAX_NOTE_WORDS - count)
+		return NULL;
+	context->walk->note_words = used + count;
+	return &context->notes->words[used];
+}
+
+/* The slot of a user frame, counted from the leaf. Those below `user_frames` are filled in. */
+static __always_inline struct frame_registers *user_frame(struct sample *sample, u64 index)
+{
+	u64 slot = sample->kernel_frames + WORDS_PER_FRAME * index;
+
+	OPAQUE(slot);
+	return slot <= MAX_FRAME_WORDS - WORDS_PER_FRAME ? (void *)&sample->frames[slot] : NULL;
+}
