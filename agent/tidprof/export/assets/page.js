@@ -64,6 +64,7 @@ function showLegend(rows) {
   const sums = timeByKind(rows);
   const whole = timeOf(rows);
   const keys = ["native", "kernel", "jit", "interpreted", "unnamed", "cut"];
+  if (sums.has("waiting")) keys.unshift("waiting");
   byId("legend").replaceChildren(...keys.map((key) => {
     const share = element("span", "faint", percent(sums.get(key) ?? 0, whole));
     const entry = element("li", "", swatch(key), `${KINDS[key]?.label ?? key} `, share);

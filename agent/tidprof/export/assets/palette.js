@@ -5,6 +5,7 @@ const KINDS = {
   kernel: { label: "kernel", hue: 14, saturation: 88, lightness: 74 },
   jit: { label: "JIT", hue: 138, saturation: 46, lightness: 69 },
   interpreted: { label: "interpreted", hue: 205, saturation: 76, lightness: 76 },
+  waiting: { label: "waiting", hue: 255, saturation: 60, lightness: 82 },
   cut: { label: "cut stack", hue: 355, saturation: 68, lightness: 40, ink: "#fff" },
   thread: { label: "thread", hue: 220, saturation: 16, lightness: 40, ink: "#fff" },
   root: { label: "", hue: 220, saturation: 16, lightness: 87 },
