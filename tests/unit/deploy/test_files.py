@@ -1,0 +1,61 @@
+"""The files in deploy/ are accepted by what reads them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.live.running import run_tidprof
+from tidprof.service.metrics import FAMILIES
+
+CHECKOUT = Path(__file__).parents[3]
+MONITORING = CHECKOUT / "deploy/monitoring"
+RULE_CASES = Path(__file__).with_name("rule_cases.yml")
+
+
+def promtool(*arguments):
+    done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_scrape_config_and_its_rules_are_valid():
+    promtool("check", "config", MONITORING / "prometheus.yml")
+
+
+def test_the_alerts_fire_when_they_should():
+    promtool("test", "rules", RULE_CASES)
+
+
+def test_every_alert_has_a_case():
+    alerts = re.findall(r"- alert: (\w+)", (MONITORING / "tidprof.rules.yml").read_text())
+
+    assert set(alerts) == set(re.findall(r"alertname: (\w+)", RULE_CASES.read_text()))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "deploy/monitoring/grafana-dashboard.json",
+        "deploy/monitoring/tidprof.rules.yml",
+        "docs/operations.md",
+    ],
+)
+def test_only_metrics_that_exist_are_named(path):
+    named = set(re.findall(r"(?<![:\w])tidprof_[a-z_]+\b(?!\d)", (CHECKOUT / path).read_text()))
+
+    assert named
+    assert named <= FAMILIES.keys()
+
+
+@pytest.mark.parametrize("uncommented", [False, True])
+def test_the_packaged_config_and_its_examples_are_valid(uncommented, tmp_path):
+    text = (CHECKOUT / "deploy/debian/tidprof.toml").read_text()
+    if uncommented:
+        text = re.sub(r"^# (?=\[|\w+ = )", "", text, flags=re.MULTILINE)
+    config = tmp_path / "tidprof.toml"
+    config.write_text(text.replace("/var/lib/tidprof", str(tmp_path)))
+
+    checked = run_tidprof("serve", "--check", "--config", config)
+
+    assert checked.status == 0, checked.stderr
