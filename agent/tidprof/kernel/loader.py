@@ -21,6 +21,11 @@ from tidprof.process.procfs import TICKS_PER_SECOND
 BTF_PATH = Path("/sys/kernel/btf/vmlinux")
 SOURCE_DIRECTORY = Path(str(resources.files("tidprof.bpf")))
 INTERPRETER_VARIABLE = "TIDPROF_BCC_PYTHON"
+_NO_BCC = (
+    "bcc is not installed. Install your distribution's package: 'apt install python3-bpfcc' "
+    "or 'dnf install python3-bcc'. Do not use pip, whose 'bcc' is an unrelated project. "
+    f"If another Python has it, name that one in {INTERPRETER_VARIABLE}."
+)
 # Under emulation a compile takes some seconds, on real hardware less than one.
 _TIMEOUT_SECONDS = 300
 
@@ -51,11 +56,16 @@ def load(ring_size: int) -> dict[str, int]:
         descriptors = _run_child(interpreter, request)
         if descriptors is not None:
             return descriptors
-    raise TidprofError(
-        "bcc is not installed. Install your distribution's package: 'apt install python3-bpfcc' "
-        "or 'dnf install python3-bcc'. Do not use pip, whose 'bcc' is an unrelated project. "
-        f"If another Python has it, name that one in {INTERPRETER_VARIABLE}."
-    )
+    raise TidprofError(_NO_BCC)
+
+
+def check_bcc() -> None:
+    """This needs no privileges, unlike `load`."""
+    for interpreter in _interpreters():
+        trial = subprocess.run([interpreter, "-I", "-c", "import bcc.libbcc"], capture_output=True)
+        if trial.returncode == 0:
+            return
+    raise TidprofError(_NO_BCC)
 
 
 def read_btf() -> Btf:

@@ -89,12 +89,9 @@ class Follower:
         if self._premises != (len(program.runtimes), program.code_map):
             self._premises = len(program.runtimes), program.code_map
             self._clear_caches()
-        if program.reader is not None:
-            program.reader.refresh(now)
-        if program.code_map is not None:
-            program.code_map.refresh(now)
-            if program.code_map.has_backlog:
-                self._had_backlog_at = now
+        program.refresh(now)
+        if program.code_map is not None and program.code_map.has_backlog:
+            self._had_backlog_at = now
         self._teacher.keep_current()
 
     def _has_exited(self) -> bool:

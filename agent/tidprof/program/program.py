@@ -126,6 +126,13 @@ class Program:
                 self._inspect(self.code_map, self._region_of(mapping))
         self._surveyed = files
 
+    def refresh(self, now: int) -> None:
+        """Read what the runtime has published since last time."""
+        if self.reader is not None:
+            self.reader.refresh(now)
+        if self.code_map is not None:
+            self.code_map.refresh(now)
+
     def end(self) -> None:
         """The process has exited or called exec."""
         if not self.has_ended:

@@ -1,0 +1,1 @@
+"""Checks of the host and of a process. Each problem comes with its fix."""
