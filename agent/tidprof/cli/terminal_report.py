@@ -22,6 +22,7 @@ from tidprof.profile.quality import (
     quality_line,
 )
 from tidprof.profile.totals import FunctionTotal, function_totals
+from tidprof.profile.waits import WAIT_KINDS
 
 # With these, the report about fills one screen; the files hold the rest.
 MAX_THREAD_ROWS = 10
@@ -36,6 +37,7 @@ _KIND_STYLES = {
     CodeKind.NATIVE: "",
     CodeKind.JIT: "green",
     CodeKind.INTERPRETED: "cyan",
+    CodeKind.WAITING: "blue",
 }
 
 
@@ -44,7 +46,7 @@ def print_report(profile: Profile, file: TextIO) -> None:
     threads = quality_by_thread(profile)
     total = combine(threads.values())
     tables = [
-        _thread_lines(threads, total),
+        _thread_lines(profile, threads, total),
         _function_lines(function_totals(profile), total, console.width),
     ]
     with console.capture() as capture:
@@ -61,7 +63,7 @@ def print_report(profile: Profile, file: TextIO) -> None:
     file.flush()
 
 
-def _thread_lines(threads: dict[Thread, Quality], total: Quality) -> list[Text]:
+def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quality) -> list[Text]:
     if not threads:
         return []
     namesakes: defaultdict[tuple[str, str], list[Thread]] = defaultdict(list)
@@ -71,12 +73,11 @@ def _thread_lines(threads: dict[Thread, Quality], total: Quality) -> list[Text]:
     rows.sort(key=lambda row: busiest_first(row[1]))
 
     def figures(quality: Quality) -> str:
-        return (
-            f"{_share(quality.sampled_ns, total.sampled_ns)}"
-            f"{duration_text(quality.sampled_ns):>12}{duration_text(quality.accounted_ns):>12}  "
-        )
+        times = "".join(f"{duration_text(ns):>12}" for ns in _times(profile, quality).values())
+        return f"{_share(quality.sampled_ns, total.sampled_ns)}{times}  "
 
-    lines = [Text(f"{'share':>6}{'sampled':>12}{'accounted':>12}  thread", "bold")]
+    headings = "".join(f"{heading:>12}" for heading in _times(profile, total))
+    lines = [Text(f"{'share':>6}{headings}  thread", "bold")]
     for group, quality in rows[:MAX_THREAD_ROWS]:
         first = group[0]
         which = f"tid {first.tid}" if len(group) == 1 else plural(len(group), "thread")
@@ -86,6 +87,16 @@ def _thread_lines(threads: dict[Thread, Quality], total: Quality) -> list[Text]:
         more = plural(sum(len(group) for group, _ in rest), "more thread")
         lines.append(Text(figures(combine(quality for _, quality in rest)) + more, "dim"))
     return lines
+
+
+def _times(profile: Profile, quality: Quality) -> dict[str, int]:
+    """A thread's columns, by heading."""
+    if profile.mode == "cpu":
+        accounted = {"accounted": quality.accounted_ns} if profile.is_accounted else {}
+        return {"sampled": quality.sampled_ns, **accounted}
+    waits = (quality.waited_ns[name] for name in WAIT_KINDS)
+    on_cpu = {"on CPU": quality.on_cpu_ns} if profile.mode == "wall" else {}
+    return on_cpu | dict(zip(("sleeping", "uninterr.", "run queue"), waits, strict=True))
 
 
 def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) -> list[Text]:
@@ -112,7 +123,7 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
             place = frame.file.rpartition("/")[2]
             line.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
         lines.append(line)
-        if split := _tier_split(function.self_by_tier):
+        if split := _wait_split(function) or _tier_split(function.self_by_tier):
             if line.cell_len + len(split) + 2 > width:
                 lines.append(Text(" " * (len(heading) + module_width + 2)))
             lines[-1].append(f"  {split}", "magenta")
@@ -121,6 +132,14 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
         more = plural(len(rest), "more function")
         lines.append(Text(f"{share:<{len(heading) + module_width}}  {more}", "dim"))
     return lines
+
+
+def _wait_split(function: FunctionTotal) -> str:
+    if not function.self_by_wait:
+        return ""
+    states = Counter({name.strip("[]"): ns for name, ns in function.self_by_wait.items()})
+    states["on CPU"] = function.self_ns - function.self_by_wait.total()
+    return _tier_split(+states)
 
 
 def _tier_split(by_tier: Counter[str]) -> str:

@@ -11,7 +11,9 @@ _SUFFIXES = {
     CodeKind.NATIVE: "",
     CodeKind.JIT: "_[j]",
     CodeKind.INTERPRETED: "_[j]",
+    CodeKind.WAITING: "",
 }
+INLINED_SUFFIX = "_[i]"
 
 
 def render(profile: Profile) -> bytes:
@@ -22,7 +24,10 @@ def render(profile: Profile) -> bytes:
         fields = [field(thread.process), field(thread.name)]
         if stack.cut:
             fields.append(field(cut_label(stack.cut)))
-        fields += [field(frame.function, _SUFFIXES[frame.kind]) for frame in stack.frames]
+        fields += [
+            field(frame.function, INLINED_SUFFIX if frame.inlined else _SUFFIXES[frame.kind])
+            for frame in stack.frames
+        ]
         weights[";".join(fields)] += weight.samples if in_samples else weight.nanoseconds
     return "".join(
         f"{line} {total if in_samples else round(total / 1000)}\n"

@@ -15,6 +15,7 @@ FORMATS = {
     ".folded": "folded",
     ".pb.gz": "pprof",
     ".pprof": "pprof",
+    ".firefox.json.gz": "firefox",
 }
 
 

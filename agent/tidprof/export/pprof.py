@@ -6,6 +6,7 @@ import zlib
 from functools import cache
 
 from tidprof.export import pprof_schema as schema
+from tidprof.export import pprof_timeline
 from tidprof.export.labels import cut_label
 from tidprof.export.numbering import Numbering
 from tidprof.export.pprof_schema import (
@@ -19,17 +20,23 @@ from tidprof.export.pprof_schema import (
     ValueTypeField,
 )
 from tidprof.export.protobuf import bytes_field, number_field, number_fields, varint
-from tidprof.profile.model import Frame, Module, Profile, Stack, Thread
+from tidprof.profile.model import Frame, Module, Profile, Stack, Thread, Weight
 
 # Every mapping spans 0 to this. Go's pprof merges two files' mappings only if their sizes agree.
 MAPPING_LIMIT = 1 << 48
 # Higher levels take several times as long to save a few percent.
 COMPRESSION_LEVEL = 4
 
+# A location's frames, or the reason for a cut.
+_Place = tuple[Frame, ...] | str
+
 
 def render(profile: Profile) -> bytes:
     tables = _Tables()
     time_type = tables.value_type(profile.mode.replace("-", "_"), "nanoseconds")
+    # A tick refers to a sample, so one whose stack has no weight needs an empty sample.
+    ticked = ((tick.thread, tick.stack) for tick in profile.timeline)
+    samples = profile.stacks | {key: Weight() for key in ticked if key not in profile.stacks}
     body = b"".join(
         [
             bytes_field(ProfileField.SAMPLE_TYPE, tables.value_type("samples", "count")),
@@ -38,8 +45,9 @@ def render(profile: Profile) -> bytes:
             number_field(ProfileField.PERIOD, profile.period_ns),
             number_field(ProfileField.TIME_NANOS, profile.start_ns),
             number_field(ProfileField.DURATION_NANOS, profile.duration_ns),
+            _timeline_field(profile, samples),
             # Each of these fills the tables of those after it.
-            *tables.encode_samples(profile),
+            *tables.encode_samples(samples),
             *tables.encode_locations(),
             *tables.encode_functions(),
             *tables.encode_mappings(),
@@ -52,6 +60,8 @@ def render(profile: Profile) -> bytes:
         "checksum": zlib.crc32(body),
         "mode": profile.mode,
         "accounted": [[*thread, ns] for thread, ns in profile.accounted_ns.items()],
+        "is_accounted": profile.is_accounted,
+        "weighed_samples": len(profile.stacks),
         "lost": profile.lost,
         "sources": sorted(profile.sources),
         "problems": profile.problems,
@@ -65,28 +75,34 @@ def render(profile: Profile) -> bytes:
     return gzip.compress(body, COMPRESSION_LEVEL, mtime=0)
 
 
+def _timeline_field(profile: Profile, samples: dict[tuple[Thread, Stack], Weight]) -> bytes:
+    if not profile.timeline:
+        return b""
+    numbers = {key: number for number, key in enumerate(samples)}
+    return bytes_field(ProfileField.TIMELINE, pprof_timeline.encode(profile.timeline, numbers))
+
+
 class _Tables:
     def __init__(self) -> None:
         self.strings = Numbering[str]()
         self.strings[""] = 0
         self.mappings = Numbering[Module](first=1)
-        self._functions = Numbering[tuple[str, str, str, int]](first=1)
-        # A string is the reason for a cut.
-        self._locations = Numbering[Frame | str](first=1)
+        self._functions = Numbering[tuple[str, str, str, int, str]](first=1)
+        self._locations = Numbering[_Place](first=1)
 
     def value_type(self, name: str, unit: str) -> bytes:
         return number_fields(
             {ValueTypeField.TYPE: self.strings[name], ValueTypeField.UNIT: self.strings[unit]}
         )
 
-    def encode_samples(self, profile: Profile) -> list[bytes]:
+    def encode_samples(self, samples: dict[tuple[Thread, Stack], Weight]) -> list[bytes]:
         @cache
-        def location_id(place: Frame | str) -> bytes:
+        def location_id(place: _Place) -> bytes:
             return varint(self._locations[place])
 
         @cache
         def locations(stack: Stack) -> bytes:
-            ids = list(map(location_id, stack.frames))
+            ids = list(map(location_id, _machine_frames(stack.frames)))
             ids.reverse()
             if stack.cut:
                 ids.append(location_id(stack.cut))
@@ -102,7 +118,7 @@ class _Tables:
                 )
                 + labels(thread, stack.used_frame_pointer),
             )
-            for (thread, stack), weight in profile.stacks.items()
+            for (thread, stack), weight in samples.items()
         ]
 
     def _labels(self, thread: Thread, used_frame_pointer: bool) -> bytes:
@@ -126,15 +142,18 @@ class _Tables:
         for place, number in self._locations.items():
             location = {LocationField.ID: number}
             if isinstance(place, str):
-                line = {LineField.FUNCTION_ID: self._functions[cut_label(place), "", "", 0]}
+                lines = [(self._functions[cut_label(place), "", "", 0, ""], 0)]
             else:
-                location[LocationField.MAPPING_ID] = self.mappings[place.module]
-                location[LocationField.ADDRESS] = place.address
-                line = {
-                    LineField.FUNCTION_ID: self._functions[place.identity],
-                    LineField.LINE: place.line,
-                }
-            message = number_fields(location) + bytes_field(LocationField.LINE, number_fields(line))
+                location[LocationField.MAPPING_ID] = self.mappings[place[0].module]
+                location[LocationField.ADDRESS] = place[0].address
+                lines = [(self._functions[*f.identity, f.symbol], f.line) for f in place]
+            message = number_fields(location) + b"".join(
+                bytes_field(
+                    LocationField.LINE,
+                    number_fields({LineField.FUNCTION_ID: function, LineField.LINE: line}),
+                )
+                for function, line in lines
+            )
             encoded.append(bytes_field(ProfileField.LOCATION, message))
         return encoded
 
@@ -148,12 +167,13 @@ class _Tables:
                     {
                         FunctionField.ID: number,
                         FunctionField.NAME: self.strings[name],
+                        FunctionField.SYSTEM_NAME: self.strings[symbol],
                         FunctionField.FILENAME: self.strings[file],
                         FunctionField.START_LINE: start_line,
                     }
                 ),
             )
-            for (name, _, file, start_line), number in self._functions.items()
+            for (name, _, file, start_line, symbol), number in self._functions.items()
         ]
 
     def encode_mappings(self) -> list[bytes]:
@@ -175,12 +195,28 @@ class _Tables:
         ]
 
     def location_traits(self) -> dict[str, object]:
-        """The few distinct sets of traits, and which one each location has."""
+        """The few distinct sets of traits, and which one each line of each location has."""
         traits = Numbering[tuple[tuple[str, object], ...]]()
-        chosen = [
-            traits[(("cut", place),)]
-            if isinstance(place, str)
-            else traits[("kind", place.kind), ("tier", place.tier), ("named", place.named)]
-            for place in self._locations
-        ]
+        chosen = []
+        for place in self._locations:
+            if isinstance(place, str):
+                chosen.append(traits[(("cut", place),)])
+            else:
+                chosen += [traits[_traits(frame)] for frame in place]
         return {"traits": [dict(pairs) for pairs in traits], "location_traits": chosen}
+
+
+def _traits(frame: Frame) -> tuple[tuple[str, object], ...]:
+    return tuple((name, getattr(frame, name)) for name in schema.FRAME_TRAITS)
+
+
+def _machine_frames(frames: tuple[Frame, ...]) -> list[tuple[Frame, ...]]:
+    """Each frame together with those inlined into it, innermost first, as a location has them."""
+    groups: list[tuple[Frame, ...]] = []
+    for frame in frames:
+        caller = groups[-1][0] if frame.inlined and groups else None
+        if caller and (caller.module, caller.address) == (frame.module, frame.address):
+            groups[-1] = (frame, *groups[-1])
+        else:
+            groups.append((frame,))
+    return groups

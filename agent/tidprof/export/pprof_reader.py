@@ -3,11 +3,14 @@
 import json
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from tidprof.errors import TidprofError
 from tidprof.export import pprof_schema as schema
+from tidprof.export import pprof_timeline
 from tidprof.export.pprof_schema import (
     FunctionField,
     LabelField,
@@ -89,13 +92,18 @@ def _parse(data: bytes) -> Profile:
         sources=set(map(_text, extras["sources"])),
         problems=_counts(extras["problems"]),
         notes=list(map(_text, extras["notes"])),
+        is_accounted=_checked(extras.get("is_accounted", True), bool),
     )
     for pid, tid, process, name, nanoseconds in extras["accounted"]:
         thread = Thread(_integer(pid), _integer(tid), _text(process), _text(name))
         profile.accounted_ns[thread] = _integer(nanoseconds)
     strings = list(map(printable, raw_strings[:-1]))
     frames, cuts = _locations(messages, strings, extras)
-    _add_samples(profile, messages[ProfileField.SAMPLE], strings, frames, cuts)
+    samples = list(_samples(messages[ProfileField.SAMPLE], strings, frames, cuts))
+    for sample in samples[: extras.get("weighed_samples")]:
+        profile.add(*sample)
+    for message in messages[ProfileField.TIMELINE]:
+        profile.timeline += pprof_timeline.decode(message, [sample[:2] for sample in samples])
     return profile
 
 
@@ -117,7 +125,7 @@ def _extras(raw_strings: list[bytes], checksum: int) -> dict[str, Any]:
 
 def _locations(
     messages: dict[int, list[bytes]], strings: list[str], extras: dict[str, Any]
-) -> tuple[dict[bytes, Frame], dict[bytes, str]]:
+) -> tuple[dict[bytes, list[Frame]], dict[bytes, str]]:
     """Frames and reasons for cuts, by their location's id as a sample spells it."""
     modules = {
         mapping[MappingField.ID]: Module(
@@ -132,53 +140,62 @@ def _locations(
         for function in map(_numbers, messages[ProfileField.FUNCTION])
     }
     traits = [
-        _text(each["cut"])
-        if "cut" in each
-        else (CodeKind(each["kind"]), _text(each["tier"]), _checked(each["named"], bool))
-        for each in extras["traits"]
+        _text(each["cut"]) if "cut" in each else _frame_traits(each) for each in extras["traits"]
     ]
-    frames: dict[bytes, Frame] = {}
+    # Reversed, so that running out is an IndexError like any other dangling reference.
+    line_traits = [traits[index] for index in extras["location_traits"]][::-1]
+    frames: dict[bytes, list[Frame]] = {}
     cuts: dict[bytes, str] = {}
-    for message, index in zip(
-        messages[ProfileField.LOCATION], extras["location_traits"], strict=True
-    ):
-        location = {field: value for field, value, _ in read_fields(message)}
-        spelling = varint(_checked(location[LocationField.ID], int))
-        trait = traits[index]
-        if isinstance(trait, str):
-            cuts[spelling] = trait
-            continue
-        kind, tier, named = trait
-        line = _numbers(_checked(location[LocationField.LINE], bytes))
-        function = functions[line[LineField.FUNCTION_ID]]
-        frames[spelling] = Frame(
-            function=strings[function[FunctionField.NAME]],
-            kind=kind,
-            module=modules[_checked(location[LocationField.MAPPING_ID], int)],
-            address=_checked(location.get(LocationField.ADDRESS, 0), int),
-            file=strings[function[FunctionField.FILENAME]],
-            start_line=signed(function[FunctionField.START_LINE]),
-            line=signed(line[LineField.LINE]),
-            tier=tier,
-            named=named,
-        )
+    for message in messages[ProfileField.LOCATION]:
+        location = _numbers(message)
+        spelling = varint(location[LocationField.ID])
+        for field, value, _ in read_fields(message):
+            if field != LocationField.LINE:
+                continue
+            trait = line_traits.pop()
+            if isinstance(trait, str):
+                cuts[spelling] = trait
+                continue
+            line = _numbers(_checked(value, bytes))
+            function = functions[line[LineField.FUNCTION_ID]]
+            frame = Frame(
+                function=strings[function[FunctionField.NAME]],
+                module=modules[location[LocationField.MAPPING_ID]],
+                address=location[LocationField.ADDRESS],
+                file=strings[function[FunctionField.FILENAME]],
+                start_line=signed(function[FunctionField.START_LINE]),
+                line=signed(line[LineField.LINE]),
+                symbol=strings[function[FunctionField.SYSTEM_NAME]],
+                **trait,
+            )
+            frames.setdefault(spelling, []).append(frame)
     return frames, cuts
 
 
-def _add_samples(
-    profile: Profile,
+def _frame_traits(traits: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "kind": CodeKind(traits["kind"]),
+        "tier": _text(traits["tier"]),
+        "named": _checked(traits["named"], bool),
+        "inlined": _checked(traits.get("inlined", False), bool),
+        "is_machinery": _checked(traits.get("is_machinery", False), bool),
+    }
+
+
+def _samples(
     samples: list[bytes],
     strings: list[str],
-    frames: dict[bytes, Frame],
+    frames: dict[bytes, list[Frame]],
     cuts: dict[bytes, str],
-) -> None:
+) -> Iterator[tuple[Thread, Stack, int, int]]:
     @cache
     def stack_of(packed_ids: bytes, used_frame_pointer: bool) -> Stack:
         if len(packed_ids) > MAX_STACK_BYTES:
             raise ValueError("a stack is impossibly deep")
         ids = split_packed(packed_ids)
         cut = cuts[ids.pop()] if ids and ids[-1] in cuts else ""
-        return Stack(tuple(map(frames.__getitem__, reversed(ids))), cut, used_frame_pointer)
+        from_leaf = tuple(chain.from_iterable(map(frames.__getitem__, ids)))
+        return Stack(from_leaf[::-1], cut, used_frame_pointer)
 
     @cache
     def read_labels(encoded: bytes) -> tuple[Thread, bool]:
@@ -207,7 +224,7 @@ def _add_samples(
         count, offset = read_varint(packed[SampleField.VALUES], 0)
         nanoseconds, _ = read_varint(packed[SampleField.VALUES], offset)
         stack = stack_of(packed[SampleField.LOCATION_IDS], used_frame_pointer)
-        profile.add(thread, stack, signed(nanoseconds), signed(count))
+        yield thread, stack, signed(nanoseconds), signed(count)
 
 
 def _numbers(message: bytes) -> dict[int, int]:

@@ -5,6 +5,9 @@
 EXTRAS_PREFIX = "#tidprof "
 EXTRAS_VERSION = 1
 
+# The fields of a `Frame` that pprof has no place for.
+FRAME_TRAITS = ("kind", "tier", "named", "inlined", "is_machinery")
+
 PROCESS_LABEL = "process"
 PID_LABEL = "pid"
 THREAD_LABEL = "thread"
@@ -24,6 +27,15 @@ class ProfileField:
     PERIOD_TYPE = 11
     PERIOD = 12
     COMMENT = 13
+    DEFAULT_SAMPLE_TYPE = 14
+    # Ours alone, and far from the numbers that pprof may yet use.
+    TIMELINE = 2001
+
+
+class TimelineField:
+    SAMPLES = 1
+    OFFSET_STEPS = 2
+    NANOSECONDS = 3
 
 
 class ValueTypeField:
@@ -66,5 +78,6 @@ class LineField:
 class FunctionField:
     ID = 1
     NAME = 2
+    SYSTEM_NAME = 3
     FILENAME = 4
     START_LINE = 5

@@ -54,6 +54,17 @@ def read_varint(data: bytes, offset: int) -> tuple[int, int]:
     raise ValueError("a number is cut short")
 
 
+def read_packed(value: int | bytes) -> list[int]:
+    """The numbers in one occurrence of a repeated field, whether it is packed or not."""
+    if isinstance(value, int):
+        return [value]
+    if value.isascii():
+        return list(value)
+    pieces = split_packed(value)
+    numbers = {piece: read_varint(piece, 0)[0] for piece in set(pieces)}
+    return list(map(numbers.__getitem__, pieces))
+
+
 def read_fields(data: bytes) -> Iterator[tuple[int, int | bytes, int]]:
     """Yield each field's number, value and offset. Raises `ValueError` for a bad message."""
     offset, size = 0, len(data)

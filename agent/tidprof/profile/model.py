@@ -42,6 +42,8 @@ class Frame(NamedTuple):
     inlined: bool = False
     # Native code by which an interpreter runs the frames around it. Views can hide it.
     is_machinery: bool = False
+    # The linker's own name for the function, where that differs from `function`.
+    symbol: str = ""
 
     @property
     def identity(self) -> tuple[str, str, str, int]:
@@ -116,6 +118,8 @@ class Profile:
     problems: Counter[str] = field(default_factory=Counter)
     # Sentences for the user: what was refused, and what would improve the profile.
     notes: list[str] = field(default_factory=list)
+    # False if `accounted_ns` is unknown: in another tool's file, or in a choice of stacks.
+    is_accounted: bool = True
 
     def add(self, thread: Thread, stack: Stack, nanoseconds: int, samples: int = 1) -> None:
         weight = self.stacks.get((thread, stack))

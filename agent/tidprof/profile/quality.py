@@ -7,6 +7,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.waits import wait_of
 
 # Below these shares the picture is missing enough to mislead, so the reader is warned.
 GOOD_WHOLE_SHARE = 0.95
@@ -15,12 +16,15 @@ GOOD_NAMED_SHARE = 0.95
 GOOD_TIME_ERROR = 0.05
 NOISE_DEVIATIONS = 3
 
+MODE_TITLES = {"cpu": "CPU time", "off-cpu": "off-CPU time", "wall": "wall-clock time"}
+
 
 @dataclass(slots=True)
 class Quality:
     """Stacks and frames are counted once for each sample that has them."""
 
     samples: int = 0
+    # On a CPU or waiting.
     sampled_ns: int = 0
     accounted_ns: int = 0
     whole_stacks: int = 0
@@ -28,6 +32,13 @@ class Quality:
     frame_pointer_stacks: int = 0
     named_frames: int = 0
     unnamed_frames: int = 0
+    # By the name of the WAITING frame.
+    waited_ns: Counter[str] = field(default_factory=Counter)
+    cut_ns: int = 0
+
+    @property
+    def on_cpu_ns(self) -> int:
+        return self.sampled_ns - self.waited_ns.total()
 
 
 class Verdict(NamedTuple):
@@ -48,13 +59,16 @@ def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
         quality = threads[thread]
         quality.samples += weight.samples
         quality.sampled_ns += weight.nanoseconds
+        if wait := wait_of(stack):
+            quality.waited_ns[wait] += weight.nanoseconds
         if stack.cut:
+            quality.cut_ns += weight.nanoseconds
             quality.cut_stacks[stack.cut] += weight.samples
         else:
             quality.whole_stacks += weight.samples
         if stack.used_frame_pointer:
             quality.frame_pointer_stacks += weight.samples
-        quality.named_frames += named * weight.samples
+        quality.named_frames += (named - bool(wait)) * weight.samples
         quality.unnamed_frames += (len(stack.frames) - named) * weight.samples
     for thread, nanoseconds in profile.accounted_ns.items():
         threads[thread].accounted_ns = nanoseconds
@@ -70,6 +84,8 @@ def combine(parts: Iterable[Quality]) -> Quality:
     for part in parts:
         total.samples += part.samples
         total.sampled_ns += part.sampled_ns
+        total.waited_ns.update(part.waited_ns)
+        total.cut_ns += part.cut_ns
         total.accounted_ns += part.accounted_ns
         total.whole_stacks += part.whole_stacks
         total.cut_stacks.update(part.cut_stacks)
@@ -85,12 +101,11 @@ def total_quality(profile: Profile) -> Quality:
 
 def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
     """The clauses shown under every profile, given its `total_quality`."""
-    verdicts = [_time_verdict(total, profile.period_ns)]
+    verdicts = [] if profile.mode == "cpu" else [_wait_verdict(total)]
+    if profile.mode != "off-cpu" and profile.is_accounted:
+        verdicts.append(_time_verdict(total, profile))
     if total.samples:
-        whole = f"{_percent(total.whole_stacks, total.samples)} whole stacks"
-        if total.cut_stacks:
-            whole += f" (cut: {counted(total.cut_stacks)})"
-        verdicts.append(Verdict(whole, total.whole_stacks < GOOD_WHOLE_SHARE * total.samples))
+        verdicts.append(_whole_verdict(total, profile.mode))
         stepped = _percent(total.frame_pointer_stacks, total.samples)
         verdicts.append(Verdict(f"{stepped} needed a frame-pointer step"))
     if frames := total.named_frames + total.unnamed_frames:
@@ -119,7 +134,8 @@ def duration_text(nanoseconds: int) -> str:
 
 def headline(profile: Profile, total: Quality) -> str:
     text = f"{plural(total.samples, 'sample')} in {duration_text(profile.duration_ns)}"
-    return f"{text} at {profile_rate(profile):g} Hz"
+    mode = "" if profile.mode == "cpu" else f", {MODE_TITLES.get(profile.mode, profile.mode)}"
+    return f"{text} at {profile_rate(profile):g} Hz{mode}"
 
 
 def profile_rate(profile: Profile) -> float:
@@ -130,16 +146,37 @@ def profile_rate(profile: Profile) -> float:
     return float(round(rate)) if abs(round(rate) * profile.period_ns - 1e9) <= rate else rate
 
 
-def _time_verdict(total: Quality, period_ns: int) -> Verdict:
-    sampled = f"sampled {duration_text(total.sampled_ns)}"
+def _wait_verdict(total: Quality) -> Verdict:
+    text = f"waited {duration_text(total.waited_ns.total())}"
+    kinds = [
+        f"{name.strip('[]')} {duration_text(ns)}" for name, ns in total.waited_ns.most_common()
+    ]
+    return Verdict(f"{text} ({', '.join(kinds)})" if kinds else text)
+
+
+def _whole_verdict(total: Quality, mode: str) -> Verdict:
+    if mode == "cpu":
+        whole, out_of, text = total.whole_stacks, total.samples, "whole stacks"
+    else:
+        # One sample of a long wait can outweigh all the others.
+        whole, out_of = total.sampled_ns - total.cut_ns, total.sampled_ns
+        text = "of the time in whole stacks"
+    if total.cut_stacks:
+        text += f" (cut: {counted(total.cut_stacks)})"
+    return Verdict(f"{_percent(whole, out_of)} {text}", whole < GOOD_WHOLE_SHARE * out_of)
+
+
+def _time_verdict(total: Quality, profile: Profile) -> Verdict:
+    period_ns, on_cpu_ns = profile.period_ns, total.on_cpu_ns
+    sampled = f"sampled {duration_text(on_cpu_ns)}{'' if profile.mode == 'cpu' else ' on CPU'}"
     if total.accounted_ns <= 0:
-        return Verdict(f"{sampled}, none accounted by the kernel", total.samples > 0)
+        return Verdict(f"{sampled}, none accounted by the kernel", on_cpu_ns > 0)
     noise_ns = NOISE_DEVIATIONS * sqrt(max(total.accounted_ns, period_ns) * period_ns)
     allowed_ns = max(noise_ns, GOOD_TIME_ERROR * total.accounted_ns)
     return Verdict(
         f"{sampled} of {duration_text(total.accounted_ns)} accounted by the kernel "
-        f"({total.sampled_ns / total.accounted_ns:.1%})",
-        abs(total.sampled_ns - total.accounted_ns) > allowed_ns,
+        f"({on_cpu_ns / total.accounted_ns:.1%})",
+        abs(on_cpu_ns - total.accounted_ns) > allowed_ns,
     )
 
 

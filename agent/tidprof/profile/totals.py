@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tidprof.profile.model import Frame, Profile, Stack
+from tidprof.profile.waits import self_index, wait_of
 
 
 @dataclass(slots=True)
@@ -13,6 +14,8 @@ class FunctionTotal:
     # Nanoseconds by tier. Code without a tier is under "".
     self_by_tier: Counter[str] = field(default_factory=Counter)
     total_by_tier: Counter[str] = field(default_factory=Counter)
+    # The part of the self time that was spent waiting, by the name of the WAITING frame.
+    self_by_wait: Counter[str] = field(default_factory=Counter)
 
     @property
     def self_ns(self) -> int:
@@ -37,6 +40,8 @@ def function_totals(profile: Profile) -> list[FunctionTotal]:
                 function = functions[identity] = FunctionTotal(frame)
             function.total_by_tier[frame.tier] += nanoseconds
         if stack.frames:
-            leaf = stack.frames[-1]
+            leaf = stack.frames[self_index(stack)]
             functions[leaf.identity].self_by_tier[leaf.tier] += nanoseconds
+            if wait := wait_of(stack):
+                functions[leaf.identity].self_by_wait[wait] += nanoseconds
     return sorted(functions.values(), key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))

@@ -84,3 +84,23 @@ def crowd_profile(size):
     profile = profile_of(*((thread, [native("serve")], 1) for thread in threads))
     profile.accounted_ns = Counter(dict.fromkeys(threads, PERIOD_NS))
     return profile
+
+
+def wait(name="[sleeping]"):
+    return Frame(name, CodeKind.WAITING, KERNEL)
+
+
+def waiting_profile(mode="wall"):
+    """1.5 s asleep, 0.3 s in I/O, 0.1 s runnable and, in wall mode, 0.1 s on a CPU."""
+    main, schedule = native("main"), Frame("schedule", CodeKind.KERNEL, KERNEL)
+    asleep = [main, native("take_job"), native("pthread_cond_wait", module=LIBC), schedule, wait()]
+    in_io = [main, native("save"), native("fsync", module=LIBC), schedule]
+    profile = profile_of(
+        (MAIN, [*in_io, wait("[uninterruptible]")], 30),
+        (MAIN, [main, native("hash"), wait("[waiting for CPU]")], 10),
+        *([(MAIN, [main, native("hash")], 10)] if mode == "wall" else []),
+    )
+    profile.add(WORKER, Stack(tuple(asleep)), 1_500_000_000)
+    profile.mode = mode
+    profile.accounted_ns = Counter({MAIN: 100_000_000})
+    return profile

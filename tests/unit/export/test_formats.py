@@ -22,5 +22,5 @@ def test_the_ending_chooses_the_format(path, module):
 
 @pytest.mark.parametrize("path", ["", "html", "a.gz", "a.html.bak", "out-"])
 def test_an_unknown_ending_lists_the_known_ones(path):
-    with pytest.raises(UsageError, match=r"\.html, \.folded, \.pb\.gz, \.pprof, or '-'"):
+    with pytest.raises(UsageError, match=r"\.html, \.folded, \.pb\.gz, \.pprof, .*, or '-'"):
         renderer_for(path)

@@ -15,7 +15,7 @@ from tidprof.export import folded, pprof, pprof_reader
 from tidprof.export.pprof_reader import parse
 from tidprof.export.pprof_schema import EXTRAS_PREFIX, ProfileField
 from tidprof.export.protobuf import bytes_field, read_fields
-from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread, Weight
+from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread, Tick, Weight
 from tidprof.profile.text import printable
 
 # Few distinct values, so that entries collide in all but one field.
@@ -36,6 +36,9 @@ frames = st.builds(
     numbers,
     texts,
     st.booleans(),
+    st.booleans(),
+    st.booleans(),
+    texts,
 )
 stacks = st.builds(Stack, st.lists(frames, max_size=3).map(tuple), texts, st.booleans())
 threads = st.builds(Thread, numbers, numbers, texts, texts)
@@ -49,6 +52,8 @@ profiles = st.builds(
     stacks=st.dictionaries(
         st.tuples(threads, stacks), st.builds(Weight, numbers, numbers), max_size=4
     ),
+    timeline=st.lists(st.builds(Tick, numbers, numbers, threads, stacks), max_size=3),
+    is_accounted=st.booleans(),
     accounted_ns=st.dictionaries(threads, numbers, max_size=2).map(Counter),
     lost=counts,
     sources=st.sets(texts, max_size=2),

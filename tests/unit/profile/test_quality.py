@@ -20,13 +20,18 @@ def line_of(profile):
 def test_each_thread_is_weighted_by_its_samples():
     assert list(quality_by_thread(mixed_profile()).items()) == [
         (MAIN, Quality(60, 600_000_000, 610_000_000, 60, Counter(), 30, 180, 0)),
-        (WORKER, Quality(40, 400_000_000, 395_000_000, 30, Counter(no_rule=10), 0, 80, 20)),
+        (
+            WORKER,
+            Quality(40, 400_000_000, 395_000_000, 30, Counter(no_rule=10), 0, 80, 20, cut_ns=10**8),
+        ),
         (IDLE, Quality(accounted_ns=3_000_000)),
     ]
 
 
 def test_the_total_is_the_sum_of_the_threads():
-    expected = Quality(100, 10**9, 1_008_000_000, 90, Counter(no_rule=10), 30, 260, 20)
+    expected = Quality(
+        100, 10**9, 1_008_000_000, 90, Counter(no_rule=10), 30, 260, 20, cut_ns=10**8
+    )
     assert total_quality(mixed_profile()) == expected
 
 
