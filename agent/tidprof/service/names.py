@@ -2,7 +2,6 @@
 
 import fnmatch
 import functools
-import os
 import re
 from dataclasses import dataclass
 
@@ -62,5 +61,5 @@ def matches(glob: str, name: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _spellings(glob: str) -> set[str]:
-    cut = compile_glob(os.fsencode(glob)).text
+    cut = compile_glob(glob.encode()).text
     return {printable(text).replace("[", "[[]") for text in (glob, cut)}

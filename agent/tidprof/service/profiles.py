@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tidprof.export import pprof
 from tidprof.profile.model import Profile
@@ -22,7 +22,10 @@ from tidprof.service.pulse import Pulse
 from tidprof.service.quantities import SECOND, moment_text
 from tidprof.service.query import Query
 from tidprof.service.recorder import Recorder
+from tidprof.service.render_child import Stretch
 from tidprof.service.roster import Group
+
+Part = TypeVar("Part")
 
 
 class Format(NamedTuple):
@@ -43,7 +46,7 @@ _CHECK_INTERVAL_SECONDS = 0.5
 _MAX_CHILDREN = 2
 _MAX_RENDER_SECONDS = 600
 _CHILD = f"from {render_child.__name__} import main; main()"
-_ASK_FOR_LESS = "Ask for a shorter time, or narrow it with target= or thread=."
+_ASK_FOR_LESS = "Ask for a shorter time, narrow it with target= or thread=, or add stride=10."
 
 
 class Profiles:
@@ -66,23 +69,24 @@ class Profiles:
         if not window.finished.is_set():
             profile.notes.append("The last samples are missing, since the agent was busy.")
         with self._recorder.computing:
-            for group, part in window.parts.items():
-                if _is_wanted(group, targets):
-                    merge(profile, part, threads.accepts)
+            for part in _wanted(window.parts, targets):
+                merge(profile, part, threads.accepts)
             body = pprof.render(profile)
         return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
 
     def past(self, request: Request) -> Response:
-        query = Query(request.query, ("last", "from", "to", "format", "target", "thread"))
+        query = Query(request.query, ("last", "from", "to", "format", "target", "thread", "stride"))
         targets, name = query.targets(self._ledger.tallies), query.format(FORMATS, "html")
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         start, end = query.period()
-        spans, chunks = self._gather(start, end, targets)
-        held = _joined(spans)
-        profile = self._empty_profile(held[0][0], sum(stop - begin for begin, stop in held))
+        # Only the flame graph is sure to tell its reader that it was thinned.
+        stride = query.stride() or (None if name == "html" else 1)
+        stretches = self._gather(start, end, targets)
+        held = _joined((stretch.start, stretch.end) for stretch in stretches)
+        profile = self._empty_profile(held[0][0], 0)
         if len(held) > 1 or held[0][0] > start + SECOND:
             profile.notes.append(f"Of the time asked for, the history holds {_listed(held)}.")
-        job = render_child.Job(profile, chunks, threads, FORMATS[name].ending)
+        job = render_child.Job(profile, stretches, threads, FORMATS[name].ending, stride)
         with self._children:
             body = _render_in_child(job, request)
         headers = {
@@ -92,34 +96,27 @@ class Profiles:
         }
         return Response(body, FORMATS[name].content_type, headers=headers)
 
-    def _gather(
-        self, start: int, end: int, targets: frozenset[str]
-    ) -> tuple[list[tuple[int, int]], list[bytes | str]]:
+    def _gather(self, start: int, end: int, targets: frozenset[str]) -> list[Stretch]:
         self._pulse.freshen()
         store = self._recorder.store
         # In this order, a window that is saved meanwhile is seen twice rather than not at all.
         recent = self._recorder.recent()
-        stored = store.overlapping(start, end)
-        spans = {interval.start: interval.end for interval in stored}
-        chunks = [
-            chunk
-            for interval in stored
-            for group, chunk in store.chunks_of(interval).items()
-            if _is_wanted(group, targets)
-        ]
+        found = {
+            each.start: Stretch(each.start, each.end, _wanted(store.chunks_of(each), targets))
+            for each in store.overlapping(start, end)
+        }
         for window in recent:
-            if window.start < end and window.end > start and window.start not in spans:
-                spans[window.start] = window.end
-                parts = [part for g, part in window.parts.items() if _is_wanted(g, targets)]
+            if window.start < end and window.end > start and window.start not in found:
                 with self._recorder.computing:
-                    chunks += map(pprof.render, parts)
-        if not spans:
+                    chunks = map(pprof.render, _wanted(window.parts, targets))
+                    found[window.start] = Stretch(window.start, window.end, [*chunks])
+        if not found:
             held = [(each.start, each.end) for each in store.everything()]
             held += [(each.start, each.end) for each in recent]
             asked = _listed([(start, end)])
             why = f"The history has nothing from {asked}. It holds {_listed(_joined(held))}."
             raise Refusal(HTTPStatus.NOT_FOUND, why)
-        return list(spans.items()), chunks
+        return [found[start] for start in sorted(found)]
 
     def _empty_profile(self, start: int, duration: int) -> Profile:
         with self._ledger.lock:
@@ -127,8 +124,8 @@ class Profiles:
         return Profile(start, self._recorder.period_ns, duration, sources=sources, notes=notes)
 
 
-def _is_wanted(group: Group, targets: frozenset[str]) -> bool:
-    return not group or not targets.isdisjoint(group)
+def _wanted(parts: dict[Group, Part], targets: frozenset[str]) -> list[Part]:
+    return [part for group, part in parts.items() if not group or not targets.isdisjoint(group)]
 
 
 def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

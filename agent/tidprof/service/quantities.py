@@ -36,6 +36,9 @@ def parse_size(text: str) -> int:
 
 def parse_moment(text: str) -> int:
     """In nanoseconds since the epoch."""
+    # Prometheus's templates write a timestamp with an exponent.
+    if match := re.fullmatch(rf"({_NUMBER})e[+ ]?(\d\d?)", text, re.ASCII):
+        text = f"{float(f'{match[1]}e{match[2]}'):.3f}"
     if re.fullmatch(_NUMBER, text, re.ASCII):
         whole, _, fraction = text.partition(".")
         nanoseconds = int(whole) * SECOND + int(fraction[:9].ljust(9, "0"))

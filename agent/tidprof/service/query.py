@@ -47,6 +47,9 @@ class Query:
             _refuse(f"There is no format {_quoted(name)}. {_choices(name, formats)}")
         return name
 
+    def stride(self) -> int | None:
+        return self._parsed("stride", _parse_count)
+
     def capture_ns(self) -> int:
         nanoseconds = self._parsed("seconds", parse_duration) or _DEFAULT_CAPTURE_NS
         if nanoseconds > _MAX_CAPTURE_NS:
@@ -84,6 +87,12 @@ class Query:
             return parse(text) if text else None
         except ValueError as error:
             _refuse(f"'{name}' must be {error}. It is {_quoted(text)}.")
+
+
+def _parse_count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise ValueError("a whole number above 0")
+    return int(text)
 
 
 def _choices(given: str, known: Collection[str]) -> str:

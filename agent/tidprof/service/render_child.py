@@ -9,6 +9,7 @@ import ctypes
 import gc
 import os
 import pickle
+import random
 import resource
 import signal
 import sys
@@ -24,17 +25,29 @@ from tidprof.service.merging import merge
 from tidprof.service.names import ThreadFilter
 
 MAX_MEMORY = 384 << 20
+# About an hour of one busy CPU with varied stacks, which takes some ten seconds to read.
+COMFORTABLE_SIZE = 10 << 20
 OUT_OF_MEMORY_STATUS = 3
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-class Job(NamedTuple):
-    # Empty but for its times and notes.
-    profile: Profile
+class Stretch(NamedTuple):
+    """One interval of the history."""
+
+    start: int
+    end: int
     # Each is pprof bytes, or the path of such a file.
     chunks: list[bytes | str]
+
+
+class Job(NamedTuple):
+    # Empty but for its start and notes.
+    profile: Profile
+    stretches: list[Stretch]
     threads: ThreadFilter
     ending: str
+    # One stretch in this many is read. None leaves that to their size.
+    stride: int | None
 
 
 class _Simplifier:
@@ -58,7 +71,15 @@ class _Simplifier:
 def render(job: Job) -> bytes:
     profile, unreadable = job.profile, 0
     simplify = _Simplifier(keeps_addresses=job.ending == ".pb.gz")
-    for chunk in job.chunks:
+    stretches = _thinned(job)
+    profile.duration_ns = sum(stretch.end - stretch.start for stretch in stretches)
+    if len(stretches) < len(job.stretches):
+        profile.notes.insert(
+            0,
+            f"This shows {len(stretches):,} of the {len(job.stretches):,} intervals asked for, "
+            "spread over the whole time, so a short burst may be missing. Add stride=1 for all.",
+        )
+    for chunk in (chunk for stretch in stretches for chunk in stretch.chunks):
         try:
             part = pprof_reader.parse(Path(chunk).read_bytes() if isinstance(chunk, str) else chunk)
         except (OSError, TidprofError):
@@ -72,9 +93,24 @@ def render(job: Job) -> bytes:
     return renderer_for(job.ending)(profile)
 
 
+def _thinned(job: Job) -> list[Stretch]:
+    sizes = (_size(chunk) for stretch in job.stretches for chunk in stretch.chunks)
+    stride = job.stride or sum(sizes) // COMFORTABLE_SIZE + 1
+    # A fixed step could keep time with a periodic job, and show it always or never.
+    choose = random.Random(0).choice
+    return [choose(job.stretches[at : at + stride]) for at in range(0, len(job.stretches), stride)]
+
+
+def _size(chunk: bytes | str) -> int:
+    try:
+        return os.stat(chunk).st_size if isinstance(chunk, str) else len(chunk)
+    except OSError:
+        return 0
+
+
 def main() -> None:
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
-    os.nice(10)
+    os.nice(5)
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     with contextlib.suppress(ValueError):  # a lower limit is in force

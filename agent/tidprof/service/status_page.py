@@ -26,6 +26,7 @@ h1 { font-size: 20px; margin: 0 } h2 { font-size: 17px; margin: 0 } p { margin: 
 section { margin-top: 1.4em; padding-top: 1em; border-top: 1px solid #d9dde4; overflow-x: auto }
 a { color: #1756b3 } .faint, th { color: #5d6778 } .poor { color: #a3190f; font-weight: 600 }
 code, .chip { padding: 1px 7px; border-radius: 9px; background: #eef1f5; font-size: 12px }
+.chip { white-space: nowrap }
 table { width: 100%; margin-top: .5em; border-collapse: collapse; white-space: nowrap }
 th, td { padding: 2px 8px; text-align: right; font-variant-numeric: tabular-nums }
 th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
@@ -94,7 +95,7 @@ def _section(
     processes = len({identity.process.pid for identity in threads})
     census = f"{processes:,} process{'' if processes == 1 else 'es'}, "
     census += quality.plural(len(threads), "thread")
-    links = [_link(text, target=name, last=text) for text in ("1m", "5m", "15m", "1h")]
+    links = [_link(text, target=name, last=text) for text in ("1m", "5m", "15m", "1h", "24h")]
     files = [_link(kind, target=name, last="5m", format=kind) for kind in ("pprof", "folded")]
     parts = [
         f"<section id={name}><h2>{name}</h2><p>{_selectors(settings)} ",

@@ -30,7 +30,7 @@ class Tally:
         # By function and module.
         self.functions = Counters()
         # These start at 0, since rate() cannot see a series' first value.
-        self.code = Counter({kind.value: 0 for kind in CodeKind})
+        self.code = Counter({kind.value: 0 for kind in CodeKind if kind is not CodeKind.WAITING})
         self.stacks = Counter({WHOLE: 0, **{cut.value: 0 for cut in Cut}})
         self.functions.add(_ALL_OTHERS, 0)
         self.total_cpu = 0

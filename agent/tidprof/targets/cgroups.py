@@ -1,6 +1,5 @@
 """How units and cgroups are named in the cgroup v2 tree."""
 
-import os
 import re
 from pathlib import Path
 
@@ -56,7 +55,8 @@ def unit_directory(unit: str) -> bytes:
 
 def path_in_tree(path: str) -> bytes:
     """The path as /proc/PID/cgroup spells it. The user may have included the mount point."""
-    names = [name for name in os.fsencode(path).removeprefix(b"0::").split(b"/") if name]
+    raw = path.encode(errors="surrogateescape").removeprefix(b"0::")
+    names = [name for name in raw.split(b"/") if name]
     if not path or b".." in names or b"." in names or "*" in path:
         raise UsageError(
             f"'{printable(path)}' is not a cgroup's path. Give it as /proc/PID/cgroup shows it, "

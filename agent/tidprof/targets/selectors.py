@@ -1,6 +1,5 @@
 """A target as the user spells it, on the command line or in the config file."""
 
-import os
 from dataclasses import dataclass
 
 from tidprof.errors import UsageError
@@ -69,4 +68,4 @@ class Selectors:
 
 
 def _globs(patterns: tuple[str, ...]) -> tuple[Glob, ...]:
-    return tuple(compile_glob(os.fsencode(pattern)) for pattern in patterns)
+    return tuple(compile_glob(pattern.encode(errors="surrogateescape")) for pattern in patterns)

@@ -1,0 +1,15 @@
+"""Samples and accounting for the service's parts to work on."""
+
+from tidprof.pipeline.batch import Sample, Usage
+from tidprof.profile.model import CodeKind, Frame, Module, Stack, Thread
+
+PERIOD = 10_000_000
+
+
+def sample(time=0, function="f", thread="t", process="p", targets=1, named=True):
+    stack = Stack((Frame(function, CodeKind.NATIVE, Module("m"), 0x10, named=named),))
+    return Sample(time, PERIOD, targets, Thread(1, 2, process, thread), stack)
+
+
+def usage(cpu_ns, thread="t", process="p", targets=1):
+    return Usage(targets, Thread(1, 2, process, thread), cpu_ns, 0)

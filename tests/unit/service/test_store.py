@@ -1,0 +1,100 @@
+import contextlib
+
+import pytest
+
+from tests.unit.service.batches import PERIOD, sample
+from tidprof.errors import TidprofError
+from tidprof.export import pprof, pprof_reader
+from tidprof.pipeline.batch import Batch
+from tidprof.profile.model import Profile
+from tidprof.profile.quality import total_quality
+from tidprof.service import render_child
+from tidprof.service.config import HistorySettings
+from tidprof.service.names import Naming, ThreadFilter
+from tidprof.service.quantities import SECOND
+from tidprof.service.store import Store
+
+
+def opened(directory="", retention=1000, max_size=1 << 20):
+    return contextlib.closing(Store(HistorySettings(str(directory), retention * SECOND, max_size)))
+
+
+def fill(store, seconds, groups=(("a",),), size=100):
+    for second in seconds:
+        store.add(second * SECOND, (second + 1) * SECOND, dict.fromkeys(groups, b"x" * size))
+
+
+def starts(store):
+    return [interval.start // SECOND for interval in store.everything()]
+
+
+def files(directory):
+    return sorted(str(p.relative_to(directory)) for p in directory.rglob("*") if p.is_file())
+
+
+def test_the_layout_is_the_documented_one_and_is_found_again(tmp_path):
+    with opened(tmp_path) as store:
+        fill(store, [5], [(), ("a",), ("a", "b")])
+    names = ["chunks/5000-6000.pb.gz", "chunks/a/5000-6000.pb.gz", "chunks/a/b/5000-6000.pb.gz"]
+    assert files(tmp_path) == names
+    with opened(tmp_path) as store:
+        (interval,) = store.overlapping(0, 5 * SECOND + 1)
+        assert store.chunks_of(interval)["a", "b"] == str(tmp_path / names[2])
+        assert store.overlapping(0, 5 * SECOND) == store.overlapping(6 * SECOND, 9 * SECOND) == []
+
+
+def test_the_oldest_go_first_and_only_its_own_files_go(tmp_path):
+    (tmp_path / "chunks").mkdir()
+    (tmp_path / "chunks" / "keep.pb.gz").write_bytes(b"")
+    with opened(tmp_path, max_size=3 * 4096) as store:
+        fill(store, range(3), [("old", "er")])
+        fill(store, range(3, 10))
+        assert (starts(store), store.sizes()) == ([7, 8, 9], {"disk": 3 * 4096, "memory": 0})
+        with pytest.raises(OSError, match="max_size"):
+            fill(store, [10], size=4 * 4096)
+        assert starts(store) == [7, 8, 9]
+        fill(store, [1009])
+        assert starts(store) == [9, 1009]
+    assert {path.name for path in (tmp_path / "chunks").iterdir()} == {"a", "keep.pb.gz"}
+
+
+def test_in_memory_both_limits_hold():
+    with opened(retention=5, max_size=10_000) as store:
+        fill(store, range(20))
+        assert starts(store) == [*range(14, 20)]
+        fill(store, range(20, 23), size=4000)
+        assert starts(store) == [21, 22]
+
+
+def test_a_clock_that_is_set_back_gives_no_twins(tmp_path):
+    with opened(tmp_path) as store:
+        fill(store, [5, 6, 3, 5])
+        assert (starts(store), len(files(tmp_path))) == ([3, 5, 6], 3)
+
+
+def test_what_cannot_be_written_is_held_and_written_later(tmp_path):
+    with opened(tmp_path) as store:
+        (obstacle := tmp_path / "chunks" / "a").write_bytes(b"")
+        with pytest.raises(FileExistsError):
+            fill(store, [1], [(), ("a",)])
+        assert store.chunks_of(store.everything()[0])["a",] == b"x" * 100
+        obstacle.unlink()
+        fill(store, [2])
+        assert (len(files(tmp_path)), store.sizes()["memory"]) == (3, 0)
+
+
+def test_two_agents_cannot_share_a_directory(tmp_path):
+    with opened(tmp_path), pytest.raises(TidprofError, match="another tidprof"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(("stride", "shown"), [(1, 40), (8, 5), (None, 10)])
+def test_a_long_query_may_be_thinned_and_says_so(monkeypatch, stride, shown):
+    Batch([sample()]).add_to(part := Profile(0, PERIOD))
+    chunk = pprof.render(part)
+    monkeypatch.setattr(render_child, "COMFORTABLE_SIZE", 11 * len(chunk))
+    stretches = [render_child.Stretch(n, n + 1, [chunk]) for n in range(40)]
+    job = render_child.Job(Profile(0, 1), stretches, ThreadFilter((), Naming()), ".pb.gz", stride)
+    profile = pprof_reader.parse(render_child.render(job))
+    assert total_quality(profile).samples == profile.duration_ns == shown
+    assert any(f"{shown} of the 40" in note for note in profile.notes) == (shown < 40)

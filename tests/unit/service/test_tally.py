@@ -1,0 +1,96 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.unit.service.batches import PERIOD, sample, usage
+from tidprof.profile.model import Thread
+from tidprof.service.config import MetricSettings
+from tidprof.service.names import Naming, ThreadFilter
+from tidprof.service.series import OTHER
+from tidprof.service.tally import Tally
+
+NAMES = st.sampled_from([*"abcdef", OTHER])
+STEPS = st.one_of(
+    st.tuples(NAMES, NAMES, st.integers(1, 10**9)), st.sampled_from(["review", "scrape"])
+)
+
+
+@given(st.lists(STEPS, max_size=80))
+def test_a_scraper_sees_few_series_that_only_rise_and_add_up(steps):
+    tally = Tally(MetricSettings(max_processes=2, max_threads=3, expire_after_ns=10))
+    last, truth = Counter(), 0
+    for now, step in enumerate([*steps, "scrape"]):
+        if step == "review":
+            tally.review(now)
+        elif step == "scrape":
+            shown = tally.cpu.show()
+            assert len(shown) <= 3 + 2 + 1
+            assert all(value >= last[key] for key, value in shown.items())
+            last |= Counter(shown)
+            assert last.total() == truth == tally.total_cpu
+        else:
+            tally.add_usage([usage(step[2], thread=step[1], process=step[0])], now)
+            truth += step[2]
+
+
+def test_a_late_hot_function_displaces_the_coldest_and_passing_ones_do_not():
+    tally = Tally(MetricSettings(max_functions=2))
+    tally.add_samples([sample(function="cold")], 0)
+    for now in range(40):
+        passing = [sample(function=f"once{now}")] * 20
+        late = [sample(function="late")] * 10 * (now >= 30)
+        tally.add_samples([sample(function="hot")] * 100 + passing + late, now)
+        tally.review(now)
+        if now == 29:
+            assert {name for name, _ in tally.functions.labels()} == {"hot", "cold", OTHER}
+    shown = tally.functions.show()
+    assert {name for name, _ in shown} == {"hot", "late", OTHER}
+    assert sum(shown.values()) == tally.code.total()
+
+
+def test_an_idle_series_expires_and_goes_on_from_where_it_was():
+    tally = Tally(MetricSettings(expire_after_ns=10))
+    tally.add_usage([usage(5)], 0)
+    assert tally.cpu.show() == {("p", "t"): 5}
+    tally.review(11)
+    assert tally.cpu.show() == tally.samples.show() == {}
+    tally.add_usage([usage(1)], 12)
+    assert tally.cpu.show() == {("p", "t"): 6}
+
+
+def test_unnamed_code_is_one_series_for_each_module():
+    tally = Tally(MetricSettings())
+    tally.add_samples([sample(function=f"[m+0x{n}]", named=False) for n in range(3)], 0)
+    assert tally.functions.show() == {(OTHER, OTHER): 0, ("[unknown]", "m"): 3 * PERIOD}
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("worker-12", "worker-*"),
+        ("pool-1-thread-3", "pool-*-thread-*"),
+        ("GC Thread#0", "GC Thread#*"),
+        ("bgworker7", "bgworker*"),
+        ("4711", "*"),
+        ("C2 CompilerThre", "C2 CompilerThre"),
+        ("h2-1st", "h2-1st"),
+        ("bad\\x80", "bad\\x80"),
+        ("python3.11", "python3.11"),
+        ("", "[no name]"),
+        ("grpc_global_tim", "grpc"),
+        ("io[3]", "io"),
+    ],
+)
+def test_thread_labels(name, label):
+    naming = Naming(rules=(("grpc_global_timer", "grpc"), ("io[?]", "io")))
+    assert naming.thread_label("python3.11", name) == label
+
+
+def test_a_request_names_threads_by_glob_or_by_label():
+    naming = Naming(rules=(("a?", "group"),))
+    threads = [Thread(1, 1, "p", name) for name in ("a1", "worker-1", "worker", "group")]
+    for globs, wanted in ((("group",), ["a1", "group"]), (("worker-*",), ["worker-1"])):
+        assert [t.name for t in threads if ThreadFilter(globs, naming).accepts(t)] == wanted
+    assert Naming(fold_numbers=False).thread_label("p", "worker-1") == "worker-1"

@@ -1,0 +1,38 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.unit.service.batches import PERIOD, sample, usage
+from tidprof.pipeline.batch import Batch
+from tidprof.profile.quality import total_quality
+from tidprof.service import window as window_module
+from tidprof.service.window import Drain, Window
+
+GRACE = 5
+
+
+@given(st.lists(st.tuples(st.integers(0, 29), st.integers(1, 20)), max_size=30))
+def test_windows_in_a_row_end_on_time_and_count_each_sample_once(times_and_delays):
+    windows = [Window(range(start, start + 10), 0, PERIOD, GRACE) for start in range(0, 60, 10)]
+    for now in range(61):
+        arrived = [sample(t, f"{t} {delay}") for t, delay in times_and_delays if t + delay == now]
+        complete = min([now, *(t for t, delay in times_and_delays if t + delay > now)])
+        swept = any(window.wants_sweep(now) for window in windows)
+        for window in windows:
+            if not window.finished.is_set():
+                window.add(Drain({("a",): Batch(arrived, [usage(1)])}, now, swept, complete))
+            assert window.finished.is_set() or now < window.span.stop + GRACE
+    totals = [total_quality(window.part(("a",))) for window in windows]
+    assert sum(total.samples for total in totals) == len(times_and_delays)
+    assert [total.accounted_ns for total in totals] == [10] * 6
+    for window in windows:
+        for _, stack in window.part(("a",)).stacks:
+            time, delay = map(int, stack.frames[0].function.split())
+            assert time in window.span or delay > GRACE
+
+
+def test_samples_past_the_limit_are_counted_as_lost(monkeypatch):
+    monkeypatch.setattr(window_module, "MAX_STACKS", 2)
+    window = Window(range(10), 0, PERIOD, GRACE)
+    for now in range(5):
+        window.add(Drain({("a",): Batch([sample(now, f"f{now}")])}, now, False, now))
+    assert (len(window.parts["a",].stacks), window.parts[()].lost.total()) == (2, 3)
