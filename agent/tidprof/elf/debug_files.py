@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 
 from tidprof.elf.compression import unpack_xz
-from tidprof.elf.file import SHT_SYMTAB, ElfError, ElfFile
+from tidprof.elf.file import MAX_BUILD_ID_BYTES, SHT_NOBITS, SHT_SYMTAB, ElfError, ElfFile
 from tidprof.elf.source import ByteSource, BytesSource, read_chunks
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
@@ -16,6 +16,7 @@ MAX_CHECKSUMMED_BYTES = 1 << 30
 MAX_MINIDEBUGINFO_BYTES = 64 << 20
 
 _DEBUG_ROOT = b"/usr/lib/debug"
+_USEFUL = ("debug_frame", "debug_info")
 
 
 def find_debug_file(
@@ -34,9 +35,31 @@ def find_debug_file(
                 f"{printable(place)} was not used: it does not match {printable(path)}. "
                 "Install the debug symbols of the same build.",
             )
-        elif any(s.type == SHT_SYMTAB or s.name.endswith("debug_frame") for s in debug.sections):
+        elif any(s.type == SHT_SYMTAB or s.name.endswith(_USEFUL) for s in debug.sections):
             return debug
     return None
+
+
+def has_dwarf(elf: ElfFile) -> bool:
+    return any(s.name.endswith("debug_info") and s.type != SHT_NOBITS for s in elf.sections)
+
+
+def supplement_link(debug: ElfFile) -> tuple[bytes, str]:
+    """The path and build id of the file to which dwz moved what several debug files share."""
+    section = debug.section(".gnu_debugaltlink")
+    path, _, build_id = (debug.section_data(section) if section else b"").partition(b"\0")
+    return path, build_id[:MAX_BUILD_ID_BYTES].hex()
+
+
+def find_supplement(
+    debug: ElfFile, path: bytes, open_file: Callable[[bytes], ByteSource | None]
+) -> ElfFile | None:
+    link, build_id = supplement_link(debug)
+    places = [*_places(build_id, path, b""), posixpath.join(posixpath.dirname(path), link)]
+    # A relative link starts at the debug file's real place, and packages put its end here.
+    places.append(_DEBUG_ROOT + b"/.dwz/" + link.rpartition(b".dwz/")[2])
+    found = (_parse(source) for source in map(open_file, places) if source is not None)
+    return next((elf for elf in found if elf and elf.build_id == build_id), None)
 
 
 def find_minidebuginfo(elf: ElfFile, findings: Findings) -> ElfFile | None:

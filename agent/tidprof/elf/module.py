@@ -17,7 +17,7 @@ class ElfModule:
     """Each part is read when it is first needed, and nothing raises.
 
     Addresses are the file's own virtual addresses. `open_file` opens an absolute path, or
-    returns None.
+    returns None. Without a `debug_file`, an installed one is looked for.
     """
 
     def __init__(
@@ -26,12 +26,17 @@ class ElfModule:
         path: bytes,
         open_file: Callable[[bytes], ByteSource | None],
         findings: Findings,
+        debug_file: ElfFile | None = None,
     ) -> None:
         self.elf = elf
+        self.path = path
+        self.open_file = open_file
         self._findings = findings
-        self._debug_file = cache(partial(find_debug_file, elf, path, open_file, findings))
+        self.debug_file = cache(
+            lambda: debug_file or find_debug_file(elf, path, open_file, findings)
+        )
         self._addresses: dict[bytes, int | None] = {}
-        self.frames = CallFrameInfo(elf, self._debug_file, partial(findings.problem, "bad_cfi"))
+        self.frames = CallFrameInfo(elf, self.debug_file, partial(findings.problem, "bad_cfi"))
 
     def symbol_at(self, address: int) -> Symbol | None:
         """Return the symbol that holds `address`: never one that is merely near it."""
@@ -82,7 +87,7 @@ class ElfModule:
 
     @cached_property
     def _debug_tables(self) -> list[SymbolTable]:
-        return self._load(self._debug_file(), SHT_SYMTAB, "debug_file")
+        return self._load(self.debug_file(), SHT_SYMTAB, "debug_file")
 
     @cached_property
     def _leftover_tables(self) -> list[SymbolTable]:

@@ -2,9 +2,6 @@
 
 import importlib.util
 import re
-import socket
-import subprocess
-import sys
 import time
 import zlib
 from collections import deque
@@ -12,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tidprof.naming import demangle_child
+from tidprof.naming.child import Child
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 
@@ -56,7 +54,7 @@ class Demangler:
     def __init__(self, findings: Findings, clock: Callable[[], float] = time.monotonic) -> None:
         self._findings = findings
         self._clock = clock
-        self._child: _Child | None = None
+        self._child: Child | None = None
         self._last_used = 0.0
         self._losses: deque[float] = deque(maxlen=MAX_LOST_CHILDREN)
 
@@ -98,7 +96,7 @@ class Demangler:
         try:
             if self._child is None or self._child.has_ended():
                 self.close()
-                self._child = _Child()
+                self._child = _start_child()
             reply = self._child.ask(mangled)
         except OSError:
             pass
@@ -110,36 +108,12 @@ class Demangler:
         return reply
 
 
-class _Child:
-    def __init__(self) -> None:
-        library = importlib.util.find_spec("pycxxfilt")
-        if library is None or library.origin is None:
-            raise FileNotFoundError("pycxxfilt")
-        directory = Path(library.origin).absolute().parents[1]
-        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._socket.settimeout(REPLY_TIMEOUT_SECONDS)
-        with theirs:
-            self._process = subprocess.Popen(
-                # -I -S: it imports from the standard library and that directory, nowhere else.
-                [sys.executable, "-I", "-S", demangle_child.__file__, directory],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
-
-    def ask(self, mangled: bytes) -> bytes:
-        self._socket.send(mangled, socket.MSG_NOSIGNAL)
-        return self._socket.recv(demangle_child.MAX_PACKET_BYTES)
-
-    def close(self) -> None:
-        self._socket.close()
-        self._process.kill()
-        self._process.wait()
+def _start_child() -> Child:
+    library = importlib.util.find_spec("pycxxfilt")
+    if library is None or library.origin is None:
+        raise FileNotFoundError("pycxxfilt")
+    directory = Path(library.origin).absolute().parents[1]
+    return Child(demangle_child.__name__, [str(directory)], REPLY_TIMEOUT_SECONDS)
 
 
 def _decode_rust_legacy(mangled: bytes) -> bytes:

@@ -4,8 +4,9 @@ import functools
 import os
 from weakref import WeakKeyDictionary
 
-from tidprof.naming.demangle import Demangler
+from tidprof.naming.demangle import MAX_MANGLED_BYTES, Demangler
 from tidprof.naming.kallsyms import KernelSymbols
+from tidprof.naming.kept_files import KeptFiles
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.profile.text import printable
@@ -30,15 +31,21 @@ def _module(path: bytes, build_id: str) -> Module:
 
 class Symbols:
     def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+        self.findings = findings
         self._kernel = KernelSymbols(findings)
         self.demangler = Demangler(findings)
         self.demangle = functools.lru_cache(_MAX_NAMES)(self.demangler.demangle)
+        self._spellings = functools.lru_cache(_MAX_NAMES)(self._spell)
         self.kernel_frames = functools.lru_cache(_MAX_NAMES)(self._kernel_frames)
         self._kernel_frame = functools.lru_cache(_MAX_NAMES)(self._name_kernel_address)
         self._native: WeakKeyDictionary[Binary, dict[tuple[bytes, int], Frame]] = (
             WeakKeyDictionary()
         )
+        self.kept: KeptFiles | None = None
+
+    def keep_files(self) -> None:
+        """From now on, hold the file of each native frame open, for its source detail."""
+        self.kept = KeptFiles()
 
     def load_kernel_symbols(self) -> None:
         """It takes a quarter of a second, which would otherwise stall sampling later."""
@@ -56,11 +63,22 @@ class Symbols:
             frame = known[path, address] = self._name_native_address(region.binary, path, address)
         return frame
 
+    def named_frame(self, name: bytes, module: Module, address: int) -> Frame:
+        function, symbol = self._spellings(name)
+        return Frame(function, CodeKind.NATIVE, module, address, symbol=symbol)
+
+    def _spell(self, name: bytes) -> tuple[str, str]:
+        function = self.demangler.demangle(name)
+        symbol = printable(name) if len(name) <= MAX_MANGLED_BYTES else ""
+        return function, "" if symbol == function else symbol
+
     def _name_native_address(self, binary: Binary, path: bytes, address: int) -> Frame:
         module = _module(path, binary.module.elf.build_id)
+        if self.kept is not None:
+            self.kept.add(module, binary.module)
         if (symbol := binary.module.symbol_at(address)) is not None:
-            self._findings.sources.add(symbol.source)
-            return Frame(self.demangle(symbol.name), CodeKind.NATIVE, module, address)
+            self.findings.sources.add(symbol.source)
+            return self.named_frame(symbol.name, module, address)
         # Call-frame information still says where the function starts, which keeps it one node.
         start = binary.module.frames.function_start(address)
         return unnamed_frame(CodeKind.NATIVE, module, address, address if start is None else start)
@@ -76,7 +94,7 @@ class Symbols:
         if symbol is None:
             # An offset from an unknown base would give the kernel's layout away.
             return unnamed_frame(CodeKind.KERNEL, _KERNEL, 0, 0)
-        self._findings.sources.add("kallsyms")
+        self.findings.sources.add("kallsyms")
         if symbol.module:
             return Frame(symbol.name, CodeKind.KERNEL, Module(f"[{symbol.module}]"))
         return Frame(symbol.name, CodeKind.KERNEL, _KERNEL, address - self._kernel.text_start)

@@ -1,0 +1,1 @@
+"""Inlined frames, files and lines, added to a finished profile from DWARF."""

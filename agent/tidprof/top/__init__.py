@@ -1,0 +1,1 @@
+"""The live view of threads and their hottest functions."""
