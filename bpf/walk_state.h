@@ -66,5 +66,8 @@ static __always_inline struct frame_registers *user_frame(struct sample *sample,
 	u64 slot = sample->kernel_frames + WORDS_PER_FRAME * index;
 
 	OPAQUE(slot);
-	return slot <= MAX_FRAME_WORDS - WORDS_PER_FRAME ? (void *)&sample->frames[slot] : NULL;
+	if (slot > MAX_FRAME_WORDS - WORDS_PER_FRAME)
+		return NULL;
+	OPAQUE(slot); /* or the pointer is made before the check, and Linux 6.1 finds it unbounded */
+	return (void *)&sample->frames[slot];
 }
