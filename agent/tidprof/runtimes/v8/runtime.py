@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection
 
 from tidprof.profile.model import CodeKind
+from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.v8.reader import V8Reader
 
 _TIERS = {b"~": "interpreted", b"^": "baseline", b"+": "maglev", b"*": "turbofan"}
 _SCRIPT = re.compile(
@@ -21,6 +23,9 @@ class V8(Runtime):
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True
+
+    def attach(self, host: Host) -> Reader:
+        return V8Reader(host)
 
     def split_name(self, raw: bytes) -> CodeName:
         if match := _WASM.fullmatch(raw):

@@ -1,0 +1,194 @@
+"""Where one build of V8 keeps things: from its v8dbg_* symbols, and a table for the rest."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tidprof.elf.file import EM_X86_64, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from tidprof.elf.module import ElfModule
+from tidprof.elf.symbol_entries import find_entries
+from tidprof.runtimes.reader import UnsupportedRuntimeError
+from tidprof.runtimes.v8.layout import V8Layout
+
+_PREFIX = b"v8dbg_"
+_STT_OBJECT = 1
+# node has about 500 such constants, among some 2,000 symbols that are four bytes of data.
+_MAX_CANDIDATES = 1 << 15
+_BYTECODE_SIZES = b"_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
+_OPERAND_SCALES = 3
+# By machine: where rdi is among the registers that the kernel saves.
+_FUNCTION_REGISTERS = {EM_X86_64: 14}
+# The pass in BPF takes these for granted.
+_ASSUMED = {
+    "TaggedSize": 8,
+    "SmiShiftSize": 31,
+    "off_fp_context": -8,
+    "off_fp_function": -16,
+    "off_fp_bytecode_array": -32,
+    "off_fp_bytecode_offset": -40,
+}
+
+
+class Release(NamedTuple):
+    """What V8 does not publish. Offsets count from an object's address."""
+
+    bytecode_count: int
+    code_data: int = 8
+    code_table: int = 16
+    bytecode_positions: int = 24
+    scope_flags: int = 8
+    # Whether a scope's extent comes before the names of its locals, rather than after its own.
+    has_extent_first: bool = True
+    # How many flags share a number with the code offset in a table of source positions.
+    position_flag_bits: int = 1
+    debug_info_script: int = 0
+
+
+_RELEASES = {
+    (11, 3): Release(198, 16, 24, 32, scope_flags=12, has_extent_first=False, debug_info_script=24),
+    (12, 4): Release(203, scope_flags=12, has_extent_first=False),
+    (13, 6): Release(208),
+    (14, 6): Release(212, position_flag_bits=2),
+}
+
+
+class Build:
+    """Offsets count from an object's address. Raises UnsupportedRuntimeError."""
+
+    def __init__(self, version: tuple[int, int], constants: Mapping[str, int]) -> None:
+        self.version = "{}.{}".format(*version)
+        if version not in _RELEASES:
+            raise UnsupportedRuntimeError(f"{self.version} is not that of node 20, 22, 24 or 26")
+        self._constants = constants
+        published = self._published
+        if any(published(name) != value for name, value in _ASSUMED.items()):
+            raise UnsupportedRuntimeError(f"{self.version} has compressed pointers or other frames")
+        self.release = _RELEASES[version]
+        # Each bytecode's size, at each scale of operands. Empty if the build hides them.
+        self.bytecode_sizes = b""
+
+        self.map_type = published("class_Map__instance_type__")
+        self.array_data = published("class_FixedArray__data__")
+        self.string_length = published("class_String__length__")
+        self.string_data = published("class_SeqOneByteString__chars__")
+        self.function_shared = published("class_JSFunction__shared__")
+        self.shared_scope = published("class_SharedFunctionInfo__name_or_scope_info__")
+        self.shared_script = published("class_SharedFunctionInfo__script_")
+        self.shared_literal_id = published("class_SharedFunctionInfo__flags__") + 4
+        self.script_source = published("class_Script__source__")
+        self.script_name = published("class_Script__name__")
+        self.script_line_offset = self.script_name + 8
+        self.script_id = published("class_Script__line_ends__") + 8
+        self.scope_local_count = 8 + 8 * published("scopeinfo_idx_ncontextlocals")
+        self.scope_locals = 8 + 8 * published("scopeinfo_idx_first_vars")
+        self.bytecode_data = published("class_BytecodeArray__data__")
+        self.stream_header = published("class_InstructionStream__instruction_start__")
+        self.code_start = published("class_Code__instruction_start__", default=40)
+        self.code_flags = published("class_Code__flags__", default=48)
+        self.code_size = published("class_Code__instruction_size__", default=56)
+        self.code_kind_mask = published("CodeKindFieldMask")
+        self.baseline_kind = published("CodeKindBaseline")
+        self.literals_index = published("DeoptimizationDataLiteralArrayIndex")
+        self.inlinings_index = published("DeoptimizationDataInliningPositionsIndex")
+        self.owner_index = published(
+            "DeoptimizationDataSharedFunctionInfoIndex",
+            default=constants.get("DeoptimizationDataWrappedSharedFunctionInfoIndex"),
+        )
+
+        self.meta_map_type = published("type_Map__")
+        self.first_other_type = published("FirstNonstringType")
+        self.shared_type = published("type_SharedFunctionInfo__")
+        self.script_type = published("type_Script__")
+        self.scope_type = published("type_ScopeInfo__")
+        self.bytecode_type = published("type_BytecodeArray__")
+        self.interpreter_data_type = published("type_InterpreterData__")
+        self.code_type = published("type_Code__")
+        self.stream_type = published("type_InstructionStream__")
+        self.byte_array_types = self._types("ByteArray", "TrustedByteArray")
+        self.array_types = self._types(
+            *("FixedArray", "TrustedFixedArray", "ProtectedFixedArray"),
+            *("WeakFixedArray", "TrustedWeakFixedArray"),
+        )
+        self._first_function_type = published("type_JSFunction__")
+        self._last_function_type = published(
+            "LastJSFunctionType", default=self._first_function_type + 14
+        )
+
+    def layout(self, function_register: int) -> bytes:
+        return bytes(
+            V8Layout(
+                map_type=self.map_type - 1,
+                function_shared=self.function_shared - 1,
+                shared_scope=self.shared_scope - 1,
+                shared_script=self.shared_script - 1,
+                shared_literal_id=self.shared_literal_id - 1,
+                debug_info_script=max(self.release.debug_info_script - 1, 0),
+                script_source=self.script_source - 1,
+                script_id=self.script_id - 1,
+                string_length=self.string_length - 1,
+                scope_flags=self.release.scope_flags - 1,
+                scope_local_count=self.scope_local_count - 1,
+                scope_locals=self.scope_locals - 1,
+                first_function_type=self._first_function_type,
+                last_function_type=self._last_function_type,
+                script_type=self.script_type,
+                bytecode_type=self.bytecode_type,
+                function_register=function_register,
+            )
+        )
+
+    def _published(self, prefix: str, default: int | None = None) -> int:
+        """The end of a field's name spells its C++ type, which changes between versions."""
+        names = [prefix] if prefix in self._constants else self._starting_with(prefix)
+        value = self._constants[names[0]] if names else default
+        if value is None or not -64 <= value < 1 << 12:
+            raise UnsupportedRuntimeError(f"{self.version} has no usable v8dbg_{prefix}*")
+        return value
+
+    def _types(self, *classes: str) -> set[int]:
+        return {self._constants[n] for c in classes for n in self._starting_with(f"type_{c}__")}
+
+    def _starting_with(self, prefix: str) -> list[str]:
+        return [name for name in self._constants if name.startswith(prefix)]
+
+
+def read_build(module: ElfModule) -> tuple[Build, bytes]:
+    """Return the build and its layout for BPF. Raises UnsupportedRuntimeError."""
+    if module.elf.machine not in _FUNCTION_REGISTERS:
+        raise UnsupportedRuntimeError("is read on x86-64 only")
+    integers = _integer_symbols(module.elf)
+    try:
+        major, minor = (integers[b"_ZN2v88internal7Version6%s_E" % p] for p in (b"major", b"minor"))
+    except KeyError:
+        raise UnsupportedRuntimeError("does not publish its version") from None
+    names = [name for name in integers if name.startswith(_PREFIX)]
+    constants = {name.removeprefix(_PREFIX).decode("latin-1"): integers[name] for name in names}
+    build = Build((major, minor), constants)
+    if (address := module.address_of(_BYTECODE_SIZES)) is not None:
+        size = _OPERAND_SCALES * build.release.bytecode_count
+        build.bytecode_sizes = module.elf.read_at(address, size)
+    return build, build.layout(_FUNCTION_REGISTERS[module.elf.machine])
+
+
+@functools.lru_cache(maxsize=1)  # a pool of processes shares one file
+def _integer_symbols(elf: ElfFile) -> dict[bytes, int]:
+    """The first value of each four-byte variable, from the first table that has V8's constants."""
+    for section_type in (SHT_DYNSYM, SHT_SYMTAB):
+        entries = find_entries(elf, section_type)
+        if entries is None:
+            continue
+        found: list[tuple[int, int]] = []
+        for chunk in entries.chunks():
+            is_integer = (chunk["size"] == 4) & (chunk["info"] & 15 == _STT_OBJECT)
+            chosen = chunk[np.flatnonzero(is_integer)[: _MAX_CANDIDATES - len(found)]]
+            found += zip(chosen["name"].tolist(), chosen["value"].tolist(), strict=True)
+        addresses = {entries.name_at(name): address for name, address in found}
+        if _PREFIX + b"SmiTag" in addresses:
+            # Zeros are in .bss, where the file has nothing to read.
+            return {
+                name: int.from_bytes(elf.read_at(address, 4), "little", signed=True)
+                for name, address in addresses.items()
+            }
+    raise UnsupportedRuntimeError("was built without its v8dbg_* symbols")

@@ -1,0 +1,190 @@
+"""Finds the compiled code at an address, and which source it stands for there."""
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from tidprof.profile.model import Frame
+from tidprof.runtimes.v8.functions import Function, Functions
+from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
+from tidprof.runtimes.v8.layout import Note
+from tidprof.runtimes.v8.positions import (
+    NO_STEPS,
+    Inlining,
+    Steps,
+    parse_baseline_offsets,
+    parse_inlinings,
+    parse_positions,
+    unpack_position,
+)
+
+_BASELINE = "baseline"
+# V8 numbers them in this order.
+_TIERS = dict(enumerate((_BASELINE, "maglev", "turbofan")))
+_CODE_ALIGNMENT = 32
+_PAGE_SIZE = 4096
+# Code lies within one of V8's pages, or else has its own, which starts on such a boundary.
+_HEAP_PAGE_SHIFT = 18
+# Four times the largest function of the TypeScript compiler.
+_MAX_CODE_SIZE = 1 << 20
+# V8 limits inlining by the size of bytecode, which allows a few hundred tiny functions.
+_MAX_INLININGS = 2048
+# Roughly what a piece of code or an inlining takes in the agent, apart from tables.
+_CODE_BYTES, _INLINING_BYTES = 700, 200
+_STREAM_CODE = 8
+_WRAPPED = 8
+
+
+class NoCodeError(BadObjectError):
+    """No header comes before the address. WebAssembly has none."""
+
+
+class Code(NamedTuple):
+    start: int
+    end: int
+    # The bytes before `start`, by which to tell whether it is still there.
+    header: bytes
+    # None for a regular expression, a stub or a copy of the interpreter's trampoline.
+    function: Function | None = None
+    tier: str = ""
+    # To bytecode offsets in baseline code, and otherwise to packed positions.
+    steps: Steps = NO_STEPS
+    inlinings: tuple[tuple[Inlining, Function], ...] = ()
+
+    def frames_at(self, address: int) -> tuple[Frame, ...]:
+        """From the leaf."""
+        assert self.function is not None
+        raw = self.steps.at(address - self.start)
+        if raw is not None and self.tier == _BASELINE:
+            raw = (self.function.positions or NO_STEPS).at(raw)
+        position, frames = unpack_position(raw or 0), []
+        # An inlining is always listed after the one that it is in, so this ends.
+        limit = len(self.inlinings)
+        while 0 <= position.inlining < limit:
+            limit = position.inlining
+            inlining, function = self.inlinings[limit]
+            frames.append(function.frame(self.tier, position.offset, inlined=True))
+            position = inlining.call
+        if position.inlining >= 0:
+            return (self.function.frame(self.tier),)
+        return (*frames, self.function.frame(self.tier, position.offset))
+
+
+class CodeIndex:
+    """V8 publishes no index of its code, but each piece has a header that can be checked."""
+
+    def __init__(self, heap: Heap, functions: Functions) -> None:
+        self._heap = heap
+        self._build = heap.build
+        self._functions = functions
+        self._starts: list[int] = []
+        self._codes: list[Code] = []
+        self.bytes_held = 0
+
+    def find(self, address: int, thread: int, notes: list[Note]) -> Code:
+        """JavaScript must be that of one of the notes. Raises BadObjectError."""
+        index = bisect_right(self._starts, address) - 1
+        if index >= 0 and address < (code := self._codes[index]).end:
+            header = self._heap.memory.read(code.start - len(code.header), len(code.header))
+            # Once the process has gone, what was last there is the best evidence left.
+            if header in (code.header, b"") and _is_of(code.function, notes):
+                return code
+        code = self._read(address, thread, notes)
+        first = bisect_left(self._starts, code.start)
+        first -= first > 0 and self._codes[first - 1].end > code.start
+        replaced = slice(first, bisect_left(self._starts, code.end))
+        self._starts[replaced], self._codes[replaced] = [code.start], [code]
+        self.bytes_held += _CODE_BYTES + 16 * len(code.steps.starts)
+        self.bytes_held += _INLINING_BYTES * len(code.inlinings)
+        return code
+
+    def _read(self, address: int, thread: int, notes: list[Note]) -> Code:
+        heap, build = self._heap, self._build
+        start = self._find_start(address, heap.load(notes[0].shared).word(0))
+        header = heap.exactly(start - build.stream_header, build.stream_header)
+        found = heap.load(int.from_bytes(header[_STREAM_CODE:][:8], "little"), build.code_type)
+        code = Code(start, start + found.u32(build.code_size), header)
+        if found.word(build.code_start) != start or address >= code.end:
+            raise BadObjectError
+        tier = _TIERS.get(
+            (found.u32(build.code_flags) & build.code_kind_mask) - build.baseline_kind
+        )
+        if tier == _BASELINE:
+            code = self._read_baseline(code._replace(tier=tier), found, thread, notes)
+        elif tier is not None:
+            code = self._read_optimised(code._replace(tier=tier), found, thread, notes)
+        # A collection between those reads would have changed the pointers to the tables.
+        if heap.load(found.address + 1).head[: build.code_start] != found.head[: build.code_start]:
+            raise BadObjectError
+        return code
+
+    def _find_start(self, address: int, some_map: int) -> int:
+        """Go back to the nearest header. V8's own maps share a page, so few words qualify."""
+        heap, header_size = self._heap, self._build.stream_header
+        page, stride = some_map >> _HEAP_PAGE_SHIFT, _CODE_ALIGNMENT // 8
+        end = (address & -_CODE_ALIGNMENT) - header_size + 8
+        while address - end < _MAX_CODE_SIZE:
+            start = end - 1 & -_PAGE_SIZE
+            skipped = -(start + header_size) % _CODE_ALIGNMENT
+            data = heap.memory.read(start, end - start)
+            if len(data) < end - start:
+                break
+            words = memoryview(data).cast("Q")[skipped // 8 :: stride]
+            for index in reversed(
+                [i for i, w in enumerate(words) if w >> _HEAP_PAGE_SHIFT == page]
+            ):
+                if self._is_stream_map(words[index]):
+                    return start + skipped + index * _CODE_ALIGNMENT + header_size
+            end = start
+        raise NoCodeError
+
+    def _is_stream_map(self, word: int) -> bool:
+        try:
+            return self._heap.type_of_map(word) == self._build.stream_type
+        except BadObjectError:
+            return False  # a constant in the code
+
+    def _read_baseline(self, code: Code, found: HeapObject, thread: int, notes: list[Note]) -> Code:
+        heap, functions = self._heap, self._functions
+        note = next((n for n in notes if functions.has_baseline_code(thread, n, found)), None)
+        if note is None:
+            raise BadObjectError
+        function = functions.sampled(thread, note)
+        try:
+            functions.positions(thread, function, note.shared)
+        except BadObjectError:
+            return code._replace(function=function)  # V8 may put off making the table
+        bytecodes = heap.bytecodes(functions.bytecode_behind(found.address + 1).address + 1)
+        table = heap.byte_array(found.word(self._build.release.code_table))
+        steps = parse_baseline_offsets(table, bytecodes, self._build.bytecode_sizes)
+        return code._replace(function=function, steps=steps)
+
+    def _read_optimised(
+        self, code: Code, found: HeapObject, thread: int, notes: list[Note]
+    ) -> Code:
+        heap, build, functions = self._heap, self._build, self._functions
+        count = max(build.owner_index, build.literals_index, build.inlinings_index) + 1
+        data = heap.elements(found.word(build.release.code_data), count)
+        owner = heap.load(data[build.owner_index])
+        shared = owner.address + 1 if owner.type == build.shared_type else owner.word(_WRAPPED)
+        key = functions.key_at(thread, shared)
+        note = next((note for note in notes if note.key == key), None)
+        if note is None:
+            raise BadObjectError
+        function = functions.sampled(thread, note._replace(shared=shared))
+
+        inlinings = parse_inlinings(heap.byte_array(data[build.inlinings_index]))
+        indexes = {inlining.literal for inlining in inlinings}
+        if len(inlinings) > _MAX_INLININGS or min(indexes, default=0) < -1:
+            raise BadObjectError
+        literals = heap.elements(data[build.literals_index], max(indexes) + 1) if indexes else []
+        inlined = {i: functions.at(thread, literals[i]) if i >= 0 else function for i in indexes}
+        table = heap.byte_array(found.word(build.release.code_table))
+        return code._replace(
+            function=function,
+            steps=parse_positions(table, build.release.position_flag_bits),
+            inlinings=tuple((inlining, inlined[inlining.literal]) for inlining in inlinings),
+        )
+
+
+def _is_of(function: Function | None, notes: list[Note]) -> bool:
+    return function is None or any(note.key == function.key for note in notes)

@@ -1,0 +1,204 @@
+"""Names JavaScript functions, and checks that each is still the one that was sampled."""
+
+from array import array
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
+from tidprof.profile.text import printable
+from tidprof.runtimes.v8 import layout
+from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
+from tidprof.runtimes.v8.positions import Steps, find_line_starts, parse_positions
+
+ANONYMOUS = "(anonymous)"
+INTERPRETED = "interpreted"
+
+# A script's name may be a whole data: URL.
+_MAX_NAME_CHARACTERS = 1024
+# Several times the largest bundles. The TypeScript compiler has 9 million, in 200,000 lines.
+_MAX_SOURCE_CHARACTERS = 1 << 26
+_MAX_LINES = 1 << 21
+# Roughly what a function or a script takes in the agent, apart from its tables and names.
+_ENTRY_BYTES = 400
+_SHARED_DATA = 8
+_INTERPRETER_DATA_BYTECODE = 8
+
+
+class Script(NamedTuple):
+    file: str
+    first_line: int
+    line_starts: "array[int] | None"
+
+    def line_at(self, offset: int) -> int:
+        if self.line_starts is None:
+            return 0
+        return max(self.first_line + bisect_right(self.line_starts, offset), 0)
+
+
+@dataclass(slots=True)
+class Function:
+    key: int
+    name: str
+    script: Script
+    # Its extent in the script, in characters.
+    start: int
+    end: int
+    # From bytecode offsets; read when first needed.
+    positions: Steps | None = None
+
+    def holds(self, offset: int) -> bool:
+        return self.start <= offset <= self.end
+
+    def frame(self, tier: str, offset: int = -1, inlined: bool = False) -> Frame:
+        kind = CodeKind.INTERPRETED if tier == INTERPRETED else CodeKind.JIT
+        script = self.script
+        start_line = script.line_at(self.start)
+        line = script.line_at(offset) if self.holds(offset) else 0
+        return Frame(
+            self.name, kind, JIT_MODULE, 0, script.file, start_line, line, tier, inlined=inlined
+        )
+
+
+class _Found(NamedTuple):
+    key: int
+    shared: HeapObject
+    script_key: int
+    script: HeapObject
+    source: HeapObject
+
+
+class Functions:
+    """Keys are as in bpf/v8.h. Every method may raise BadObjectError."""
+
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self._build = heap.build
+        self._functions: dict[int, Function] = {}
+        self._scripts: dict[int, Script] = {}
+        self.bytes_held = 0
+
+    def sampled(self, thread: int, note: layout.Note) -> Function:
+        function = self._functions.get(note.key)
+        if function is None:
+            found = self._find(thread, note.shared, note.key)
+            function = self._describe(thread, found, note.function & layout.WITNESS_MASK)
+        return function
+
+    def key_at(self, thread: int, shared: int) -> int:
+        return self._find(thread, shared).key
+
+    def at(self, thread: int, shared: int) -> Function:
+        """For a function that compiled code refers to, and so keeps alive."""
+        found = self._find(thread, shared)
+        return self._functions.get(found.key) or self._describe(thread, found, None)
+
+    def positions(self, thread: int, function: Function, shared: int) -> Steps:
+        if function.positions is None:
+            data = self._find(thread, shared, function.key).shared.word(_SHARED_DATA)
+            pointer = self.bytecode_behind(data).word(self._build.release.bytecode_positions)
+            table = self._heap.byte_array(pointer)
+            function.positions = parse_positions(table, self._build.release.position_flag_bits)
+            self.bytes_held += _ENTRY_BYTES + 16 * len(function.positions.starts)
+        return function.positions
+
+    def bytecode_behind(self, pointer: int) -> HeapObject:
+        """Bytecode may be behind baseline code, a function's own trampoline, or both."""
+        heap, build = self._heap, self._build
+        found = heap.load(pointer)
+        if found.type == build.code_type:
+            found = heap.load(found.word(build.release.code_data))
+        if found.type == build.interpreter_data_type:
+            found = heap.load(found.word(_INTERPRETER_DATA_BYTECODE))
+        if found.type != build.bytecode_type:
+            raise BadObjectError
+        return found
+
+    def has_baseline_code(self, thread: int, note: layout.Note, code: HeapObject) -> bool:
+        """Baseline code does not say whose it is, but a function says which is its own."""
+        found = self._find(thread, note.shared, note.key)
+        return found.shared.word(_SHARED_DATA) == code.address + 1
+
+    def _find(self, thread: int, pointer: int, expected_key: int | None = None) -> _Found:
+        heap, build = self._heap, self._build
+        shared = heap.load(pointer, build.shared_type)
+        script = heap.load(shared.word(build.shared_script))
+        if script.type != build.script_type and build.release.debug_info_script:
+            script = heap.load(script.word(build.release.debug_info_script))
+        if script.type != build.script_type:
+            raise BadObjectError
+        source = heap.load(script.word(build.script_source))
+        script_key = layout.mix(
+            thread, script.word(build.script_id), source.u32(build.string_length)
+        )
+        key = layout.mix(script_key, shared.u32(build.shared_literal_id)) & ~layout.WITNESS_MASK
+        if expected_key not in (None, key):
+            raise BadObjectError
+        return _Found(key, shared, script_key, script, source)
+
+    def _describe(self, thread: int, found: _Found, witness: int | None) -> Function:
+        build = self._build
+        if found.shared.u32(build.shared_literal_id):
+            name, start, end = self._read_scope(found.shared, witness)
+        else:  # the top level of a script or module
+            name, start, end = "", 0, found.source.u32(build.string_length)
+        script = self._scripts.get(found.script_key) or self._read_script(found)
+        # All of that took several reads, between which a collection may have moved things.
+        again = self._find(thread, found.shared.address + 1, found.key)
+        before, after = (
+            (f.shared.word(build.shared_scope), f.script.word(build.script_name), f.source.address)
+            for f in (found, again)
+        )
+        if before != after:
+            raise BadObjectError
+        if found.script_key not in self._scripts:
+            self._scripts[found.script_key] = script
+            self.bytes_held += _ENTRY_BYTES + len(script.file) + 4 * len(script.line_starts or ())
+        function = Function(found.key, printable(name) or ANONYMOUS, script, start, end)
+        self._functions[found.key] = function
+        self.bytes_held += _ENTRY_BYTES + len(name)
+        return function
+
+    def _read_scope(self, shared: HeapObject, witness: int | None) -> tuple[str, int, int]:
+        """The function's name and extent, which lie after a varying number of other fields."""
+        heap, build = self._heap, self._build
+        scope = heap.load(shared.word(build.shared_scope), build.scope_type)
+        flags, count = scope.u32(build.release.scope_flags), scope.smi(build.scope_local_count)
+        skipped = count + (count if count < layout.MAX_LISTED_LOCALS else 1)
+        has_name = bool(flags & layout.SCOPE_HAS_NAME)
+        has_inferred_name = bool(flags & layout.SCOPE_HAS_INFERRED_NAME)
+        extent_at = 16 * has_name + 8 * has_inferred_name
+        address = scope.address + build.scope_locals + 8 * skipped
+        size = extent_at + (0 if build.release.has_extent_first else 16)
+        rest = HeapObject(address, scope.type, heap.exactly(address, size))
+
+        # A function with no name has the integer 0 in its place.
+        own = heap.load(rest.word(0)) if has_name and rest.word(0) else None
+        inferred = heap.load(rest.word(16 * has_name)) if has_inferred_name else None
+        seen = layout.mix(
+            own.word(build.string_length - 4) if own else 0,
+            inferred.u32(build.string_length) if inferred else 0,
+        )
+        if witness not in (None, seen & layout.WITNESS_MASK):
+            raise BadObjectError
+        name = self._name(own) or self._name(inferred)
+        if heap.exactly(address, size) != rest.head:
+            raise BadObjectError
+        if build.release.has_extent_first:
+            return name, scope.smi(build.scope_locals - 16), scope.smi(build.scope_locals - 8)
+        return name, rest.smi(extent_at), rest.smi(extent_at + 8)
+
+    def _read_script(self, found: _Found) -> Script:
+        heap, build = self._heap, self._build
+        pointer = found.script.word(build.script_name)
+        file = printable(self._name(heap.load(pointer) if pointer & 1 else None))
+        line_starts = None
+        if found.source.u32(build.string_length) <= _MAX_SOURCE_CHARACTERS:
+            pieces = heap.pieces(found.source, _MAX_SOURCE_CHARACTERS)
+            line_starts = find_line_starts(pieces, _MAX_LINES)
+        return Script(file, found.script.smi(build.script_line_offset) + 1, line_starts)
+
+    def _name(self, found: HeapObject | None) -> str:
+        if found is None or not self._heap.is_string(found):
+            return ""
+        return self._heap.text(found, _MAX_NAME_CHARACTERS)

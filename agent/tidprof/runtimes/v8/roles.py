@@ -1,0 +1,35 @@
+"""What V8's own native functions are for, going by their names."""
+
+import re
+
+from tidprof.profile.model import Frame
+
+_COLLECTOR = re.compile(
+    r"(?:\w+ )?v8::internal::(?:\(anonymous namespace\)::)?(?:"
+    r"Heap::(?:Collect\w*Garbage|PerformGarbageCollection|\w*IncrementalMarking\w*\()"
+    r"|IncrementalMarking::(?:Step|Advance|Start)|IncrementalMarkingJob::Task::"
+    r"|Scavenger\w*::|ConcurrentMarking::(?:Run|JobTask)|(?:Minor)?Mark(?:Compact|Sweep)Collector::"
+    r"|(?:ArrayBuffer)?Sweeper::|\w*Evacuat\w+::|PointersUpdatingJob::|ParallelClearingJob::"
+    r"|YoungGenerationMarking\w+::|MemoryAllocator::Unmapper::"
+    r")"
+)
+_MACHINERY = re.compile(
+    r"Builtins_(?:\w+Handler|JS(?:Construct|RunMicrotasks)?Entry(?:Trampoline)?"
+    r"|Call(?:Function)?_ReceiverIs\w+|Construct(?:Function)?(?:_Baseline)?|JS\w*ConstructStub\w*"
+    r"|InterpreterPushArgs\w+|BaselineOutOfLinePrologue|BaselineLeaveFrame|CEntry_\w+)"
+)
+# Not bytecode handlers, in spite of their names.
+_OTHER_HANDLERS = ("Builtins_Promise", "Builtins_Proxy", "Builtins_Wasm", "Builtins_Store")
+
+
+def is_collector(function: str) -> bool:
+    return _COLLECTOR.match(function) is not None
+
+
+def is_machinery(function: str) -> bool:
+    return _MACHINERY.fullmatch(function) is not None and not function.startswith(_OTHER_HANDLERS)
+
+
+def collector_frame(outermost: Frame) -> Frame:
+    """Goes above a collection's frames, so that all of that work has one name in every thread."""
+    return Frame("(garbage collector)", outermost.kind, outermost.module)
