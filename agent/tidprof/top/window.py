@@ -1,0 +1,54 @@
+"""The last few seconds of samples and accounting."""
+
+from collections import Counter, deque
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from tidprof.pipeline.batch import Batch
+from tidprof.profile.model import Profile, Thread, Tick
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    profile: Profile
+    runqueue_ns: Counter[Thread] = field(default_factory=Counter)
+    # The chosen threads that existed at its end, idle ones included.
+    present: frozenset[Thread] = frozenset()
+
+    def profile_of(self, threads: Collection[Thread]) -> Profile:
+        whole = self.profile
+        return replace(
+            whole,
+            stacks={key: weight for key, weight in whole.stacks.items() if key[0] in threads},
+            timeline=[tick for tick in whole.timeline if tick.thread in threads],
+            accounted_ns=Counter({t: ns for t, ns in whole.accounted_ns.items() if t in threads}),
+        )
+
+
+class Window:
+    """Made of whole intervals, since the kernel's accounting is read only at their ends."""
+
+    def __init__(self, now: int, intervals: int) -> None:
+        self._intervals: deque[tuple[int, list[Batch]]] = deque(maxlen=intervals)
+        self._open: tuple[int, list[Batch]] = (now, [])
+
+    def add(self, batch: Batch) -> None:
+        self._open[1].append(batch)
+
+    def close_interval(self, now: int, empty: Profile, present: frozenset[Thread]) -> Snapshot:
+        """`empty` starts at `now`, by the wall clock. It is filled and moved back."""
+        self._intervals.append(self._open)
+        self._open = (now, [])
+        began = self._intervals[0][0]
+        empty.duration_ns = now - began
+        empty.start_ns -= empty.duration_ns
+        snapshot = Snapshot(empty, present=present)
+        for batch in (batch for _, batches in self._intervals for batch in batches):
+            batch.add_to(snapshot.profile)
+            snapshot.profile.timeline += [
+                Tick(max(sample.time - began, 0), sample.weight, sample.thread, sample.stack)
+                for sample in batch.samples
+            ]
+            for usage in batch.usage:
+                snapshot.runqueue_ns[usage.thread] += usage.runqueue_ns
+        return snapshot
