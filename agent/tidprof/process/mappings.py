@@ -50,7 +50,7 @@ def parse_maps(text: bytes) -> Iterator[Mapping]:
     """The executable mappings in /proc/PID/maps."""
     for line in text.split(b"\n"):
         fields = line.split(None, 5)
-        if len(fields) < 5 or b"x" not in fields[1]:
+        if len(fields) < 5 or b"x" not in fields[1] or fields[-1] == b"[vsyscall]":
             continue
         start, end = (int(part, 16) for part in fields[0].split(b"-"))
         device = os.makedev(*(int(part, 16) for part in fields[3].split(b":")))

@@ -1,0 +1,311 @@
+"""Real runtimes, walked and named from what they publish, without reading their structures."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.running import Running, run_tidprof
+from tests.live.service.serving import serving
+from tests.live.tools import tool
+from tests.live.workloads import WORKLOADS
+from tidprof.profile.totals import function_totals
+
+UNKNOWN = "[unknown jit]_[j]"
+NODES = pytest.mark.parametrize("version", ["20", "26"])
+SWITCHES = pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
+REUSE_FLAGS = ["--expose-gc", "--allow-natives-syntax", "--no-compilation-cache"]
+NO_INLINING = ["--no-turbo-inlining", "--no-maglev-inlining"]
+
+
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    """Runtimes write their dumps and logs where they run."""
+    monkeypatch.chdir(tmp_path)
+
+
+def record(*command, **options):
+    return record_workload(command, "--no-runtimes", **options)
+
+
+def node(version, script, *flags):
+    return [tool(f"node-{version}", "node"), *flags, WORKLOADS / "node" / script]
+
+
+def busiest_thread(recorded):
+    samples = Counter()
+    for line in recorded.lines:
+        samples[line.thread] += line.samples
+    return recorded.of_thread(samples.most_common(1)[0][0])
+
+
+def main_thread(recorded):
+    """node's threads all have one name, but only the first starts in _start."""
+    return [line for line in busiest_thread(recorded) if line.frames[:1] != ("clone3",)]
+
+
+def generated(*functions):
+    return tuple(f"{function}_[j]" for function in functions)
+
+
+def assert_whole_and_named(lines, *chain):
+    assert_share(lines, lambda x: not x.cut and UNKNOWN not in x.frames and x.holds(*chain), 0.95)
+
+
+def assert_no_caller_lost(lines, *chain):
+    for line in lines:
+        found = tuple(frame for frame in line.frames if frame in chain)
+        assert line.cut or UNKNOWN in line.frames or found == chain[: len(found)], line
+
+
+@NODES
+@SWITCHES
+def test_node_reaches_its_native_root(version, switch):
+    recorded = record(*node(version, "chain.js", switch), 3)
+
+    def has_javascript(line):
+        return any(frame in generated("top", "middle", "compare", "tiny") for frame in line.frames)
+
+    lines = main_thread(recorded)
+    assert_whole_and_named(lines, "_start", "Builtins_JSEntry")
+    assert_share(lines, lambda line: not line.cut and has_javascript(line), 0.95)
+    assert count(lines, lambda line: "Builtins_ArrayPrototypeSort" in line.frames) > 100
+
+
+TIERS = {
+    "interpreted": (["--max-optimized-bytecode-size=0", "--no-sparkplug"], "Builtins_LdarHandler"),
+    "baseline": (
+        ["--max-optimized-bytecode-size=0", "--always-sparkplug"],
+        "Builtins_BaselineOutOfLinePrologue",
+    ),
+    "turbofan": (["--no-turbo-inlining"], "tiny_[j]"),
+}
+
+
+@NODES
+@pytest.mark.parametrize("tier", TIERS)
+def test_frameless_code_loses_no_caller(version, tier):
+    flags, frameless = TIERS[tier]
+    flags = [*flags, "--no-maglev", "--perf-basic-prof", "--interpreted-frames-native-stack"]
+    recorded = record(*node(version, "chain.js", *flags), 2, rate=1999)
+
+    lines = main_thread(recorded)
+    assert_no_caller_lost(lines, *generated("top", "middle", "compare", "tiny"))
+    assert_whole_and_named(lines, *generated("top", "middle"))
+    assert count(lines, lambda line: not line.cut and line.user_frames[-1:] == (frameless,)) > 5
+    (tiny,) = (
+        total for total in function_totals(recorded.profile) if total.frame.function == "tiny"
+    )
+    assert (Path(tiny.frame.file).name, tiny.frame.start_line) == ("chain.js", 4)
+    assert tiny.total_by_tier.most_common(1)[0][0] == tier
+
+
+def test_one_function_in_several_tiers_is_one_node():
+    flags = ["--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining"]
+    recorded = record(*node("20", "chain.js", *flags, "--interrupt-budget=20000000"), 2)
+
+    (compare,) = (t for t in function_totals(recorded.profile) if t.frame.function == "compare")
+    assert len(compare.total_by_tier) > 1
+    assert all(tier in recorded.tidprof.stdout for tier in ("baseline", "turbofan"))
+
+
+@SWITCHES
+@pytest.mark.parametrize(("version", "kind"), [("20", "wasm"), ("26", "wasm"), ("26", "asm")])
+def test_time_is_per_function(version, kind, switch):
+    lines = main_thread(record(*node(version, "split.js", switch), 3, kind, rate=999))
+
+    heavy, light = (count(lines, lambda x, f=f: f in x.frames) for f in generated("heavy", "light"))
+    assert_whole_and_named(lines, "_start")
+    assert heavy + light > 0.9 * count(lines)
+    assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.04)
+
+
+def test_node_20_does_not_publish_asm_js():
+    with Running(*node("20", "split.js", "--perf-basic-prof"), 1.5, "asm") as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, "--no-runtimes") as recorded:
+            workload.send()
+        assert b"heavy" not in Path(f"/tmp/perf-{workload.pid}.map").read_bytes()
+
+    lines = main_thread(recorded)
+    assert_share(lines, lambda line: not line.cut and line.user_frames[-1:] == (UNKNOWN,), 0.9)
+
+
+@NODES
+def test_workers_chosen_one_at_a_time(version):
+    with Running(*node(version, "workers.js", "--perf-basic-prof", *NO_INLINING)) as workload:
+        tids = workload.await_json() | workload.await_json()
+        for name, other in (("apples", "pears"), ("pears", "apples")):
+            with recording("-t", tids[name], "-d", 2, "--no-runtimes", rate=999) as recorded:
+                pass
+            assert_whole_and_named(recorded.lines, "clone3", *generated(name))
+            assert count(recorded.lines, lambda x, other=other: f"{other}_[j]" in x.frames) == 0
+
+
+def assert_each_has_its_own_time(seconds, truth):
+    # The truth is the whole process's clock, and the shortest function gets about 150 samples.
+    assert {name: seconds.get(name, 0) for name in truth} == pytest.approx(truth, rel=0.2)
+
+
+def assert_an_address_was_reused(pid):
+    lines = Path(f"/tmp/perf-{pid}.map").read_text(errors="replace").splitlines()
+    starts = Counter(line.split()[0] for line in lines if "*reused_" in line)
+    assert starts.most_common(1)[0][1] >= 6
+
+
+@SWITCHES
+def test_address_reuse_through_record(switch):
+    with Running(*node("20", "reuse.js", switch, *REUSE_FLAGS), 4) as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, "--no-runtimes", rate=999) as recorded:
+            workload.send()
+            truth = workload.await_json()
+            workload.send()
+        if switch == "--perf-basic-prof":
+            assert_an_address_was_reused(workload.pid)
+
+    totals = function_totals(recorded.profile)
+    assert_each_has_its_own_time({t.frame.function: t.self_ns / 1e9 for t in totals}, truth)
+
+
+def test_address_reuse_through_serve_with_records_unflushed():
+    with Running(*node("20", "reuse.js", "--perf-prof", *REUSE_FLAGS), 4) as workload:
+        workload.await_line("ready")
+        with serving("-p", workload.pid, "-F", 999, "--no-runtimes") as served:
+            workload.send()
+            truth = workload.await_json()
+            metric = "tidprof_function_cpu_seconds_total"
+            scrape = served.scrape_until(
+                lambda scrape: scrape.total(metric, function="reused_11") > 0.8 * truth["reused_11"]
+            )
+        assert b"*reused_11" not in Path(f"jit-{workload.pid}.dump").read_bytes()
+
+    assert_each_has_its_own_time(scrape.by("function", metric), truth)
+
+
+@pytest.mark.parametrize(
+    ("version", "switch"), [("3.13", "perf_jit"), ("3.14", "perf_jit"), ("3.13", "perf")]
+)
+def test_cpython(version, switch):
+    python = tool(f"python-{version}", "python")
+    recorded = record(python, "-X", switch, WORKLOADS / "python_chain.py", 1.5)
+    Path(f"/tmp/jit-{recorded.summary['threads'][0]['pid']}.dump").unlink(missing_ok=True)
+
+    assert_whole_and_named(recorded.lines, "_start", *generated("<module>", "top", "middle"))
+    assert_no_caller_lost(recorded.lines, *generated("top", "middle", "weigh", "tiny"))
+    if switch == "perf_jit":
+        assert recorded.summary["total"]["frame_pointer_stacks"] <= 0.01 * count(recorded.lines)
+
+
+def test_llvmlite_through_the_gdb_interface():
+    recorded = record(sys.executable, WORKLOADS / "llvmlite_chain.py", 1.5)
+
+    assert_whole_and_named(recorded.lines, "_start", "ffi_call", *generated("jit_outer"))
+    assert_no_caller_lost(recorded.lines, "ffi_call", *generated("jit_outer", "jit_inner"))
+    assert count(recorded.lines, lambda line: "jit_inner_[j]" in line.frames) > 200
+    assert recorded.summary["total"]["frame_pointer_stacks"] <= 0.01 * count(recorded.lines)
+
+
+@pytest.mark.parametrize("source", ["perfmap", "jitdump", "gdb"])
+def test_wasmtime(source):
+    recorded = record(sys.executable, WORKLOADS / "wasmtime_chain.py", 2, source)
+
+    lines = busiest_thread(recorded)
+    assert_whole_and_named(lines, "_start", "wasmtime_func_call", *generated("wasm_outer"))
+    assert_no_caller_lost(lines, "wasmtime_func_call", *generated("wasm_outer", "wasm_inner"))
+
+
+def test_dotnet():
+    dotnet = tool("dotnet-10", "dotnet")
+    quiet = ("CLI_TELEMETRY_OPTOUT", "NOLOGO", "SYSTEM_GLOBALIZATION_INVARIANT")
+    environment = os.environ | {f"DOTNET_{name}": "1" for name in quiet} | {"HOME": os.getcwd()}
+    shutil.copytree(WORKLOADS / "dotnet", "project")
+    building = [dotnet, "build", "project", "-c", "Release", "-o", "out", "--disable-build-servers"]
+    subprocess.run(building, env=environment, check=True)
+    recorded = record(dotnet, "out/Chain.dll", 4, env=environment | {"DOTNET_PerfMapEnabled": "3"})
+
+    chain = generated("Chain::Main(string[])", "Chain::Top(float64)", "Chain::Middle(int32)")
+    assert_whole_and_named(busiest_thread(recorded), "coreclr_execute_assembly", *chain)
+    assert_no_caller_lost(recorded.lines, *chain, "Chain::Tiny(int32)_[j]")
+    (tiny,) = (t for t in function_totals(recorded.profile) if "::Tiny" in t.frame.function)
+    assert "OptimizedTier1" in tiny.total_by_tier
+
+
+def test_erlang():
+    subprocess.run(["erlc", WORKLOADS / "chain.erl"], check=True)
+    recorded = record("erl", "+JPperf", "true", "+S", 1, "-noshell", "-run", "chain", "main", 5)
+    Path(f"/tmp/jit-{recorded.summary['threads'][0]['pid']}.dump").unlink(missing_ok=True)
+
+    lines, root = busiest_thread(recorded), "erts_beamasm:normal_exit/0"
+    assert_whole_and_named(lines, *generated(root, "chain:main/1", "chain:top/2", "chain:middle/2"))
+    assert_no_caller_lost(lines, *generated("chain:top/2", "chain:middle/2", "chain:tiny/1"))
+    assert count(lines, lambda line: line.holds("chain:middle/2_[j]", "phash2_2")) > 50
+
+
+@pytest.mark.parametrize("keeps_frame_pointer", [True, False])
+def test_jvm_with_a_perf_map(keeps_frame_pointer):
+    subprocess.run(["javac", "-d", ".", WORKLOADS / "Chain.java"], check=True)
+    # Compiled once and in the foreground, so that the map, a snapshot, stays complete.
+    flags = ["-XX:-Inline", "-XX:-TieredCompilation", "-Xbatch"]
+    flags += ["-XX:+PreserveFramePointer"] * keeps_frame_pointer
+    with Running("java", *flags, "Chain", 2) as java:
+        java.await_line("ready")
+        subprocess.run(["jcmd", str(java.pid), "Compiler.perfmap"], check=True)
+        with recording("-p", java.pid, "--thread", "busy", "--no-runtimes") as recorded:
+            java.send()
+
+    middle, tiny = generated("Chain.middle(int)", "Chain.tiny(int)")
+    if keeps_frame_pointer:
+        assert_whole_and_named(recorded.lines, "clone3", "Interpreter_[j]", middle)
+        assert_no_caller_lost(recorded.lines, middle, tiny)
+    else:
+        assert_share(
+            recorded.lines, lambda x: x.cut and x.user_frames in [(middle,), (tiny,)], 0.95
+        )
+        assert "-XX:+PreserveFramePointer" in recorded.tidprof.stderr
+
+
+def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
+    recorded = record("js102", WORKLOADS / "spidermonkey.js", 3, rate=999)
+
+    lines, total = recorded.of_thread("js102"), recorded.summary["total"]
+    assert recorded.truth == {"asm": True}
+    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.05)
+    assert_share(lines, lambda line: UNKNOWN in line.frames, 0.9)
+    assert {frame for line in lines for frame in line.frames if "_[j]" in frame} == {UNKNOWN}
+    # Past generated code there is either nothing, or the one way in which the shell runs a script.
+    ways_in = {
+        line.frames[: line.frames.index(UNKNOWN)] for line in lines if UNKNOWN in line.frames
+    }
+    assert () in ways_in
+    shell = max((line for line in lines if not line.cut), key=lambda line: len(line.frames)).frames
+    assert {way[:6] for way in ways_in} <= {(), shell[:6]}
+
+
+@pytest.mark.parametrize(
+    ("command", "runtime", "sources", "advice"),
+    [
+        (lambda: ["js102", WORKLOADS / "spidermonkey.js", 1], "does not know", "none", "perf map"),
+        (lambda: [*node("20", "chain.js", "--perf-prof"), 1], "V8", "jitdump", ""),
+        (lambda: [sys.executable, WORKLOADS / "llvmlite_chain.py", 1], "CPython", "gdb_jit", ""),
+        (
+            lambda: ["erl", "-noshell", "-eval", 'io:format("ready~n")'],
+            *("Erlang", "none", "+JPperf true"),
+        ),
+    ],
+)
+def test_doctor_names_the_runtime_its_sources_and_the_flag(command, runtime, sources, advice):
+    with Running(*command()) as workload:
+        workload.await_line("ready")
+        doctor = run_tidprof("doctor", "-p", workload.pid)
+
+    said = {line[9:22].strip(): line[23:] for line in doctor.stdout.splitlines()}
+    assert doctor.status == 0
+    assert runtime in said["runtime"]
+    assert sources in said["JIT sources"]
+    assert advice in said.get("more", "")
