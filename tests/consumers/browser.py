@@ -4,6 +4,7 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -36,10 +37,13 @@ def chromium():
 
 
 @contextmanager
-def flame_graph(path, browser=None):
-    """Yield a `FlameGraphPage`. A script error, policy violation or request fails the test."""
+def flame_graph(path, browser=None, state=""):
+    """Yield a `FlameGraphPage`. A script error, policy violation or request fails the test.
+
+    `state` is what follows the "#" in the URL.
+    """
     if browser is None:
-        with chromium() as own, flame_graph(path, own) as page:
+        with chromium() as own, flame_graph(path, own, state) as page:
             yield page
         return
     url = Path(path).resolve().as_uri()
@@ -50,9 +54,12 @@ def flame_graph(path, browser=None):
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
         page.on("request", lambda request: request.url != url and complaints.append(request.url))
-        page.goto(url)
-        assert not complaints, complaints
-        yield FlameGraphPage(page)
+        page.goto(f"{url}#{state}" if state else url)
+        try:
+            shown = FlameGraphPage(page)
+        finally:
+            assert not complaints, complaints
+        yield shown
     assert not complaints, complaints
 
 
@@ -61,10 +68,11 @@ class FlameGraphPage:
 
     def __init__(self, page):
         self.page = page
+        page.wait_for_selector("body:not([aria-busy]) > #profile", state="attached")
 
     def frames(self):
         """The frames wide enough to draw, top row first, scrolled into view or not."""
-        self._settle()
+        self.settle()
         return [ShownFrame(**frame) for frame in self.page.evaluate("tidprof.frames()")]
 
     def names(self, depth=None):
@@ -128,16 +136,57 @@ class FlameGraphPage:
     def split_by_thread(self, on=True):
         self.page.set_checked("#by-thread", on)
 
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def state(self):
+        return urlsplit(self.page.evaluate("location.href")).fragment
+
+    def open_view(self, name):
+        """One of graph, functions and quality."""
+        self.page.click(f"#show-{name}")
+
+    def rows(self, part):
+        """The text of each cell in function-rows, callers, callees or thread-quality."""
+        return self.page.locator(f"#{part} tr").evaluate_all(
+            "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+        )
+
+    def lanes(self):
+        return self.page.locator("#lane-names button:visible").all_text_contents()
+
+    def lane_colours(self, name, share):
+        """The (r, g, b, a) in a lane from top to bottom, at this share of the duration."""
+        self.settle()
+        pixels = self.page.locator("#lanes").evaluate(
+            """(canvas, [lane, lanes, share]) => {
+                const height = canvas.height / lanes;
+                const area = [canvas.width * share, lane * height, 1, height];
+                return [...canvas.getContext("2d").getImageData(...area).data];
+            }""",
+            [self.lanes().index(name), len(self.lanes()), share],
+        )
+        return [tuple(pixels[at : at + 4]) for at in range(0, len(pixels), 4)]
+
+    def drag_range(self, first, last):
+        """Between two shares of the duration."""
+        plot = self.page.locator("#plot").bounding_box()
+        self.page.mouse.move(plot["x"] + plot["width"] * first, plot["y"] + 5)
+        self.page.mouse.down()
+        self.page.mouse.move(plot["x"] + plot["width"] * last, plot["y"] + 5, steps=2)
+        self.page.mouse.up()
+
     def resize(self, width, height):
         self.page.set_viewport_size({"width": width, "height": height})
 
     def text(self, part):
-        """What title, headline, quality, notes, details, legend, matched or empty shows."""
+        """What the element with this id shows, such as title, quality, details or matched."""
         shown = self.page.locator(f"#{part}")
         return " ".join(shown.inner_text().split()) if shown.is_visible() else ""
 
     def screenshot(self, path):
-        self._settle()
+        self.settle()
         self.page.screenshot(path=path)
 
     def _point_on(self, name):
@@ -158,10 +207,10 @@ class FlameGraphPage:
             }""",
             [frame.y, frame.y + frame.height],
         )
-        self._settle()
+        self.settle()
         return top
 
-    def _settle(self):
+    def settle(self):
         self.page.evaluate(
             "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
         )

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tidprof.export.firefox_tables import SharedTables, table
 from tidprof.export.labels import visible
-from tidprof.profile.model import CodeKind, Profile, Stack, Thread
+from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import counted, headline, quality_line, total_quality
+from tidprof.profile.waits import wait_of
 
 # The first version in which threads share their tables. The profiler upgrades old versions.
 PROCESSED_VERSION = 60
@@ -55,12 +56,12 @@ def render(profile: Profile) -> bytes:
 
 
 def _as_recorded(profile: Profile, tables: SharedTables) -> defaultdict[Thread, list[_Span]]:
-    waited_ns = sum(tick.nanoseconds for tick in profile.timeline if _is_wait(tick.stack))
+    waited_ns = sum(tick.nanoseconds for tick in profile.timeline if wait_of(tick.stack))
     piece_ns = max(profile.period_ns, waited_ns // MAX_WAIT_PIECES, 1)
     spans: defaultdict[Thread, list[_Span]] = defaultdict(list)
     for start, nanoseconds, thread, stack in profile.timeline:
         number = tables.stack(stack)
-        if nanoseconds > piece_ns and _is_wait(stack):
+        if nanoseconds > piece_ns and wait_of(stack):
             spans[thread] += (
                 _Span(start + done, min(piece_ns, nanoseconds - done), 1, number)
                 for done in range(0, nanoseconds, piece_ns)
@@ -79,10 +80,6 @@ def _end_to_end(profile: Profile, tables: SharedTables) -> defaultdict[Thread, l
         start = track[-1].start_ns + track[-1].nanoseconds if track else 0
         track.append(_Span(start, weight.nanoseconds, weight.samples, tables.stack(stack)))
     return spans
-
-
-def _is_wait(stack: Stack) -> bool:
-    return bool(stack.frames) and stack.frames[-1].kind is CodeKind.WAITING
 
 
 def _with_gaps(spans: list[_Span], period_ns: int, not_sampled: int) -> Iterator[_Span]:

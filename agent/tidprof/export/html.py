@@ -10,11 +10,17 @@ from tidprof.export.html_data import page_data
 from tidprof.profile.model import Profile
 
 # Joined into one script, in this order.
-_SCRIPTS = ("text", "stacks", "tree", "palette", "graph", "details", "page", "main")
+_SCRIPTS = (
+    *("basics", "text", "palette", "state"),
+    *("data", "selection", "sums", "tree", "lanes", "labels"),
+    *("graph", "details", "activity", "functions", "quality", "threads", "page"),
+    *("explorer", "keys", "main"),
+)
+_STYLES = ("page", "activity", "graph", "tables")
 
 
 def render(profile: Profile) -> bytes:
-    style = _asset("page.css")
+    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     data = json.dumps(page_data(profile), separators=(",", ":"))
     page = Template(_asset("page.html")).substitute(

@@ -1,37 +1,90 @@
-"""A profile as the flame graph's script wants it. `assets/stacks.js` is the reader."""
+"""A profile as the page's script wants it. `assets/data.js` is the reader."""
 
-from collections import Counter, defaultdict
+import base64
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 
 from tidprof.export.labels import cut_label, visible
 from tidprof.export.numbering import Numbering
 from tidprof.profile.model import Frame, Profile, Stack, Thread
-from tidprof.profile.quality import counted, headline, quality_line, total_quality
+from tidprof.profile.quality import (
+    Quality,
+    combine,
+    counted,
+    headline,
+    quality_by_thread,
+    quality_line,
+)
+from tidprof.profile.waits import self_index
 
 # Threads that share a name can be picked singly up to this many; a crowd is only one entry.
 MAX_LISTED_NAMESAKES = 16
 
 Path = tuple[int, ...]
+Namesakes = dict[tuple[str, str], list[Thread]]
 
 
 def page_data(profile: Profile) -> dict[str, object]:
-    frames = _FrameTable()
-    path_of = cache(frames.path)
-    weights: defaultdict[Thread, list[tuple[Path, int, int]]] = defaultdict(list)
-    for (thread, stack), weight in profile.stacks.items():
-        weights[thread].append((path_of(stack), weight.nanoseconds, weight.samples))
-    paths = sorted({path for rows in weights.values() for path, _, _ in rows})
-    total = total_quality(profile)
+    qualities = quality_by_thread(profile)
+    total = combine(qualities.values())
     return {
+        "mode": profile.mode,
         "headline": headline(profile, total),
         "startMs": profile.start_ns // 10**6,
+        "periodNs": profile.period_ns,
+        "durationNs": profile.duration_ns,
         "quality": [verdict._asdict() for verdict in quality_line(profile, total)],
+        "threadQuality": [
+            _thread_quality(names, len(threads), combine(qualities[each] for each in threads))
+            for names, threads in _namesakes(qualities).items()
+        ],
+        "sources": sorted(profile.sources),
         "problems": counted(profile.problems),
         "notes": profile.notes,
+        **_samples(profile),
+    }
+
+
+def _samples(profile: Profile) -> dict[str, object]:
+    """A row is the time that one track spent in one path, and a tick is a part of a row."""
+    frames = _FrameTable()
+    path_of = cache(frames.path)
+    groups, track_of = _tracks({thread for thread, _ in profile.stacks})
+    weights: defaultdict[tuple[Path, int], list[int]] = defaultdict(lambda: [0, 0])
+    # How many of a path's frames lie beyond the one whose self time it is.
+    tail_of: dict[Path, int] = {}
+    for (thread, stack), weight in profile.stacks.items():
+        path = path_of(stack)
+        tail_of[path] = len(stack.frames) - 1 - self_index(stack)
+        sums = weights[path, track_of[thread]]
+        sums[0] += weight.nanoseconds
+        sums[1] += weight.samples
+    rows = sorted(weights)
+    row_of = {row: index for index, row in enumerate(rows)}
+    ticks = sorted(
+        (offset_ns, nanoseconds, row_of[path_of(stack), track_of[thread]])
+        for offset_ns, nanoseconds, thread, stack in profile.timeline
+        if (thread, stack) in profile.stacks
+    )
+    return {
         "functions": list(frames.functions),
         "frames": list(frames.frames),
-        "stacks": _without_shared_roots(paths),
-        "groups": _thread_groups(weights, {path: index for index, path in enumerate(paths)}),
+        "groups": groups,
+        "integers": {
+            "paths": _packed("I", _without_shared_roots(path for path, _ in rows)),
+            "rowTail": _packed("I", (tail_of[path] for path, _ in rows)),
+            "rowTrack": _packed("I", (track for _, track in rows)),
+            "tickRow": _packed("I", (row for _, _, row in ticks)),
+        },
+        "floats": {
+            "rowNs": _packed("d", (weights[row][0] for row in rows)),
+            "rowSamples": _packed("d", (weights[row][1] for row in rows)),
+            "tickStart": _packed("d", (start for start, _, _ in ticks)),
+            "tickNs": _packed("d", (nanoseconds for _, nanoseconds, _ in ticks)),
+        },
     }
 
 
@@ -39,25 +92,26 @@ class _FrameTable:
     def __init__(self) -> None:
         # Name, module, file, first line, named.
         self.functions = Numbering[tuple[str, str, str, int, bool]]()
-        # Function, kind, tier.
-        self.frames = Numbering[tuple[int, str, str]]()
+        # Function, kind, tier, inlined, machinery.
+        self.frames = Numbering[tuple[int, str, str, bool, bool]]()
         self._number_of = cache(self._number)
 
     def path(self, stack: Stack) -> Path:
         path = tuple(map(self._number_of, stack.frames))
         if not stack.cut:
             return path
-        return self.frames[self.functions[cut_label(stack.cut), "", "", 0, True], "cut", ""], *path
+        function = self.functions[cut_label(stack.cut), "", "", 0, True]
+        return self.frames[function, "cut", "", False, False], *path
 
     def _number(self, frame: Frame) -> int:
         name, module, file, start_line = frame.identity
         function = self.functions[visible(name), module, file, start_line, frame.named]
-        return self.frames[function, frame.kind, frame.tier]
+        return self.frames[function, frame.kind, frame.tier, frame.inlined, frame.is_machinery]
 
 
-def _without_shared_roots(paths: list[Path]) -> list[Path]:
-    """Each path as the number of frames it shares with the one before, then the rest."""
-    shortened: list[Path] = []
+def _without_shared_roots(paths: Iterable[Path]) -> list[int]:
+    """For each path: how many frames it shares with the one before, how many follow, and those."""
+    numbers: list[int] = []
     previous: Path = ()
     for path in paths:
         shared = 0
@@ -65,35 +119,50 @@ def _without_shared_roots(paths: list[Path]) -> list[Path]:
             if ours != theirs:
                 break
             shared += 1
-        shortened.append((shared, *path[shared:]))
+        numbers += (shared, len(path) - shared, *path[shared:])
         previous = path
-    return shortened
+    return numbers
 
 
-def _thread_groups(
-    weights: dict[Thread, list[tuple[Path, int, int]]], stack_numbers: dict[Path, int]
-) -> list[dict[str, object]]:
-    def rows(threads: list[Thread]) -> list[tuple[int, int, int]]:
-        nanoseconds: Counter[int] = Counter()
-        samples: Counter[int] = Counter()
-        for thread in threads:
-            for path, path_ns, path_samples in weights[thread]:
-                stack = stack_numbers[path]
-                nanoseconds[stack] += path_ns
-                samples[stack] += path_samples
-        return [(stack, nanoseconds[stack], samples[stack]) for stack in samples]
+def _packed(type_code: str, numbers: Iterable[int]) -> str:
+    """A browser inflates this into a typed array several times faster than it parses JSON."""
+    return base64.b64encode(zlib.compress(array(type_code, numbers), 3)).decode()
 
-    namesakes: defaultdict[tuple[str, str], list[Thread]] = defaultdict(list)
-    for thread in sorted(weights):
-        namesakes[visible(thread.process), visible(thread.name)].append(thread)
-    return [
-        {
-            "process": process,
-            "name": name,
-            "count": len(threads),
-            "members": [{"tid": thread.tid, "rows": rows([thread])} for thread in threads]
-            if len(threads) <= MAX_LISTED_NAMESAKES
-            else [{"rows": rows(threads)}],
-        }
-        for (process, name), threads in namesakes.items()
-    ]
+
+def _namesakes(threads: Iterable[Thread]) -> Namesakes:
+    namesakes: Namesakes = {}
+    for thread in threads:
+        namesakes.setdefault((visible(thread.process), visible(thread.name)), []).append(thread)
+    return namesakes
+
+
+def _tracks(threads: set[Thread]) -> tuple[list[dict[str, object]], dict[Thread, int]]:
+    """A track is one thread, or a whole crowd. They are numbered in the order of the groups."""
+    groups: list[dict[str, object]] = []
+    track_of: dict[Thread, int] = {}
+    tracks = 0
+    for (process, name), members in _namesakes(sorted(threads)).items():
+        is_crowd = len(members) > MAX_LISTED_NAMESAKES
+        tids = [None] if is_crowd else [thread.tid for thread in members]
+        for index, thread in enumerate(members):
+            track_of[thread] = tracks if is_crowd else tracks + index
+        tracks += len(tids)
+        groups.append({"process": process, "name": name, "count": len(members), "tids": tids})
+    return groups, track_of
+
+
+def _thread_quality(names: tuple[str, str], count: int, quality: Quality) -> dict[str, object]:
+    return {
+        "process": names[0],
+        "name": names[1],
+        "count": count,
+        "samples": quality.samples,
+        "onCpuNs": quality.on_cpu_ns,
+        "waitedNs": quality.waited_ns.total(),
+        "accountedNs": quality.accounted_ns,
+        "whole": quality.whole_stacks,
+        "stepped": quality.frame_pointer_stacks,
+        "named": quality.named_frames,
+        "frames": quality.named_frames + quality.unnamed_frames,
+        "cuts": counted(quality.cut_stacks),
+    }

@@ -5,62 +5,66 @@ const TOOLTIP_GAP = 14;
 // A function's times take a pass over every stack, and the pointer asks at each move.
 const knownTimes = new WeakMap();
 
-function timesIn(root, fn) {
-  if (!knownTimes.has(root)) knownTimes.set(root, new Map());
-  const known = knownTimes.get(root);
-  if (!known.has(fn)) known.set(fn, functionTimes(root.rows, fn));
-  return known.get(fn);
+function timesIn(selection, fn) {
+  const known = remembered(knownTimes, selection, () => new Map());
+  return remembered(known, fn, () => timesOfOne(selection, fn));
 }
 
-function describe(node, root) {
-  const { name, module, file, line, named } = node.fn;
-  const kind = node.kind === "cut"
-    ? "the walk stopped here, so the callers are unknown"
-    : `${named ? "" : "unnamed "}${KINDS[node.kind].label}`;
-  const facts = [kind, module, plural(node.samples, "sample")].filter(Boolean);
-  const about = element("div", "about", element("div", "name", name));
-  about.append(element("div", "faint", facts.join(" · ")));
-  if (file) about.append(element("div", "faint", line ? `${file}:${line}` : file));
+function aboutFunction(fn, facts) {
+  const about = element("div", "about", element("div", "name", fn.name));
+  about.append(element("div", "faint", facts.filter(Boolean).join(" · ")));
+  if (fn.file) about.append(element("div", "faint", sourceOf(fn)));
+  return about;
+}
 
-  const amount = (ns) => `${duration(ns)} · ${percent(ns, root.ns)}`;
-  if (["root", "thread", "cut"].includes(node.kind)) {
+function tierTables(times) {
+  const tiers = [...times.totalByTier].sort((a, b) => b[1] - a[1]);
+  if (!tiers.some(([tier]) => tier)) return [];
+  return [table(["tier", "of self", "of total"], tiers.map(([tier, ns]) => [
+    tier || "other",
+    percent(times.selfByTier.get(tier) ?? 0, times.self),
+    percent(ns, times.total),
+  ]))];
+}
+
+function describe(node) {
+  const { fn, frame, selection } = node;
+  const about = aboutFunction(fn, [
+    frame.kind === "cut" && "the walk stopped here, so the callers are unknown",
+    frame.kind !== "cut" && `${fn.named ? "" : "unnamed "}${PAINTS[frame.kind].label}`,
+    frame.inlined && "inlined",
+    fn.module,
+    plural(node.samples, "sample"),
+  ]);
+  const amount = (ns) => `${duration(ns)} · ${percent(ns, selection.totalNs)}`;
+  if (["root", "thread", "cut"].includes(frame.kind)) {
     return [about, table(["", "total"], [["here", amount(node.ns)]])];
   }
-  const times = timesIn(root, node.fn);
-  const parts = [about, table(["", "self", "total"], [
-    ["here", amount(node.selfNs), amount(node.ns)],
-    ["everywhere", amount(times.self), amount(times.total)],
-  ])];
-  const tiers = [...times.totalByTier].sort((a, b) => b[1] - a[1]);
-  if (tiers.some(([tier]) => tier)) {
-    parts.push(table(["tier", "of self", "of total"], tiers.map(([tier, ns]) => [
-      tier || "other",
-      percent(times.selfByTier.get(tier) ?? 0, times.self),
-      percent(ns, times.total),
-    ])));
-  }
-  return parts;
+  const times = timesIn(selection, fn);
+  return [
+    about,
+    table(["", "self", "total"], [
+      ["here", amount(node.selfNs), amount(node.ns)],
+      ["everywhere", amount(times.self), amount(times.total)],
+    ]),
+    ...tierTables(times),
+  ];
 }
 
-function table(headings, rows) {
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
-  return element("table", "", row("th", headings), ...rows.map((cells) => row("td", cells)));
-}
-
-function showDetails(node, root) {
+function showDetails(node) {
   const hints = [
-    root.inverted ? "Each frame was called by those below it." : "Each frame calls those below it.",
-    "Click one to zoom in. Press Esc to zoom out, or / to search.",
+    node.inverted ? "Each frame was called by those below it." : "Each frame calls those below it.",
+    "Click one to zoom in. Press Esc to zoom out, / to search, or ? for all keys.",
   ].map((hint) => element("div", "", hint));
-  const parts = node === root ? [element("div", "faint", ...hints)] : describe(node, root);
+  const parts = node.parent ? describe(node) : [element("div", "faint", ...hints)];
   byId("details").replaceChildren(...parts);
 }
 
-function showTooltip(node, root, pointer) {
+function showTooltip(parts, pointer) {
   const tooltip = byId("tooltip");
-  tooltip.hidden = !node;
-  if (!node) return;
-  tooltip.replaceChildren(...describe(node, root));
+  tooltip.hidden = !parts;
+  if (!parts) return;
+  tooltip.replaceChildren(...parts);
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const below = pointer.clientY + TOOLTIP_GAP;
   const top = below + height <= innerHeight ? below : pointer.clientY - TOOLTIP_GAP - height;

@@ -2,6 +2,7 @@
 // what a deep stack needs.
 
 const ROW_HEIGHT = 19;
+const LABEL_FONT = "12px system-ui, sans-serif";
 const LABEL_PADDING = 4;
 // Less room than this would hold only the ellipsis.
 const MIN_LABEL_WIDTH = 22;
@@ -11,13 +12,17 @@ class FlameGraph {
   #scroller = byId("scroller");
   #extent = byId("extent");
   #pen = this.#canvas.getContext("2d");
-  #stripes = stripes(this.#pen);
+  #stripes = null;
   #levels = [];
   #focus = null;
   #matches = null;
   #hovered = null;
+  // The frame that the arrow keys have reached.
+  #cursor = null;
+  #onCursor;
 
-  constructor({ onClick, onHover }) {
+  constructor({ onClick, onHover, onCursor }) {
+    this.#onCursor = onCursor;
     const hover = (node, event) => {
       this.#canvas.style.cursor = node ? "pointer" : "";
       if (node !== this.#hovered) {
@@ -40,22 +45,61 @@ class FlameGraph {
   }
 
   show(focus) {
-    this.#focus = focus;
+    this.#focus = this.#cursor = focus;
     this.#hovered = null;
     this.#arrange();
     if (!focus.parent) this.#scroller.scrollTop = 0;
   }
 
+  // Also repaints, in the present theme.
   highlight(functions) {
     this.#matches = functions;
+    this.#stripes = stripes(this.#pen);
     this.#draw();
+  }
+
+  get cursor() {
+    return this.#cursor;
+  }
+
+  // Up to the parent, or down to the widest child.
+  stepDepth(step) {
+    const below = this.#nodesAt(this.#cursor.depth + 1);
+    this.#moveTo(step < 0 ? this.#cursor.parent : below.find((n) => n.parent === this.#cursor));
+  }
+
+  stepAcross(step) {
+    const nodes = this.#nodesAt(this.#cursor.depth);
+    this.#moveTo(nodes[nodes.indexOf(this.#cursor) + step]);
+  }
+
+  // Through the matches that are drawn, widest first.
+  stepMatch(step) {
+    const found = this.#levels.flat().map((box) => box.node).filter((n) => this.#matches?.has(n?.fn));
+    found.sort((a, b) => b.ns - a.ns);
+    const at = found.indexOf(this.#cursor);
+    this.#moveTo(at < 0 ? found[0] : found.at((at + step) % found.length));
+  }
+
+  #nodesAt(depth) {
+    return (this.#levels[depth] ?? []).map((box) => box.node).filter(Boolean);
+  }
+
+  #moveTo(node) {
+    if (!node) return;
+    this.#cursor = node;
+    const top = node.depth * ROW_HEIGHT;
+    const least = top + ROW_HEIGHT - this.#scroller.clientHeight;
+    this.#scroller.scrollTop = clamp(this.#scroller.scrollTop, least, top);
+    this.#draw();
+    this.#onCursor(node);
   }
 
   // Every frame as laid out, in pixels from the top left of the whole graph.
   frames() {
     return this.#levels.flat().filter((box) => box.node).map(({ node, x, width }) => ({
       name: node.fn.name,
-      kind: node.kind,
+      kind: node.frame.kind,
       depth: node.depth,
       samples: node.samples,
       matched: this.#matches?.has(node.fn) ?? false,
@@ -69,14 +113,11 @@ class FlameGraph {
   #arrange() {
     if (!this.#focus) return;
     const [width, height] = [this.#extent.clientWidth, this.#scroller.clientHeight];
-    this.#levels = layOut(this.#focus, width);
+    this.#levels = width ? layOut(this.#focus, width) : [];
     // Never shorter than what is on screen, so that the clicked frame stays under the pointer.
     const kept = this.#focus.parent ? this.#scroller.scrollTop + height : 0;
     this.#extent.style.height = `${Math.max(this.#levels.length * ROW_HEIGHT, kept)}px`;
-    this.#canvas.style.width = `${width}px`;
-    this.#canvas.style.height = `${height}px`;
-    this.#canvas.width = Math.round(width * devicePixelRatio);
-    this.#canvas.height = Math.round(height * devicePixelRatio);
+    sizeCanvas(this.#canvas, width, height);
     this.#draw();
   }
 
@@ -88,9 +129,7 @@ class FlameGraph {
   #draw() {
     const pen = this.#pen;
     const top = Math.round(this.#scroller.scrollTop);
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, this.#canvas.clientWidth, this.#canvas.clientHeight);
-    pen.font = "12px system-ui, sans-serif";
     pen.textBaseline = "middle";
     const end = Math.min(this.#levels.length, (top + this.#canvas.clientHeight) / ROW_HEIGHT);
     for (let depth = Math.floor(top / ROW_HEIGHT); depth < end; depth++) {
@@ -108,37 +147,28 @@ class FlameGraph {
     };
     pen.globalAlpha = 1;
     if (!node) {
-      paint(NARROW_FILL);
+      paint(fillOf("narrow"));
       return;
     }
     const matched = this.#matches?.has(node.fn);
     const faded = !matched && (this.#matches || node.depth < this.#focus.depth);
     pen.globalAlpha = faded ? 0.4 : 1;
-    paint(matched ? MATCH_FILL : fillOf(node.kind, node.fn.name));
+    paint(matched ? fillOf("match") : fillOf(node.frame.paint, node.fn.name));
     pen.globalAlpha = 1;
     if (!node.fn.named) paint(this.#stripes);
-    if (node.fn === this.#hovered?.fn) {
-      pen.strokeStyle = INK;
-      pen.strokeRect(left + 0.5, y + 0.5, area[2] - 1, area[3] - 1);
+    const atCursor = node === this.#cursor && node !== this.#focus;
+    if (atCursor || node.fn === this.#hovered?.fn) {
+      const line = atCursor ? 2 : 1;
+      pen.lineWidth = line;
+      pen.strokeStyle = inkOn("root");
+      pen.strokeRect(left + line / 2, y + line / 2, area[2] - line, area[3] - line);
     }
     if (width < MIN_LABEL_WIDTH) return;
     pen.globalAlpha = faded ? 0.7 : 1;
-    pen.fillStyle = (!matched && !faded && KINDS[node.kind].ink) || INK;
-    const label = this.#fit(node.fn.name, area[2] - 2 * LABEL_PADDING);
+    pen.fillStyle = inkOn(matched || faded ? "root" : node.frame.paint);
+    const font = node.frame.inlined ? `italic ${LABEL_FONT}` : LABEL_FONT;
+    if (pen.font !== font) pen.font = font;
+    const label = fitLabel(pen, node.fn.name, area[2] - 2 * LABEL_PADDING);
     pen.fillText(label, left + LABEL_PADDING, y + ROW_HEIGHT / 2);
-  }
-
-  #fit(name, room) {
-    const fits = (text) => this.#pen.measureText(text).width <= room;
-    // No letter is under two pixels wide, so a huge name need not be measured whole.
-    let most = Math.min(name.length, Math.ceil(room / 2));
-    if (most === name.length && fits(name)) return name;
-    let least = 0;
-    while (least < most) {
-      const middle = Math.ceil((least + most) / 2);
-      if (fits(`${name.slice(0, middle)}…`)) least = middle;
-      else most = middle - 1;
-    }
-    return least ? `${name.slice(0, least)}…` : "";
   }
 }

@@ -1,64 +1,112 @@
-// The call tree. A node finds its children only when it is wide enough to show them.
+// The call tree of a selection. A node finds its children only when it is wide enough to show them.
+
+const ROOT_FRAME = { kind: "root", paint: "root", inlined: false };
 
 class CallNode {
+  #tree;
+  #rows = [];
   #children = null;
-  #kind = null;
+  #frame = null;
 
-  constructor(fn, parent, inverted) {
+  constructor(fn, parent, tree) {
     this.fn = fn;
     this.parent = parent;
-    this.inverted = inverted;
     this.depth = parent ? parent.depth + 1 : 0;
-    this.rows = [];
     this.ns = 0;
     this.samples = 0;
+    this.#tree = tree;
   }
 
-  static root(name, rows, inverted) {
-    const root = new CallNode({ name, module: "", file: "", line: 0, named: true }, null, inverted);
-    for (const row of rows) root.#add(row);
+  static root(name, selection, inverted) {
+    // While a node sorts out its rows, `childFor` holds its child for each function.
+    const childFor = new Array(selection.profile.functions.length).fill(null);
+    const fn = { name, module: "", file: "", line: 0, named: true };
+    const root = new CallNode(fn, null, { selection, inverted, childFor });
+    for (const row of selection.rows) root.#add(row);
     return root;
+  }
+
+  get selection() {
+    return this.#tree.selection;
+  }
+
+  get inverted() {
+    return this.#tree.inverted;
   }
 
   // Widest first, so that those too narrow to draw lie together at the end.
   get children() {
     if (this.#children) return this.#children;
-    const byFunction = new Map();
-    for (const row of this.rows) {
+    const { childFor } = this.#tree;
+    const { functions, functionOf } = this.selection.profile;
+    const children = [];
+    for (const row of this.#rows) {
       const frame = this.#frameAt(row, this.depth + 1);
-      if (!frame) continue;
-      let child = byFunction.get(frame.fn);
-      if (!child) byFunction.set(frame.fn, (child = new CallNode(frame.fn, this, this.inverted)));
-      child.#add(row);
+      if (frame < 0) continue;
+      const fn = functionOf[frame];
+      if (!childFor[fn]) children.push((childFor[fn] = new CallNode(functions[fn], this, this.#tree)));
+      childFor[fn].#add(row);
     }
-    this.#children = [...byFunction.values()];
-    return this.#children.sort((a, b) => b.ns - a.ns || (a.fn.name < b.fn.name ? -1 : 1));
+    for (const child of children) childFor[child.fn.index] = null;
+    this.#children = children.sort((a, b) => b.ns - a.ns || (a.fn.name < b.fn.name ? -1 : 1));
+    return children;
   }
 
-  // A function may run both interpreted and compiled; the kind with more time here wins.
-  get kind() {
-    if (!this.parent) return "root";
-    if (this.#kind) return this.#kind;
-    const sums = new Map();
-    for (const row of this.rows) addTo(sums, this.#frameAt(row, this.depth).kind, row.ns);
-    this.#kind = [...sums].reduce((best, each) => (each[1] > best[1] ? each : best))[0];
-    return this.#kind;
+  // A function may be interpreted, compiled and inlined; the way with the most time here wins.
+  get frame() {
+    if (!this.parent) return ROOT_FRAME;
+    if (this.fn.frames.length === 1) return this.fn.frames[0];
+    if (this.#frame) return this.#frame;
+    const { profile, ns } = this.selection;
+    const byFrame = new Map();
+    for (const row of this.#rows) addTo(byFrame, this.#frameAt(row, this.depth), ns[row]);
+    const found = [...byFrame].map(([frame, sum]) => [profile.frames[frame], sum]);
+    const byKind = new Map();
+    for (const [frame, sum] of found) addTo(byKind, frame.kind, sum);
+    found.sort(([a, aNs], [b, bNs]) => byKind.get(b.kind) - byKind.get(a.kind) || bNs - aNs);
+    return (this.#frame = found[0][0]);
   }
 
   get selfNs() {
-    if (this.inverted) return this.depth === 1 ? this.ns : 0;
-    return this.children.reduce((rest, child) => rest - child.ns, this.ns);
+    const { paths, ns } = this.selection;
+    const own = this.#rows.filter((row) => this.#placeIn(row, this.depth) === paths.owners[row]);
+    return own.reduce((sum, row) => sum + ns[row], 0);
+  }
+
+  // The keys of the functions from the root down to here.
+  get path() {
+    const keys = [];
+    for (let node = this; node.parent; node = node.parent) keys.push(keyOf(node.fn));
+    return keys.reverse();
+  }
+
+  // Follows a path as far as it exists in this tree.
+  descend(path) {
+    let node = this;
+    for (const key of path) {
+      const child = node.children.find(({ fn }) => keyOf(fn) === key);
+      if (!child) break;
+      node = child;
+    }
+    return node;
   }
 
   #add(row) {
-    this.rows.push(row);
-    this.ns += row.ns;
-    this.samples += row.samples;
+    const { ns, samples } = this.#tree.selection;
+    this.#rows.push(row);
+    this.ns += ns[row];
+    this.samples += samples[row];
   }
 
-  #frameAt({ frames }, depth) {
-    if (depth > frames.length) return undefined;
-    return frames[this.inverted ? frames.length - depth : depth - 1];
+  // -1 beyond the stack's end.
+  #frameAt(row, depth) {
+    const { starts, frames } = this.#tree.selection.paths;
+    return depth > starts[row + 1] - starts[row] ? -1 : frames[this.#placeIn(row, depth)];
+  }
+
+  #placeIn(row, depth) {
+    const { starts } = this.#tree.selection.paths;
+    return this.#tree.inverted ? starts[row + 1] - depth : starts[row] + depth - 1;
   }
 }
 

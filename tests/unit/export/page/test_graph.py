@@ -1,10 +1,7 @@
-"""The flame graph in a real browser."""
-
-from contextlib import ExitStack
+"""The flame graph and what surrounds it."""
 
 import pytest
 
-from tests.consumers.browser import chromium, flame_graph
 from tests.unit.export.examples import (
     HOSTILE_NAMES,
     HOSTILE_THREAD,
@@ -15,27 +12,9 @@ from tests.unit.export.examples import (
     mixed_profile,
     native,
     profile_of,
+    script,
 )
-from tidprof.export import html
-from tidprof.profile.model import Stack, Thread
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    with ExitStack() as pages:
-
-        def show(profile):
-            path = tmp_path / "profile.html"
-            path.write_bytes(html.render(profile))
-            return pages.enter_context(flame_graph(path, browser))
-
-        yield show
+from tidprof.profile.model import CodeKind, Stack, Thread
 
 
 def test_the_page_states_the_recording_and_its_quality(show):
@@ -163,3 +142,43 @@ def test_an_empty_profile_says_what_to_try(show):
     page = show(profile_of())
     assert page.text("empty").startswith("No samples")
     assert page.frames() == []
+
+
+def test_the_interpreter_can_be_hidden_if_there_is_one(show):
+    assert show(mixed_profile()).text("machinery") == ""
+    loop = native("eval_loop")._replace(is_machinery=True)
+    outer, inner = (script(name, "", kind=CodeKind.INTERPRETED) for name in ("outer", "inner"))
+    page = show(
+        profile_of(
+            (MAIN, [loop, outer, loop, inner, loop], 6),
+            (MAIN, [loop, outer, loop, native("deflate")], 3),
+            (MAIN, [loop, loop], 1),
+        )
+    )
+    assert page.names(depth=1) == ["eval_loop"]
+    page.press("m")
+    assert page.names() == ["all", "outer", "eval_loop", "inner", "deflate"]
+    page.open_view("functions")
+    assert page.rows("function-rows")[0][:3] == ["60 ms 60.0%", "60 ms 60.0%", "inner"]
+
+
+def test_an_inlined_frame_says_so(show):
+    page = show(profile_of((MAIN, [native("main"), native("tiny")._replace(inlined=True)], 1)))
+    assert "inlined" in page.hover("tiny")
+    assert "inlined" not in page.hover("main")
+
+
+def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
+    name = "void ns::(anonymous namespace)::Parser<std::pair<int, int>>::next(char const*) const"
+    page = show(profile_of((MAIN, [native(name)], 1), (MAIN, [native("rest")], 11)))
+    page.page.evaluate(
+        """() => {
+            window.labels = [];
+            const pen = document.getElementById("graph").getContext("2d");
+            pen.fillText = (text) => labels.push(text);
+        }"""
+    )
+    page.zoom(name)
+    assert page.page.evaluate("labels.at(-1)") == name
+    page.reset_zoom()
+    assert page.page.evaluate("labels.at(-1)") == "ns::Parser::next"

@@ -1,0 +1,64 @@
+// The part of the profile that is on show: some threads, perhaps over a range of time.
+// `rows` lists its rows; `ns` and `samples` are indexed by row.
+
+function select(profile, { tracks, range, byThread, hideMachinery }) {
+  const { ns, samples } = range ? weightsWithin(profile, range) : profile.rows;
+  const chosen = new Uint8Array(profile.tracks.length);
+  for (const track of tracks) chosen[track.index] = 1;
+  const rows = [];
+  let totalNs = 0;
+  for (let row = 0; row < ns.length; row++) {
+    if (!chosen[profile.rows.track[row]] || !(ns[row] || samples[row])) continue;
+    rows.push(row);
+    totalNs += ns[row];
+  }
+  return { profile, paths: pathsFor(profile, byThread, hideMachinery), rows, ns, samples, totalNs };
+}
+
+// A running sample is an instant. A wait counts for as much of it as lies in the range.
+function weightsWithin(profile, [from, to]) {
+  const { ticks, rows } = profile;
+  const ns = new Float64Array(rows.ns.length);
+  const samples = new Float64Array(rows.ns.length);
+  for (let tick = 0; tick < ticks.row.length && ticks.start[tick] < to; tick++) {
+    const row = ticks.row[tick];
+    const start = ticks.start[tick];
+    let inside = start >= from ? ticks.ns[tick] : 0;
+    if (leafOf(profile, profile.paths, row)?.kind === "waiting") {
+      inside = Math.min(start + ticks.ns[tick], to) - Math.max(start, from);
+    }
+    if (inside <= 0) continue;
+    ns[row] += inside;
+    samples[row]++;
+  }
+  return { ns, samples };
+}
+
+const knownPaths = new Map();
+
+function pathsFor(profile, byThread, hideMachinery) {
+  if (!byThread && !hideMachinery) return profile.paths;
+  return remembered(knownPaths, `${byThread} ${hideMachinery}`, () => {
+    const { paths, rows, tracks } = profile;
+    const hidden = Uint8Array.from(profile.frames, (frame) => hideMachinery && frame.machinery);
+    const starts = new Uint32Array(paths.starts.length);
+    const frames = new Uint32Array(paths.frames.length + rows.track.length);
+    const owners = new Uint32Array(rows.track.length);
+    let end = 0;
+    for (let row = 0; row < rows.track.length; row++) {
+      if (byThread) frames[end++] = tracks[rows.track[row]].group.frame;
+      const first = end;
+      owners[row] = first;
+      const last = paths.starts[row + 1] - 1;
+      for (let at = paths.starts[row]; at <= last; at++) {
+        // A stack of nothing but machinery keeps its leaf, or its time would belong to no frame.
+        if (!hidden[paths.frames[at]] || (at === last && end === first)) {
+          frames[end++] = paths.frames[at];
+        }
+        if (at === paths.owners[row]) owners[row] = Math.max(end - 1, first);
+      }
+      starts[row + 1] = end;
+    }
+    return { starts, frames, owners };
+  });
+}
