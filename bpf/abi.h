@@ -26,6 +26,8 @@ struct config {
 	u64 cgroup_root;
 	u64 descendant_targets; /* those that follow children */
 	u64 narrowed_targets; /* those that list the threads they want */
+	u64 wait_targets;
+	u64 off_cpu_only_targets;
 	u32 pid_namespace_level;
 	u32 generation; /* changes with the selectors, which ends all cached verdicts */
 	u32 pattern_count;
@@ -141,6 +143,7 @@ enum record_kind {
 	RECORD_PAGE,
 	RECORD_CLOCK,
 	RECORD_NOTES,
+	RECORD_WAIT,
 };
 
 enum outcome {
@@ -163,6 +166,7 @@ enum counter {
 	COUNTER_SAMPLES_LOST,
 	COUNTER_CLOCKS_LOST,
 	COUNTER_CHILDREN_LOST,
+	COUNTER_WAITS_LOST,
 	COUNTER_COUNT,
 };
 
@@ -181,7 +185,7 @@ struct frame_registers {
 struct sample {
 	struct record_header header;
 	struct thread_identity thread;
-	u64 weight;
+	u64 weight; /* 0 for the stack of a wait */
 	s64 perf_map_size; /* -1 if unknown */
 	u32 token;
 	u16 kernel_frames;
@@ -227,6 +231,41 @@ struct clock {
 	u64 runqueue_ns;
 	u32 is_final;
 	u32 unused;
+};
+
+/* Waiting. */
+
+enum wait_kind {
+	WAIT_SLEEPING,
+	WAIT_UNINTERRUPTIBLE,
+	WAIT_RUNNABLE,
+	WAIT_UNBORN, /* runnable, and has never run */
+};
+
+struct wait_span {
+	u64 since; /* 0 while the thread runs */
+	u64 ready_at; /* when it was woken */
+	u64 captured_at; /* the time of the sample that has its stack */
+	u64 site;
+	u32 rarity; /* it was chosen with a chance of one in this many; 0 if it was not */
+	u32 kind;
+};
+
+struct wait {
+	struct record_header header;
+	struct thread_identity thread;
+	struct wait_span span;
+	u64 weight; /* unless the rarity is 1, which makes it count for its own length */
+	u64 is_final;
+};
+
+struct sweep_state {
+	u64 adopts_since;
+	u64 reports_all;
+	u64 deferred;
+	/* The wait whose stack is being taken. */
+	u64 task;
+	u64 since;
 };
 
 struct agent_facts {

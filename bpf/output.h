@@ -3,7 +3,7 @@
 
 BPF_ARRAY(settings, struct config, 1);
 BPF_ARRAY(counters, u64, COUNTER_COUNT);
-BPF_RINGBUF_OUTPUT(records, RING_PAGES);
+BPF_RINGBUF_OUTPUT(records, 16); /* the agent sets the real size */
 
 static __always_inline struct config *get_config(void)
 {

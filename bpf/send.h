@@ -6,6 +6,24 @@
 #define COPY_FROM_LEAF_WITHIN (32 << 10)
 #define PAGE_START(address) ((address) & ~(u64)(COPY_PAGE_SIZE - 1))
 
+/* The kernel's frames are in place, and took `kernel_bytes`. */
+static __always_inline void begin_sample(struct walk *walk, u64 task, struct task_struct *typed_task,
+					 u64 now, long kernel_bytes)
+{
+	struct sample *sample = &walk->sample;
+
+	sample->header.kind = RECORD_SAMPLE;
+	sample->header.cpu = bpf_get_smp_processor_id();
+	sample->header.time = now;
+	sample->kernel_frames = kernel_bytes > 0 ? (u64)kernel_bytes / sizeof(u64) : 0;
+	walk->task = task;
+	walk->runtime_calls = 0;
+	/* These are the user's registers, whether the task is in user or in kernel code. */
+	bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
+			      (void *)bpf_task_pt_regs(typed_task));
+	begin_walk(walk);
+}
+
 static __always_inline void send_leaf(const struct context *context)
 {
 	struct walk *walk = context->walk;

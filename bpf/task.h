@@ -55,3 +55,10 @@ static __always_inline u32 visible_id(const struct config *config, u64 task)
 		return 0;
 	return kernel_u32(upid + OFFSET_upid__nr);
 }
+
+static __always_inline u32 current_pid(const struct config *config, u64 current)
+{
+	if (config->pid_namespace_level)
+		return visible_id(config, leader_of(current));
+	return bpf_get_current_pid_tgid() >> 32;
+}

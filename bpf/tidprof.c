@@ -19,4 +19,9 @@
 #include "hotspot.h"
 #include "walk.h"
 #include "send.h"
+#include "stages.h"
 #include "cpu_sampler.h"
+#if WITH_WAITS
+#include "wait_sampler.h"
+#include "wait_sweep.h"
+#endif

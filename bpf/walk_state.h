@@ -15,6 +15,7 @@ struct context {
 	struct walk *walk;
 	struct notes *notes;
 	const struct runtime *runtime; /* NULL if the process has none that is read */
+	struct task_struct *remote_task; /* a constant NULL where the task is the current one */
 };
 
 AS_BYTES(runtime);
@@ -23,6 +24,8 @@ BPF_HASH(runtimes, struct process_key, struct runtime_bytes, 1024);
 /* Every read of the target goes through here. On failure the destination is zeroed. */
 static __always_inline bool read_bytes(const struct context *context, void *to, u32 size, u64 from)
 {
+	if (context->remote_task)
+		return !bpf_copy_from_user_task(to, size, (void *)from, context->remote_task, 0);
 	return !bpf_probe_read_user(to, size, (void *)from);
 }
 

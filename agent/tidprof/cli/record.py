@@ -21,7 +21,7 @@ from tidprof.export.formats import STDOUT, renderer_for
 from tidprof.pipeline.startup import open_pipeline
 from tidprof.profile.model import Profile
 from tidprof.targets.launch import Launch, sudo_caller
-from tidprof.targets.target import Target, find_process
+from tidprof.targets.target import MODES, Target, find_process
 
 _PROGRESS_INTERVAL_SECONDS = 0.2
 # Ctrl-C reaches a launched command too, which then usually needs a moment to end.
@@ -49,7 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "repeatable (default: an HTML file under a generated name)",
     )
     parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
-    parser.add_argument("--mode", choices=["cpu"], default="cpu", help="what to measure")
+    parser.add_argument(
+        "--mode",
+        choices=MODES,
+        default="cpu",
+        help="measure time on a CPU (default), off it, or both",
+    )
     parser.add_argument(
         "--no-runtimes",
         action="store_true",
@@ -73,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("there is nothing to profile. Give -p PID, -t TID or -- COMMAND.")
     outputs = _prepare_outputs(arguments)
     uses_stdout = any(output.destination.path == STDOUT for output in outputs)
-    target = target_options.read_target(arguments)
+    target = dataclasses.replace(target_options.read_target(arguments), mode=arguments.mode)
     launch = Launch(command, stdout_to_stderr=uses_stdout) if command else None
     if launch is None:
         target_options.warn_of_unmatched_globs(target)
@@ -106,7 +111,7 @@ def _generated_name() -> str:
 def _record(
     target: Target, launch: Launch | None, arguments: argparse.Namespace
 ) -> tuple[Profile, StopSignals]:
-    with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
+    with contextlib.closing(open_pipeline(arguments.frequency, target.mode)) as pipeline:
         from tidprof.pipeline.recording import Recording
 
         pipeline.reads_runtimes = not arguments.no_runtimes

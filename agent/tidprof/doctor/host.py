@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tidprof.doctor.check import Check, Grade
 from tidprof.errors import TidprofError
-from tidprof.kernel import loader, requirements
+from tidprof.kernel import compiler, loader, requirements
 from tidprof.kernel.requirements import Capability, has_capability
 from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.timers import online_cpus
@@ -26,7 +26,7 @@ def check_host() -> Iterator[Check]:
     prerequisites = (
         ("kernel", requirements.check_machine, f"{platform.release()} on {platform.machine()}"),
         ("BTF", loader.read_btf, str(loader.BTF_PATH)),
-        ("bcc", loader.check_bcc, "installed"),
+        ("bcc", compiler.check_bcc, "installed"),
         ("privileges", requirements.check_privileges, "enough to load BPF programs"),
     )
     can_try = True
@@ -54,7 +54,7 @@ def _try_sampling() -> Check:
             end = time.thread_time() + _TRIAL_CPU_SECONDS
             while time.thread_time() < end:
                 pass
-            samples, _ = sampler.drain()
+            samples = sampler.drain().samples
     except TidprofError as error:
         return Check(Grade.FAILED, "sampling", str(error))
     if not samples:

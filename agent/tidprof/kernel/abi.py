@@ -53,6 +53,14 @@ class RecordKind(IntEnum):
     PAGE = 2
     CLOCK = 3
     NOTES = 4
+    WAIT = 5
+
+
+class WaitKind(IntEnum):
+    SLEEPING = 0
+    UNINTERRUPTIBLE = 1
+    RUNNABLE = 2
+    UNBORN = 3
 
 
 class RuntimeKind(IntEnum):
@@ -74,6 +82,7 @@ class Counter(IntEnum):
     SAMPLES_LOST = 0
     CLOCKS_LOST = 1
     CHILDREN_LOST = 2
+    WAITS_LOST = 3
 
 
 class Config(Structure):
@@ -84,6 +93,8 @@ class Config(Structure):
         ("cgroup_root", c_uint64),
         ("descendant_targets", c_uint64),
         ("narrowed_targets", c_uint64),
+        ("wait_targets", c_uint64),
+        ("off_cpu_only_targets", c_uint64),
         ("pid_namespace_level", c_uint32),
         ("generation", c_uint32),
         ("pattern_count", c_uint32),
@@ -221,6 +232,37 @@ class Clock(Structure):
         ("runqueue_ns", c_uint64),
         ("is_final", c_uint32),
         ("unused", c_uint32),
+    )
+
+
+class WaitSpan(Structure):
+    _fields_ = (
+        ("since", c_uint64),
+        ("ready_at", c_uint64),
+        ("captured_at", c_uint64),
+        ("site", c_uint64),
+        ("rarity", c_uint32),
+        ("kind", c_uint32),
+    )
+
+
+class Wait(Structure):
+    _fields_ = (
+        ("header", RecordHeader),
+        ("thread", ThreadIdentity),
+        ("span", WaitSpan),
+        ("weight", c_uint64),
+        ("is_final", c_uint64),
+    )
+
+
+class SweepState(Structure):
+    _fields_ = (
+        ("adopts_since", c_uint64),
+        ("reports_all", c_uint64),
+        ("deferred", c_uint64),
+        ("task", c_uint64),
+        ("since", c_uint64),
     )
 
 

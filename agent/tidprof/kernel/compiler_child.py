@@ -1,4 +1,4 @@
-"""Compiles and loads the BPF programs, and hands their descriptors to the agent.
+"""Compiles the BPF source, and prints its programs and maps as JSON.
 
 This runs as a script under whichever interpreter has bcc, so it keeps to the standard library of
 Python 3.9. It is a process of its own because bcc holds over 100 MB.
@@ -9,47 +9,40 @@ from __future__ import annotations
 import ctypes
 import json
 import os
-import runpy
-import socket
 import sys
 from typing import Any
 
 NO_BCC_STATUS = 3
+_MAP_FIELDS = ("map_type", "key_size", "value_size", "max_entries", "map_flags")
 
 
-def compile_and_load(request: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
+def describe_map(descriptor: int) -> list[int]:
+    with open(f"/proc/self/fdinfo/{descriptor}") as info:
+        fields = dict(line.split(":", 1) for line in info)
+    return [descriptor, *(int(fields[name], 0) for name in _MAP_FIELDS)]
+
+
+def compile_source(request: dict[str, Any]) -> dict[str, Any]:
     try:
         from bcc.libbcc import lib
     except (ImportError, OSError):
         sys.exit(NO_BCC_STATUS)
-    load_program = runpy.run_path(os.path.join(os.path.dirname(__file__), "syscall.py"))[
-        "load_program"
-    ]
     flags = (ctypes.c_char_p * len(request["flags"]))(*(f.encode() for f in request["flags"]))
     source = request["source"].encode()
     module = lib.bpf_module_create_c_from_string(source, 0, flags, len(flags), True, None)
     if not module:
-        return {"error": "bcc could not compile them"}, []
-
-    descriptors = {}
-    for name, kind, iterator_id in request["programs"]:
-        start = lib.bpf_function_start(module, name.encode())
-        code = ctypes.string_at(start, lib.bpf_function_size(module, name.encode()))
-        try:
-            descriptors[name] = load_program(name, kind, code, iterator_id)
-        except OSError as error:
-            return {"error": f"the kernel refused {name}: {error.strerror}"}, []
-    for name in request["maps"]:
-        descriptors[name] = lib.bpf_table_fd(module, name.encode())
-    return {"names": list(descriptors)}, list(descriptors.values())
-
-
-def main() -> None:
-    reply, descriptors = compile_and_load(json.load(sys.stdin))
-    with socket.socket(fileno=int(sys.argv[1])) as agent:
-        socket.send_fds(agent, [json.dumps(reply).encode()], descriptors)
-    os._exit(0)  # tearing LLVM down would only add to the wait
+        sys.exit(1)
+    programs = {}
+    for index in range(lib.bpf_num_functions(module)):
+        name = lib.bpf_function_name(module, index)
+        start, size = lib.bpf_function_start(module, name), lib.bpf_function_size(module, name)
+        programs[name.decode()] = ctypes.string_at(start, size).hex()
+    # bcc has created each map, and written its descriptor into the instructions.
+    descriptors = {name: lib.bpf_table_fd(module, name.encode()) for name in request["maps"]}
+    maps = {name: describe_map(fd) for name, fd in descriptors.items() if fd >= 0}
+    return {"programs": programs, "maps": maps}
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(compile_source(json.load(sys.stdin))), flush=True)
+    os._exit(0)  # tearing LLVM down would only add to the wait

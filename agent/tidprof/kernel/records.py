@@ -62,6 +62,27 @@ class ClockReading(NamedTuple):
     is_final: bool
 
 
+class WaitReport(NamedTuple):
+    """A wait that has ended, or one that goes on, as far as `time`. See struct wait."""
+
+    time: int
+    identity: Identity
+    since: int
+    ready_at: int
+    captured_at: int
+    site: int
+    rarity: int
+    kind: int
+    weight: int
+    is_final: int
+
+
+class Records(NamedTuple):
+    samples: list[RawSample]
+    clocks: list[ClockReading]
+    waits: list[WaitReport]
+
+
 def _layout(kind: type[ctypes.Structure], *, whole: str = "", until: str = "") -> struct.Struct:
     """A flat, fast unpacker for a struct. Arrays, and the member `whole`, come out as bytes."""
     codes = []
@@ -79,6 +100,7 @@ def _layout(kind: type[ctypes.Structure], *, whole: str = "", until: str = "") -
 
 _SAMPLE = _layout(abi.Sample, whole="thread", until="frames")
 _CLOCK = _layout(abi.Clock, whole="thread")
+_WAIT = _layout(abi.Wait, whole="thread")
 _HEADER = _layout(abi.RecordHeader)
 _LEAF = _layout(abi.Leaf)
 _PAGE = _layout(abi.Page)
@@ -115,8 +137,8 @@ class RecordDecoder:
         self._pages: dict[int, tuple[int, dict[int, bytes]]] = {}
         self._notes: dict[int, tuple[int, bytes]] = {}
 
-    def decode(self, records: Iterable[bytes]) -> tuple[list[RawSample], list[ClockReading]]:
-        samples, clocks = [], []
+    def decode(self, records: Iterable[bytes]) -> Records:
+        samples, clocks, waits = decoded = Records([], [], [])
         for record in records:
             kind = record[0]
             if kind == _SAMPLE_KIND:
@@ -132,9 +154,12 @@ class RecordDecoder:
             elif kind == abi.RecordKind.NOTES:
                 _, cpu, time = _HEADER.unpack_from(record)
                 self._notes[cpu] = time, record[_HEADER.size :]
+            elif kind == abi.RecordKind.WAIT:
+                _, _, time, thread, *wait = _WAIT.unpack(record)
+                waits.append(WaitReport(time, _identity(thread), *wait))
             else:
                 clocks += decode_clocks(record)
-        return samples, clocks
+        return decoded
 
     def _sample(self, record: bytes) -> RawSample:
         fields = _SAMPLE.unpack_from(record)

@@ -8,11 +8,12 @@ from ctypes import c_uint32, c_uint64
 from tidprof.kernel import abi, loader, requirements, syscall
 from tidprof.kernel.footprint import Footprint, measure_footprint
 from tidprof.kernel.maps import Map
-from tidprof.kernel.records import ClockReading, RawSample, RecordDecoder, decode_clocks
+from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks
 from tidprof.kernel.ring import Ring
 from tidprof.kernel.selection import Selection
 from tidprof.kernel.timers import Timers, online_cpus
 from tidprof.kernel.unwind_tables import UnwindTables
+from tidprof.kernel.wait_hooks import WaitHooks
 
 _HOOKS = {
     "sched_process_fork": "on_fork",
@@ -20,21 +21,22 @@ _HOOKS = {
     "sched_process_exit": "on_exit",
     "sched_process_free": "on_free",
 }
-_TIMER_STAGES = ("on_timer_walk", "on_timer_send", "on_timer_v8", "on_timer_cpython")
+# In the order of `enum stage`.
+_STAGES = ("walk", "send", "v8", "cpython")
 # The ring holds about half a second of samples that each carry a 16 kB copy of their stack.
 _RING_BYTES_PER_HERTZ = 8 << 10
 _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
 
 
 class Sampler:
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, with_waits: bool = False) -> None:
         requirements.check_machine()
         requirements.check_rate(rate)
         requirements.check_privileges()
         self.period_ns = round(1e9 / rate)
         wanted = 1 << (rate * len(online_cpus()) * _RING_BYTES_PER_HERTZ).bit_length()
         ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
-        self._descriptors = descriptors = loader.load(ring_size)
+        self._descriptors = descriptors = loader.load(ring_size, with_waits)
         self._resources = ExitStack()
         for descriptor in descriptors.values():
             self._own(descriptor)
@@ -57,9 +59,12 @@ class Sampler:
         config.pid_namespace_level = agent.pid_namespace_level
         self.selection = Selection(descriptors, config, agent.exec_count)
 
-        stages = Map(descriptors["timer_stages"], c_uint32, c_uint32)
-        for index, program in enumerate(_TIMER_STAGES):
-            stages.put(c_uint32(index), c_uint32(descriptors[program]))
+        self._link_stages("timer")
+        self.wait_hooks: WaitHooks | None = None
+        if "on_switch" in descriptors:
+            self._link_stages("switch")
+            self.wait_hooks = WaitHooks(descriptors)
+            self._resources.callback(self.wait_hooks.close)
         for tracepoint, program in _HOOKS.items():
             self._own(syscall.attach_raw_tracepoint(tracepoint, descriptors[program]))
         self._sweep_link = self._own(syscall.link_iterator(descriptors["sweep"]))
@@ -78,7 +83,7 @@ class Sampler:
         # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.
         self._wakeups.register(descriptor, select.EPOLLIN | select.EPOLLET)
 
-    def drain(self) -> tuple[list[RawSample], list[ClockReading]]:
+    def drain(self) -> Records:
         return self._decoder.decode(self._ring.drain())
 
     def sweep(self) -> list[ClockReading]:
@@ -103,6 +108,11 @@ class Sampler:
 
     def close(self) -> None:
         self._resources.close()
+
+    def _link_stages(self, origin: str) -> None:
+        stages = Map(self._descriptors[f"{origin}_stages"], c_uint32, c_uint32)
+        for index, stage in enumerate(_STAGES):
+            stages.put(c_uint32(index), c_uint32(self._descriptors[f"on_{origin}_{stage}"]))
 
     def _describe_agent(self, descriptor: int) -> abi.AgentFacts:
         syscall.run_program(self._descriptors["describe_agent"], descriptor)

@@ -80,6 +80,8 @@ class Selection:
                 self._add(self._processes, process, bit, target.launched)
         config.descendant_targets = sum(bit for bit, target in bits if target.children)
         config.narrowed_targets = sum(bit for bit, target in bits if target.is_narrowed)
+        config.wait_targets = sum(bit for bit, target in bits if target.wants_waits)
+        config.off_cpu_only_targets = sum(bit for bit, target in bits if target.mode == "off-cpu")
         config.selects_thread_ids = any(target.threads for _, target in bits)
         config.generation += 1
         self._settings.put(c_uint32(0), config)

@@ -1,9 +1,4 @@
-"""The bpf(2) commands that tidprof uses.
-
-The compiler child imports this too, so it keeps to the standard library of Python 3.9.
-"""
-
-from __future__ import annotations
+"""The bpf(2) commands that tidprof uses."""
 
 import ctypes
 import os
@@ -14,6 +9,7 @@ from enum import IntEnum
 _libc = ctypes.CDLL(None, use_errno=True)
 _NUMBERS = {"x86_64": {"bpf": 321, "perf_event_open": 298}}.get(platform.machine(), {})
 _ATTACH_TRACE_ITER = 28
+SLEEPABLE = 1 << 4
 # The kernel keeps the end of a longer log, or before Linux 6.4 the start.
 _LOG_SIZE = 16 << 20
 
@@ -55,15 +51,20 @@ def address_of(data: bytes) -> int:
     return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
 
 
-def load_program(name: str, kind: int, code: bytes, iterator_id: int = 0) -> int:
+def create_map(name: str, kind: int, key_size: int, value_size: int, size: int, flags: int) -> int:
+    shape = kind, key_size, value_size, size, flags
+    return bpf(Command.MAP_CREATE, struct.pack("5I8x16s", *shape, name.encode()[:15]))
+
+
+def load_program(name: str, kind: int, code: bytes, iterator_id: int, flags: int) -> int:
     """Raises OSError. If the verifier refused the program, the text holds its last words."""
     licence = b"Dual MIT/GPL"
 
     def attempt(log_level: int, log_size: int, log_address: int) -> int:
         attributes = struct.pack(
-            "IIQQIIQ8x16s4xI36xI",
+            "IIQQIIQ4xI16s4xI36xI",
             *(kind, len(code) // 8, address_of(code), address_of(licence)),
-            *(log_level, log_size, log_address, name.encode()[:15]),
+            *(log_level, log_size, log_address, flags, name.encode()[:15]),
             *(_ATTACH_TRACE_ITER if iterator_id else 0, iterator_id),
         )
         return bpf(Command.PROGRAM_LOAD, attributes)
@@ -97,7 +98,7 @@ def link_iterator(program: int) -> int:
 def read_iterator(link: int) -> bytes:
     with open(bpf(Command.ITERATOR_CREATE, struct.pack("I", link)), "rb", buffering=0) as file:
         parts = []
-        # None means that a long run of tasks gave no output, not that the end has come.
+        # None is no end: a long run of tasks gave no output, or the program wants one again.
         while (part := file.read(1 << 16)) != b"":
             parts.append(part or b"")
         return b"".join(parts)

@@ -31,9 +31,11 @@ class Batch:
     samples: list[Sample] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
     lost: Counter[str] = field(default_factory=Counter)
+    # Time off the CPU. Each ends at its `time`, and has the kind of wait as its leaf.
+    waits: list[Sample] = field(default_factory=list)
 
     def add_to(self, profile: Profile) -> None:
-        for sample in self.samples:
+        for sample in (*self.samples, *self.waits):
             profile.add(sample.thread, sample.stack, sample.weight)
         for usage in self.usage:
             profile.accounted_ns[usage.thread] += usage.cpu_ns

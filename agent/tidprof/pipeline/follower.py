@@ -10,8 +10,8 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.process import procfs
 from tidprof.program.program import Program
-from tidprof.unwind.walk import Walk
 from tidprof.unwind.teacher import Teacher
+from tidprof.unwind.walk import Walk
 from tidprof.unwind.walker import Walker
 
 # How long a sample waits for a JIT's late records before it settles for "[unknown jit]".
@@ -55,7 +55,7 @@ class Follower:
     def run(self, drained_at: int, now: int, finished: list[Sample]) -> None:
         """Every sample from before `drained_at` has been added."""
         program = self.program
-        self._look_around(now)
+        self.look_around(now)
         for sample in self._arrived:
             # These walks do not depend on the JIT's records, so only their names need wait.
             if program.keeps_frame_pointer:
@@ -78,7 +78,7 @@ class Follower:
     def close(self) -> None:
         self._teacher.close()
 
-    def _look_around(self, now: int) -> None:
+    def look_around(self, now: int) -> None:
         program = self.program
         oldest = self.oldest_waiting
         if not program.image.is_current or (

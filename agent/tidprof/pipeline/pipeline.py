@@ -7,17 +7,14 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from tidprof.kernel import abi
-from tidprof.kernel.records import ClockReading, Identity, ProcessKey, RawSample
+from tidprof.kernel.records import ClockReading, Identity
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch, Sample
-from tidprof.pipeline.follower import Follower
-from tidprof.process.history import History
+from tidprof.pipeline.followers import Followers
+from tidprof.pipeline.waits import Waits
 from tidprof.profile.findings import Findings
-from tidprof.profile.model import Stack
-from tidprof.program.binaries import Binaries
-from tidprof.program.program import Program
 from tidprof.targets.target import Target
 
 _SECOND = 1_000_000_000
@@ -29,6 +26,11 @@ _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
 _IN_FLIGHT_NS = 20_000_000
 # The kernel frees a finished thread after an RCU grace period, which takes some milliseconds.
 _FREE_WAIT_NS = _SECOND // 5
+# How long a wait with no stack can last before a sweep takes one.
+_LONG_WAIT_NS = _SECOND // 5
+# Finding a runtime takes tens of milliseconds. With more processes, it waits for their samples.
+_MAX_PREPARED = 8
+_LOSSES = {abi.Counter.SAMPLES_LOST: "ring_full", abi.Counter.WAITS_LOST: "wait_lost"}
 _PROBLEMS = {
     abi.Counter.CLOCKS_LOST: "lost_clock_reading",
     abi.Counter.CHILDREN_LOST: "child_not_followed",
@@ -49,12 +51,14 @@ class Pipeline:
         self.complete_until = 0
         # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
         self.reads_runtimes = True
-        self._history = History(sampler.timers.read_events)
-        self._binaries = Binaries(self.findings)
+        self.started_at = 0
         self._symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
-        self._followers: dict[ProcessKey, Follower] = {}
-        self._samples_lost = 0
+        self._followers = Followers(sampler, symbols, findings)
+        self._waits = Waits()
+        self._wants_waits = self._owes_wait_sweep = False
+        self._waits_swept_at = self._adopts_waits_since = 0
+        self._lost: Counter[str] = Counter()
         self._expects_misses = False
         period = sampler.period_ns / _SECOND
         periods = max(round(_SHORTEST_PAUSE_SECONDS / period), 1)
@@ -62,20 +66,33 @@ class Pipeline:
         self._swept_at = 0
         self._stopped_at: int | None = None
 
+    @property
+    def waits_complete_until(self) -> int:
+        """Waits that go on are handed out only by a drain with a sweep."""
+        return self._waits.complete_until if self._wants_waits else self.complete_until
+
     def start(self, targets: Sequence[Target]) -> None:
-        self.sampler.selection.choose(targets)
-        self._swept_at = self.complete_until = time.monotonic_ns()
-        self._accounting.start(self._swept_at, self._sweep())
+        self._followers.reads_runtimes = self.reads_runtimes
+        # The timers also report mappings, so they must run while the programs are looked at.
         self.sampler.timers.switch(on=True)
+        self.sampler.selection.choose(targets)
+        self._prepare(self._sweep(), targets)
+        self.sampler.drain()  # what came before the start does not count
+        self.started_at = self._swept_at = self.complete_until = time.monotonic_ns()
+        self._accounting.start(self.started_at, self._sweep())
+        self._follow_waits(self.started_at)
 
     def retarget(self, targets: Sequence[Target | None]) -> None:
         """Drain with a sweep just before. Earlier samples still carry the earlier positions."""
         changed_bits = self.sampler.selection.choose(targets)
-        self._accounting.retarget(time.monotonic_ns(), self._sweep(), changed_bits)
+        now, readings = time.monotonic_ns(), self._sweep()
+        self._accounting.retarget(now, readings, changed_bits)
+        self._prepare(readings, targets)
+        self._follow_waits(now)
 
     def wait(self, at_most_seconds: float = _DRAIN_INTERVAL_SECONDS) -> None:
         """Sleep until the next `drain` is due."""
-        hurried = any(follower.is_in_a_hurry for follower in self._followers.values())
+        hurried = self._followers.is_in_a_hurry or self._owes_wait_sweep
         interval = _HURRIED_INTERVAL_SECONDS if hurried else _DRAIN_INTERVAL_SECONDS
         # Work that starts just after a sample is never sampled, so on a shared CPU its time would
         # go to the target. A random pause spreads it over the period.
@@ -90,6 +107,7 @@ class Pipeline:
         began = time.monotonic_ns()
         sweep = self._stopped_at is None and (sweep or began - self._swept_at > _SWEEP_INTERVAL_NS)
         readings = self._sweep() if sweep else []
+        self._sweep_waits(began, reports_all=sweep)
         batch = self._drain(began, readings)
         if sweep:
             self._tidy(began, readings)
@@ -99,6 +117,10 @@ class Pipeline:
         """End sampling, and return all that is left."""
         self.sampler.timers.switch(on=False)
         batches = [self.drain(sweep=True)]
+        while self._owes_wait_sweep:
+            batches.append(self.drain())
+        if self.sampler.wait_hooks is not None:
+            self.sampler.wait_hooks.switch(on=False)
         self._stopped_at = stopped_at = time.monotonic_ns()
 
         def unfreed() -> list[ClockReading]:
@@ -113,8 +135,7 @@ class Pipeline:
             self.wait(_HURRIED_INTERVAL_SECONDS)
             batches.append(self.drain())
         batches.append(self._drain(time.monotonic_ns(), unfreed()))
-        for key in list(self._followers):
-            self._retire(key)
+        self._followers.retire_all()
         return batches
 
     def close(self) -> None:
@@ -126,80 +147,75 @@ class Pipeline:
         self.threads = [reading.identity for reading in readings]
         return readings
 
+    def _sweep_waits(self, now: int, reports_all: bool) -> None:
+        hooks = self.sampler.wait_hooks
+        is_due = reports_all or self._owes_wait_sweep or now - self._waits_swept_at > _LONG_WAIT_NS
+        if hooks is None or not self._wants_waits or self._stopped_at is not None or not is_due:
+            return
+        reports_all |= self._owes_wait_sweep
+        self._waits_swept_at = now
+        self._owes_wait_sweep = not hooks.sweep(reports_all, self._adopts_waits_since)
+        if not self._owes_wait_sweep:
+            self._adopts_waits_since = 0
+            if reports_all:
+                self._waits.note_sweep(now)
+
+    def _prepare(self, readings: list[ClockReading], targets: Sequence[Target | None]) -> None:
+        """A wait's stack is taken only once, so there a runtime must be known beforehand."""
+        waiting = sum(1 << bit for bit, each in enumerate(targets) if each and each.wants_waits)
+        chosen = {reading.identity.process for reading in readings if reading.identity.targets}
+        if len(chosen) > _MAX_PREPARED:
+            chosen = {each.identity.process for each in readings if each.identity.targets & waiting}
+        for key in chosen:
+            self._followers.prepare(key)
+        self._wants_waits = bool(waiting)
+
+    def _follow_waits(self, since: int) -> None:
+        if self.sampler.wait_hooks is not None:
+            self.sampler.wait_hooks.switch(on=self._wants_waits)
+            self._adopts_waits_since = since
+            self._sweep_waits(since, reports_all=True)
+
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
-        raw_samples, sent_readings = self.sampler.drain()
+        raw_samples, sent_readings, wait_reports = self.sampler.drain()
         # After the samples, so that it has the mappings of all of them.
-        self._history.update()
-        batch = Batch()
+        self._followers.history.update()
+        finished: list[Sample] = []
         raw_samples.sort(key=attrgetter("time"))
-        misses = self.walks["agent"]
         for sample in raw_samples:
-            self._route(sample, batch)
-        self._expects_misses = self.walks["agent"] > misses + 1
+            self._followers.add(sample, finished)
+        misses = sum(sample.outcome >= abi.Outcome.NO_MAPPING for sample in raw_samples)
+        self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
+        self._expects_misses = misses > 1
+
         if self._stopped_at is not None:
             sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]
-        batch.usage = self._accounting.take(readings + sent_readings)
+        batch = Batch(usage=self._accounting.take(readings + sent_readings))
         for reading in sent_readings:
-            key, thread, _ = reading.identity
-            if reading.is_final and thread.tid == key.pid and key in self._followers:
-                self._followers[key].program.end()
+            if reading.is_final and reading.identity.thread.tid == reading.identity.process.pid:
+                self._followers.note_exit(reading.identity.process)
 
-        self.complete_until = drained_at = began - _IN_FLIGHT_NS
-        for key, follower in list(self._followers.items()):
-            follower.run(drained_at, time.monotonic_ns(), batch.samples)
-            if (oldest := follower.oldest_waiting) is not None:
-                self.complete_until = min(self.complete_until, oldest)
-            elif follower.program.has_ended and follower.last_seen < drained_at:
-                self._retire(key)
-        self._count_losses(batch)
+        self.complete_until = self._followers.run(began - _IN_FLIGHT_NS, finished)
+        batch.samples = [sample for sample in finished if sample.weight]
+        self._waits.add((sample for sample in finished if not sample.weight), wait_reports)
+        batch.waits = self._waits.take(self.complete_until)
+        for which, reason in _LOSSES.items():
+            if lost := self.sampler.counter(which) - self._lost[reason]:
+                batch.lost[reason] = lost
+        self._lost += batch.lost
         return batch
-
-    def _route(self, sample: RawSample, batch: Batch) -> None:
-        key, thread, targets = sample.identity
-        if not sample.user_frames and sample.outcome == abi.Outcome.WHOLE:
-            stack = Stack(self._symbols.kernel_frames(sample.kernel_frames))
-            batch.samples.append(Sample(sample.time, sample.weight, targets, thread, stack))
-            return
-        follower = self._followers.get(key)
-        if follower is None:
-            image = self._history.claim(key.pid, sample.time)
-            program = Program(
-                image, self._history, self._binaries, self.findings, self.reads_runtimes
-            )
-            follower = self._followers[key] = Follower(key, program, self.sampler, self._symbols)
-        follower.add(sample)
-        self.walks["agent" if sample.outcome >= abi.Outcome.NO_MAPPING else "kernel"] += 1
-
-    def _count_losses(self, batch: Batch) -> None:
-        lost = self.sampler.counter(abi.Counter.SAMPLES_LOST)
-        if lost > self._samples_lost:
-            batch.lost["ring_full"] = lost - self._samples_lost
-            self._samples_lost = lost
 
     def _tidy(self, now: int, readings: list[ClockReading]) -> None:
         previous_sweep, self._swept_at = self._swept_at, now
         present = {reading.identity.process for reading in readings}
-        for key, follower in list(self._followers.items()):
-            self._advise(follower)
-            idle = follower.last_seen < previous_sweep and follower.oldest_waiting is None
-            if idle and key not in present:
-                self._retire(key)
         long_ago = min(now - _SWEEP_INTERVAL_NS, self.complete_until)
-        self._history.forget(long_ago, {f.program.image for f in self._followers.values()})
+        self._followers.tidy(present, previous_sweep, long_ago)
         self._accounting.forget_unseen_since(now - 3 * _SWEEP_INTERVAL_NS)
+        self._waits.forget(min(previous_sweep, long_ago) - 2 * _SWEEP_INTERVAL_NS)
         self._symbols.demangler.close_if_idle()
         totals = {kind: self.sampler.counter(which) for which, kind in _PROBLEMS.items()}
-        totals["lost_mapping_records"] = self._history.gaps
+        totals["lost_mapping_records"] = self._followers.history.gaps
         totals["timer_throttled"] = self.sampler.timers.throttles
         for kind, total in totals.items():
             if total:
                 self.findings.problems[kind] = total
-
-    def _advise(self, follower: Follower) -> None:
-        if advice := follower.advice():
-            self.findings.note(advice)
-
-    def _retire(self, key: ProcessKey) -> None:
-        follower = self._followers.pop(key)
-        self._advise(follower)
-        follower.close()

@@ -24,8 +24,8 @@ class Recording:
         self.samples = 0
         self._stacks: dict[Stack, Stack] = {}
         pipeline.start([target])
-        self._started = time.monotonic_ns()
-        self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns)
+        self._started = pipeline.started_at
+        self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode=target.mode)
 
     @property
     def seconds(self) -> float:
@@ -64,19 +64,21 @@ class Recording:
 
     def _add(self, batch: Batch) -> None:
         batch.add_to(self._profile)
-        self.samples += len(batch.samples)
+        self.samples += len(batch.samples) + len(batch.waits)
         if self.samples > _MAX_TIMELINE:
             self._profile.timeline.clear()
             self._pipeline.findings.note("There are too many samples to keep the time of each.")
             return
+        starts = [(sample.time, sample) for sample in batch.samples]
+        starts += [(wait.time - wait.weight, wait) for wait in batch.waits]
         self._profile.timeline += [
             Tick(
-                max(sample.time - self._started, 0),
+                max(start - self._started, 0),
                 sample.weight,
                 sample.thread,
                 self._stacks.setdefault(sample.stack, sample.stack),
             )
-            for sample in batch.samples
+            for start, sample in starts
         ]
 
     def _watch_one_of(self, processes: list[Task]) -> bool:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tidprof.pipeline.pipeline import Pipeline
 
 
-def open_pipeline(rate: int) -> "Pipeline":
+def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
     """Raises TidprofError if the host cannot sample. No thread is left running."""
     # Each module, perf map and root of a target holds a descriptor.
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -21,7 +21,7 @@ def open_pipeline(rate: int) -> "Pipeline":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # bcc compiles in another process, which leaves this one free for its own slow work.
     with ThreadPoolExecutor(1) as pool:
-        sampler = pool.submit(Sampler, rate)
+        sampler = pool.submit(Sampler, rate, with_waits=mode != "cpu")
         from tidprof.naming.symbols import Symbols
         from tidprof.pipeline.pipeline import Pipeline
 

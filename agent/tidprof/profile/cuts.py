@@ -14,6 +14,7 @@ class Cut(StrEnum):
     BAD_RETURN_ADDRESS = "bad_return_address"
     STACK_NOT_COPIED = "stack_not_copied"
     CODE_REPLACED = "code_replaced"
+    WAIT_NOT_CAPTURED = "wait_not_captured"
 
 
 class CutError(Exception):

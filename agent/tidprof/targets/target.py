@@ -8,6 +8,8 @@ from tidprof.errors import TidprofError
 from tidprof.process import procfs
 from tidprof.targets.globs import Glob
 
+MODES = ("cpu", "off-cpu", "wall")
+
 
 class Task(NamedTuple):
     """A process or thread, and no later one with the same id."""
@@ -33,6 +35,12 @@ class Target:
     excluded_globs: tuple[Glob, ...] = ()
     # The processes are the agent's own forks, which count only once they have called exec.
     launched: bool = False
+    # What is measured: one of MODES.
+    mode: str = "cpu"
+
+    @property
+    def wants_waits(self) -> bool:
+        return self.mode != "cpu"
 
     @property
     def is_narrowed(self) -> bool:

@@ -1,0 +1,48 @@
+"""Keeps bcc's output between runs. It is only a shortcut, so every failure is a miss.
+
+What is kept here gets loaded into the kernel, so nobody but the agent's user may write it.
+"""
+
+import contextlib
+import os
+import stat
+import tempfile
+import zlib
+from pathlib import Path
+
+# Each is about 200 kB. There is one for each kernel, tidprof version and mode.
+_MAX_ENTRIES = 8
+
+
+def read(key: str) -> bytes | None:
+    with contextlib.suppress(OSError, zlib.error):
+        directory = _directory()
+        with open(directory / key, "rb") as file:
+            if _is_ours_alone(directory.stat()) and _is_ours_alone(os.fstat(file.fileno())):
+                return zlib.decompress(file.read())
+    return None
+
+
+def write(key: str, data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        directory = _directory()
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _is_ours_alone(directory.stat()):
+            return
+        with tempfile.NamedTemporaryFile(dir=directory, delete=False) as file:
+            file.write(zlib.compress(data))
+        os.replace(file.name, directory / key)
+        for old in sorted(directory.iterdir(), key=os.path.getmtime)[:-_MAX_ENTRIES]:
+            old.unlink()
+
+
+def _directory() -> Path:
+    if base := os.environ.get("CACHE_DIRECTORY"):  # from systemd
+        return Path(base, "bpf")
+    if os.geteuid() == 0:  # under sudo, HOME may be somebody else's
+        return Path("/var/cache/tidprof-bpf")
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tidprof-bpf")
+
+
+def _is_ours_alone(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

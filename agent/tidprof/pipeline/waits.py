@@ -1,0 +1,125 @@
+"""Joins the lengths of waits with their stacks. bpf/wait_sampler.h says which waits have one."""
+
+import functools
+import random
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+
+from tidprof.kernel.abi import WaitKind
+from tidprof.kernel.records import WaitReport
+from tidprof.pipeline.batch import Sample
+from tidprof.profile.cuts import Cut
+from tidprof.profile.model import CodeKind, Frame, Module, Stack
+
+_RUNNABLE = Frame("[waiting for CPU]", CodeKind.WAITING, Module("[kernel]"))
+_LEAVES = {
+    WaitKind.SLEEPING: _RUNNABLE._replace(function="[sleeping]"),
+    WaitKind.UNINTERRUPTIBLE: _RUNNABLE._replace(function="[uninterruptible]"),
+}
+_NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
+# How the tracepoint reaches BPF, and the scheduler's core, which a sweep's stacks leave out.
+_SCHEDULER_PREFIXES = ("bpf_", "__bpf_", "__traceiter_", "__schedule", "schedule")
+_MAX_SITES = 16384
+_STACKS_PER_SITE = 8
+# A site's older waits count half as much after this long.
+_HALF_LIFE_NS = 5e9
+
+
+class _Site:
+    """The stacks of the waits at one place, each as likely as the time that it stands for."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._stacks = [stack] * _STACKS_PER_SITE
+        self._total = 0.0
+        self._time = 0
+
+    def add(self, time: int, stack: Stack, weight: float) -> None:
+        self._total = self._total * 0.5 ** (max(time - self._time, 0) / _HALF_LIFE_NS) + weight
+        self._time = time
+        for slot in range(_STACKS_PER_SITE):
+            if random.random() * self._total < weight:
+                self._stacks[slot] = stack
+
+    def pick(self) -> Stack:
+        return random.choice(self._stacks)
+
+
+class Waits:
+    def __init__(self) -> None:
+        self._reports: deque[WaitReport] = deque()
+        # By thread and time of capture, with when each was last needed.
+        self._captures: dict[tuple[int, int], tuple[Stack, int]] = {}
+        # By thread, and start of the wait.
+        self._reported_until: dict[tuple[int, int], int] = {}
+        self._sites: OrderedDict[int, _Site] = OrderedDict()
+        self._sweeps: deque[int] = deque()
+        # Each wait, even one that goes on, has been handed out up to this time.
+        self.complete_until = 0
+
+    def add(self, captures: Iterable[Sample], reports: Iterable[WaitReport]) -> None:
+        for capture in captures:
+            self._captures[capture.thread.tid, capture.time] = capture.stack, capture.time
+        self._reports.extend(reports)
+
+    def note_sweep(self, began: int) -> None:
+        """All waits that were going on then have been added."""
+        self._sweeps.append(began)
+
+    def take(self, named_until: int) -> list[Sample]:
+        """Every stack from before `named_until` has been added. A sample's time is its end."""
+        samples: list[Sample] = []
+        while self._reports and self._reports[0].time <= named_until:
+            samples += self._samples_of(self._reports.popleft())
+        oldest = self._reports[0].time if self._reports else None
+        while self._sweeps and (oldest is None or self._sweeps[0] < oldest):
+            self.complete_until = self._sweeps.popleft()
+        return samples
+
+    def forget(self, before: int) -> None:
+        """For captures that were torn, and waits whose end was lost."""
+        self._captures = {key: kept for key, kept in self._captures.items() if kept[1] >= before}
+        self._reported_until = {k: at for k, at in self._reported_until.items() if at >= before}
+
+    def _samples_of(self, report: WaitReport) -> Iterator[Sample]:
+        _, thread, targets = report.identity
+        start, end = self._reported_until.pop((thread.tid, report.since), report.since), report.time
+        stack = self._stack_of(report)
+        if not report.is_final:
+            self._reported_until[thread.tid, report.since] = max(start, end)
+        if not targets or end <= start:
+            return
+        scale = 1 if report.rarity == 1 else report.weight / (end - start)
+        leaf = _LEAVES.get(WaitKind(report.kind))
+        ready = min(max(report.ready_at or end, start), end) if leaf else start
+        for frame, length, until in ((leaf, ready - start, ready), (_RUNNABLE, end - ready, end)):
+            if frame and (weight := round(length * scale)):
+                yield Sample(until, weight, targets, thread, _ending_in(stack, frame))
+
+    def _stack_of(self, report: WaitReport) -> Stack:
+        if report.kind == WaitKind.UNBORN:
+            return Stack(())
+        key, site = (report.identity.thread.tid, report.captured_at), self._sites.get(report.site)
+        stack, _ = self._captures.pop(key, (None, 0))
+        if stack is None:
+            return _NOT_CAPTURED if site is None else site.pick()
+        if not report.is_final:
+            self._captures[key] = stack, report.time
+        elif report.site:
+            if site is None:
+                site = self._sites[report.site] = _Site(stack)
+                if len(self._sites) > _MAX_SITES:
+                    self._sites.popitem(last=False)
+            self._sites.move_to_end(report.site)
+            if report.rarity > 1:
+                site.add(report.time, stack, (report.time - report.since) * (report.rarity - 1))
+        return stack
+
+
+@functools.lru_cache(maxsize=4096)
+def _ending_in(stack: Stack, leaf: Frame) -> Stack:
+    frames = list(stack.frames)
+    while frames and frames[-1].kind is CodeKind.KERNEL:
+        if frames[-1].named and not frames[-1].function.startswith(_SCHEDULER_PREFIXES):
+            break
+        frames.pop()
+    return Stack((*frames, leaf), stack.cut, stack.used_frame_pointer)

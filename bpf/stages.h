@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * A sample of the current task goes through stages, joined by tail calls. Those cannot mix program
+ * types, so each stage is compiled for the timer and for the scheduler. The two can share their
+ * state, because both run with interrupts off.
+ */
+
+/* A runtime's stage is STAGE_RUNTIME plus its kind. */
+enum stage { STAGE_WALK, STAGE_SEND, STAGE_RUNTIME, STAGE_COUNT = 8 };
+enum origin { FROM_TIMER, FROM_SWITCH };
+
+AS_BYTES(walk);
+AS_BYTES(notes);
+BPF_PERCPU_ARRAY(cpu_walks, struct walk_bytes, 1);
+BPF_PERCPU_ARRAY(cpu_notes, struct notes_bytes, 1);
+BPF_PROG_ARRAY(timer_stages, STAGE_COUNT);
+BPF_PROG_ARRAY(switch_stages, STAGE_COUNT);
+
+static __always_inline struct walk *cpu_walk(void)
+{
+	int zero = 0;
+
+	return (void *)cpu_walks.lookup(&zero);
+}
+
+static __always_inline bool get_context(struct context *context)
+{
+	int zero = 0;
+
+	context->remote_task = NULL;
+	context->walk = cpu_walk();
+	if (!context->walk)
+		return false;
+	struct process_key *process = &context->walk->sample.thread.process;
+
+	context->notes = (void *)cpu_notes.lookup(&zero);
+	if (!context->notes)
+		return false;
+	context->runtime = (void *)runtimes.lookup(process);
+	return true;
+}
+
+/* Returns only if there is no such stage. */
+static __always_inline void try_stage(void *ctx, enum origin origin, int stage)
+{
+	if (origin == FROM_TIMER) {
+		timer_stages.call(ctx, stage);
+	} else {
+		switch_stages.call(ctx, stage);
+	}
+}
+
+static __always_inline int go_to_stage(void *ctx, enum origin origin, int stage)
+{
+	try_stage(ctx, origin, stage);
+	count(COUNTER_SAMPLES_LOST);
+	return 0;
+}
+
+/* The caller has filled in the sample's thread and weight. */
+static __always_inline int sample_current_task(void *ctx, enum origin origin, struct walk *walk,
+					       u64 now)
+{
+	long size = bpf_get_stack(ctx, walk->sample.frames, MAX_KERNEL_FRAMES * sizeof(u64), 0);
+
+	begin_sample(walk, bpf_get_current_task(), bpf_get_current_task_btf(), now, size);
+	return go_to_stage(ctx, origin, STAGE_WALK);
+}
+
+static __always_inline int walk_stage(void *ctx, enum origin origin)
+{
+	struct context context;
+
+	if (!get_context(&context))
+		return 0;
+	walk_some_frames(&context);
+	struct sample *sample = &context.walk->sample;
+
+	if (sample->outcome == STILL_WALKING)
+		return go_to_stage(ctx, origin, STAGE_WALK);
+	/* An interpreter's frames are on the heap, so they are collected after a miss too. */
+	if (context.runtime && (sample->user_frames || sample->outcome >= OUTCOME_NO_MAPPING))
+		try_stage(ctx, origin, STAGE_RUNTIME + context.runtime->kind);
+	return go_to_stage(ctx, origin, STAGE_SEND);
+}
+
+/* One call of a runtime's pass. Returns whether to make another. */
+static __always_inline bool collect(const struct context *context, enum runtime_kind kind)
+{
+	bool has_more = kind == RUNTIME_V8 ? collect_v8(context) : collect_cpython(context);
+
+	return has_more && ++context->walk->runtime_calls < MAX_RUNTIME_CALLS;
+}
+
+static __always_inline int runtime_stage(void *ctx, enum origin origin, enum runtime_kind kind)
+{
+	struct context context;
+
+	if (get_context(&context) && context.runtime && collect(&context, kind))
+		return go_to_stage(ctx, origin, STAGE_RUNTIME + kind);
+	return go_to_stage(ctx, origin, STAGE_SEND);
+}
+
+static __always_inline int send_stage(void)
+{
+	struct config *config = get_config();
+	struct context context;
+
+	if (config && get_context(&context))
+		send_sample(config, &context);
+	return 0;
+}

@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Times every wait of the chosen threads, and takes the stacks of some.
+ *
+ * A stack can be taken only at switch-out, before the wait's length is known. So each site (a
+ * thread, pc and sp) has its first waits of every second taken for certain, and later ones by
+ * chance. At switch-in, a wait that was certain is reported with its length. The others run a
+ * clock of their own, and are reported when it ticks.
+ */
+
+#define CERTAIN_PER_SITE 50 /* a second, on each CPU */
+#define CERTAIN_PER_CPU 500
+#define SITE_BITS 10
+#define WINDOW_SHIFT 30 /* about a second, in nanoseconds */
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
+
+struct waiter {
+	struct wait_span span;
+	u64 unreported_ns;
+};
+
+struct tally {
+	u64 key;
+	u64 count;
+};
+
+BPF_HASH(waiters, u64, struct waiter, 65536);
+/* The last entry counts for the CPU as a whole. */
+BPF_PERCPU_ARRAY(site_tallies, struct tally, (1 << SITE_BITS) + 1);
+
+static __always_inline u32 kind_of_wait(u32 state)
+{
+	if (!state)
+		return WAIT_RUNNABLE;
+	/* Idle kernel threads are uninterruptible too, but add nothing to the load. */
+	if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
+		return WAIT_UNINTERRUPTIBLE;
+	return WAIT_SLEEPING;
+}
+
+/* The targets that want this thread's waits. */
+static __always_inline u64 wait_targets(const struct config *config, u64 task, u32 pid)
+{
+	u64 targets = process_targets(config, task, pid) & config->wait_targets;
+
+	if (targets && (config->pattern_count || config->selects_thread_ids))
+		return narrow_to_thread(config, task, visible_id(config, task), targets);
+	return targets;
+}
+
+static __always_inline struct waiter *get_waiter(u64 task)
+{
+	struct waiter *waiter = waiters.lookup(&task);
+
+	if (waiter)
+		return waiter;
+	/* Its clock starts at a random point, or the waits of short threads would never count. */
+	struct config *config = get_config();
+	struct waiter fresh = {};
+
+	if (!config)
+		return NULL;
+	fresh.unreported_ns = bpf_get_prandom_u32() % config->period_ns;
+	waiters.insert(&task, &fresh);
+	waiter = waiters.lookup(&task);
+	if (!waiter)
+		count(COUNTER_WAITS_LOST);
+	return waiter;
+}
+
+static __always_inline void begin_wait(struct waiter *waiter, u64 now, u32 kind)
+{
+	waiter->span = (struct wait_span){ .since = now, .kind = kind };
+}
+
+/* Counts one more in this second. Returns 1 up to the allowance, and then ever more. */
+static __always_inline u64 rarity_after(int slot, u64 key, u64 allowance)
+{
+	struct tally *tally = site_tallies.lookup(&slot);
+
+	if (!tally)
+		return 1;
+	if (tally->key != key)
+		*tally = (struct tally){ .key = key };
+	return tally->count++ / allowance + 1;
+}
+
+/* Returns N if this wait was the one in N to be chosen, and 0 if it was not chosen. */
+static __always_inline u32 draw_lots(u64 site, u64 now)
+{
+	u64 window = now >> WINDOW_SHIFT;
+	u64 rarity = rarity_after(site >> (64 - SITE_BITS), site + window, CERTAIN_PER_SITE);
+
+	if (rarity > 1 && bpf_get_prandom_u32() % rarity)
+		return 0;
+	u64 overall = rarity_after(1 << SITE_BITS, window, CERTAIN_PER_CPU);
+
+	return bpf_get_prandom_u32() % overall ? 0 : rarity * overall;
+}
+
+static __always_inline void send_wait(const struct config *config, u64 task, struct wait *wait)
+{
+	u32 pid = visible_id(config, leader_of(task));
+	u64 flags = wakeup_flag(config, false);
+
+	wait->header.kind = RECORD_WAIT;
+	identify(config, task, pid, process_targets(config, task, pid) & config->wait_targets,
+		 &wait->thread);
+	if (records.ringbuf_output(wait, sizeof(*wait), flags))
+		count(COUNTER_WAITS_LOST);
+}
+
+static __always_inline void end_wait(const struct config *config, u64 task, u64 now)
+{
+	struct waiter *waiter = waiters.lookup(&task);
+
+	if (!waiter || !waiter->span.since)
+		return;
+	u64 weight = 0;
+
+	if (waiter->span.rarity != 1) {
+		u64 unreported = waiter->unreported_ns + now - waiter->span.since;
+
+		waiter->unreported_ns = unreported % config->period_ns;
+		weight = unreported - waiter->unreported_ns;
+	}
+	if (weight || waiter->span.rarity) {
+		struct wait wait = { .span = waiter->span, .weight = weight, .is_final = true };
+
+		wait.header.time = now;
+		send_wait(config, task, &wait);
+	}
+	waiter->span.since = 0;
+}
+
+int on_switch(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 is_preempted = ctx->args[0] & 0xff, task = ctx->args[1], next = ctx->args[2];
+	struct config *config = get_config();
+
+	if (!config)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	u32 pid = current_pid(config, task);
+
+	end_wait(config, next, now);
+	u64 targets = wait_targets(config, task, pid);
+
+	if (!targets)
+		return 0;
+	u32 state = is_preempted ? 0 : kernel_u32(task + OFFSET_task_struct____state);
+	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task);
+	struct walk *walk = cpu_walk();
+
+	if (!waiter || !walk)
+		return 0;
+	u64 registers = (u64)bpf_task_pt_regs(bpf_get_current_task_btf());
+	u64 from_pc_to_sp[REGISTER_SP - REGISTER_PC + 1];
+
+	bpf_probe_read_kernel(&registers, sizeof(registers), &registers);
+	bpf_probe_read_kernel(from_pc_to_sp, sizeof(from_pc_to_sp),
+			      (void *)(registers + REGISTER_PC * sizeof(u64)));
+	begin_wait(waiter, now, kind_of_wait(state));
+	waiter->span.site =
+		mix(mix(task + state, from_pc_to_sp[0]), from_pc_to_sp[REGISTER_SP - REGISTER_PC]);
+	waiter->span.rarity = draw_lots(waiter->span.site, now);
+	if (!waiter->span.rarity)
+		return 0;
+	identify(config, task, pid, targets, &walk->sample.thread);
+	if (!walk->sample.thread.targets)
+		return 0;
+	waiter->span.captured_at = now;
+	walk->sample.weight = 0;
+	return sample_current_task(ctx, FROM_SWITCH, walk, now);
+}
+
+int on_wakeup(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0];
+	struct waiter *waiter = waiters.lookup(&task);
+
+	if (waiter && !waiter->span.ready_at)
+		waiter->span.ready_at = bpf_ktime_get_ns();
+	return 0;
+}
+
+/* A new thread waits for a CPU before it has any stack. */
+int on_first_wakeup(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0];
+	struct config *config = get_config();
+
+	if (!config || !wait_targets(config, task, visible_id(config, leader_of(task))))
+		return 0;
+	struct waiter *waiter = get_waiter(task);
+
+	if (waiter)
+		begin_wait(waiter, bpf_ktime_get_ns(), WAIT_UNBORN);
+	return 0;
+}
+
+int on_waiter_free(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 task = ctx->args[0];
+
+	waiters.delete(&task);
+	return 0;
+}
+
+int on_switch_walk(void *ctx)
+{
+	return walk_stage(ctx, FROM_SWITCH);
+}
+
+int on_switch_v8(void *ctx)
+{
+	return runtime_stage(ctx, FROM_SWITCH, RUNTIME_V8);
+}
+
+int on_switch_cpython(void *ctx)
+{
+	return runtime_stage(ctx, FROM_SWITCH, RUNTIME_CPYTHON);
+}
+
+int on_switch_send(void *ctx)
+{
+	return send_stage();
+}

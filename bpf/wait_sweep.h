@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Finds the waits that are still going on, and takes the stack of any that has none: it began
+ * before sampling did, or was not chosen and has turned out long.
+ *
+ * This iterator runs in the agent's thread, and may sleep. That lets it read another task's
+ * memory, but rules out tail calls and the prefix trie. So it sends a copy of the stack, and
+ * asks to see the same task again where a stage would have made a tail call.
+ */
+
+#define LONG_WAIT_NS 10000000
+#define NEXT_TASK 0
+#define SAME_TASK_AGAIN 1
+
+BPF_ARRAY(sweep_states, struct sweep_state, 1);
+BPF_ARRAY(sweep_walks, struct walk_bytes, 1);
+BPF_ARRAY(sweep_notes, struct notes_bytes, 1);
+
+static __always_inline bool is_on_cpu(u64 task)
+{
+	u8 on_cpu;
+
+	bpf_probe_read_kernel(&on_cpu, sizeof(on_cpu), (void *)(task + OFFSET_task_struct__on_cpu));
+	return on_cpu;
+}
+
+/* Returns whether it needs another call. */
+static __always_inline bool capture(const struct config *config, struct sweep_state *state,
+				    struct context *context, u64 task, struct waiter *waiter)
+{
+	struct walk *walk = context->walk;
+	struct sample *sample = &walk->sample;
+
+	if (state->task != task) {
+		u32 pid = visible_id(config, leader_of(task));
+
+		state->task = task;
+		state->since = waiter->span.since;
+		sample->weight = 0;
+		identify(config, task, pid, wait_targets(config, task, pid), &sample->thread);
+		long size = bpf_get_task_stack(context->remote_task, sample->frames,
+					       MAX_KERNEL_FRAMES * sizeof(u64), 0);
+
+		begin_sample(walk, task, context->remote_task, bpf_ktime_get_ns(), size);
+		sample->header.cpu = -1; /* the agent may move, and other samples come between */
+		if (sample->outcome == STILL_WALKING)
+			sample->outcome = OUTCOME_FOR_AGENT;
+	}
+	struct process_key *process = &sample->thread.process;
+
+	context->runtime = (void *)runtimes.lookup(process);
+	if (context->runtime && sample->outcome >= OUTCOME_NO_MAPPING) {
+		if (context->runtime->kind == RUNTIME_V8 && collect(context, RUNTIME_V8))
+			return true;
+		if (context->runtime->kind == RUNTIME_CPYTHON && collect(context, RUNTIME_CPYTHON))
+			return true;
+	}
+	state->task = 0;
+	send_sample(config, context);
+	/* If the thread has run meanwhile, the copy is torn. No wait will refer to it. */
+	if (waiter->span.since == state->since && !is_on_cpu(task))
+		waiter->span.captured_at = sample->header.time;
+	return false;
+}
+
+int sweep_waits(unsigned long long *ctx)
+{
+	struct context context = { .remote_task = (void *)ctx[1] };
+	u64 task = ctx[1], now = bpf_ktime_get_ns();
+	struct config *config = get_config();
+	int zero = 0;
+	struct sweep_state *state = sweep_states.lookup(&zero);
+
+	if (!context.remote_task || !config || !state)
+		return NEXT_TASK;
+	context.walk = (void *)sweep_walks.lookup(&zero);
+	if (!context.walk)
+		return NEXT_TASK;
+	context.notes = (void *)sweep_notes.lookup(&zero);
+	if (!context.notes)
+		return NEXT_TASK;
+	bpf_probe_read_kernel(&task, sizeof(task), &task);
+	if (!wait_targets(config, task, visible_id(config, leader_of(task))) || is_on_cpu(task))
+		return NEXT_TASK;
+	u32 task_state = kernel_u32(task + OFFSET_task_struct____state);
+	struct waiter *waiter = task_state & TASK_DEAD ? NULL : get_waiter(task);
+
+	if (!waiter)
+		return NEXT_TASK;
+	if (!waiter->span.since && state->adopts_since)
+		begin_wait(waiter, state->adopts_since, kind_of_wait(task_state));
+	if (!waiter->span.since || waiter->span.since > now)
+		return NEXT_TASK;
+
+	bool is_long = state->reports_all || now - waiter->span.since > LONG_WAIT_NS;
+
+	if (is_long && !waiter->span.captured_at && waiter->span.kind != WAIT_UNBORN) {
+		if (state->task != task && ring_bytes_used() > config->ring_size / 2) {
+			state->deferred++;
+			return NEXT_TASK;
+		}
+		if (capture(config, state, &context, task, waiter))
+			return SAME_TASK_AGAIN;
+		if (!waiter->span.captured_at)
+			return NEXT_TASK;
+		waiter->span.rarity = 1;
+	}
+	if (state->reports_all) {
+		waiter->span.rarity = 1;
+		struct wait wait = { .span = waiter->span };
+
+		wait.header.time = bpf_ktime_get_ns();
+		if (wait.span.since)
+			send_wait(config, task, &wait);
+	}
+	return NEXT_TASK;
+}
