@@ -3,7 +3,9 @@
 A request is a name. A reply is a status byte and, after DEMANGLED, the text.
 """
 
+import ctypes
 import sys
+from collections.abc import Callable
 
 from tidprof.naming.child_loop import serve
 
@@ -18,11 +20,32 @@ def main(library_directory: str) -> None:
     sys.path.append(library_directory)
     import pycxxfilt
 
+    second_try = _load_gnu_demangler()
+
     def answer(name: bytes) -> bytes:
         try:
             text = pycxxfilt.demangle(name.decode())
         except ValueError:
             text = None
-        return NOT_MANGLED if text is None else DEMANGLED + text.encode()
+        decoded = second_try(name) if text is None else text.encode()
+        return DEMANGLED + decoded if decoded else NOT_MANGLED
 
     serve(answer, MAX_CPU_SECONDS, MAX_MEMORY_BYTES)
+
+
+def _load_gnu_demangler() -> Callable[[bytes], bytes]:
+    """pycxxfilt is LLVM's, and refuses the way in which GCC spells some template expressions."""
+    try:
+        library = ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return lambda _: b""
+    function = library["__cxa_demangle"]
+    function.restype = ctypes.c_void_p
+
+    def demangle(name: bytes) -> bytes:
+        pointer = ctypes.c_void_p(function(name, None, None, None))
+        text = ctypes.string_at(pointer) if pointer else b""
+        library.free(pointer)
+        return text
+
+    return demangle

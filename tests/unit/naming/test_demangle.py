@@ -59,6 +59,7 @@ def exponential(levels):
         (f"_ZN3app28_$u7b$$u7b$closure$u7d$$u7d${HASH}", "app::{{closure}}"),
         (f"_ZN35_$LT$$RF$T$u20$as$u20$app..Show$GT$4show{HASH}", "<&T as app::Show>::show"),
         ("_RINvCs1234_3app4workmE", "app::work::<u32>"),
+        ("_Z1fIiEN1BIXsr1AIT_E1vEE1tEv", "B<A<int>::v>::t f<int>()"),
         ("_Znot_mangled", "_Znot_mangled"),
     ],
 )

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+from tests.live.workloads import WORKLOADS
 from tests.unit.elf.programs import run
 from tidprof.naming.symbols import Symbols
 from tidprof.process.files import Root
@@ -70,3 +71,20 @@ def addr2line(path, addresses, program="addr2line"):
             chain.insert(0, (name, Path(file).name, int(line) if line.isdigit() else 0))
         chains.append(chain)
     return chains
+
+
+def compile_workload(directory, source, *flags, compiler="gcc"):
+    program = directory / Path(source).stem
+    libraries = ["-lstdc++"] if source.endswith(".cpp") else []
+    run(compiler, "-O2", "-g", *flags, WORKLOADS / source, *libraries, "-o", program)
+    return program
+
+
+def split_off_debug_file(program, debug_file, *flags):
+    debug_file.parent.mkdir(parents=True, exist_ok=True)
+    run("objcopy", "--only-keep-debug", *flags, program, debug_file)
+    run("strip", program)
+
+
+def names(chains):
+    return {tuple(frame.function for frame in chain) for chain in chains}
