@@ -1,0 +1,126 @@
+"""Unpacks Debian packages of any architecture into cached trees, without running any of them."""
+
+import hashlib
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.live.tools import CACHE
+
+GUESTS = CACHE / "guests"
+_PACKAGE_LIST = Path(__file__).with_name("packages.txt")
+_MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
+
+
+def root_tree(architecture):
+    """A root file system, of the release that this machine's apt sources name."""
+    lines = _PACKAGE_LIST.read_text().splitlines()
+    packages = ["?essential", *(line for line in lines if line and not line.startswith("#"))]
+
+    def fill(tree, scratch):
+        archives = _Apt(architecture, scratch).download_with_dependencies(packages)
+        _unpack(archives, tree)
+        _register(archives, tree)
+        _configure(tree)
+
+    return _cached(f"root-{architecture}", packages, fill)
+
+
+def kernel_image(architecture, metapackage):
+    def fill(tree, scratch):
+        _unpack([_Apt(architecture, scratch).download_dependency(metapackage)], scratch / "all")
+        next(scratch.glob("all/boot/vmlinuz-*")).rename(tree / "vmlinuz")
+
+    return _cached(metapackage, [], fill) / "vmlinuz"
+
+
+def _cached(name, inputs, fill):
+    recipe = Path(__file__).read_text() + Path("/etc/debian_version").read_text() + repr(inputs)
+    tree = GUESTS / f"{name}.{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if not tree.exists():
+        for outdated in GUESTS.glob(f"{name}.*"):
+            shutil.rmtree(outdated)
+        GUESTS.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=GUESTS) as scratch:
+            unfinished = Path(scratch, "tree")
+            unfinished.mkdir()
+            fill(unfinished, Path(scratch))
+            unfinished.rename(tree)
+    return tree
+
+
+class _Apt:
+    """apt with this machine's sources and a state of its own, in which nothing is installed."""
+
+    def __init__(self, architecture, scratch):
+        self.archives = scratch / "cache/archives"
+        for directory in (self.archives, scratch / "state/lists"):
+            (directory / "partial").mkdir(parents=True)
+        (scratch / "status").touch()
+        scratch.chmod(0o755)
+        settings = {
+            "APT::Architecture": architecture,
+            "APT::Architectures": architecture,
+            "Acquire::Languages": "none",
+            "Dir::Cache": scratch / "cache",
+            "Dir::State": scratch / "state",
+            "Dir::State::status": scratch / "status",
+        }
+        self.options = [f"-o{name}={value}" for name, value in settings.items()]
+        # One unreachable source need not stop us; the download fails if it matters.
+        subprocess.run(["apt-get", *self.options, "-qq", "update"], stdin=subprocess.DEVNULL)
+
+    def download_with_dependencies(self, packages):
+        flags = ("--yes", "--download-only", "--no-install-recommends")
+        # Of the ways to satisfy the essential packages, these need no script to run.
+        _run("apt-get", *self.options, "install", *flags, "usr-is-merged", "mawk", *packages)
+        return sorted(self.archives.glob("*.deb"))
+
+    def download_dependency(self, metapackage):
+        described = _run("apt-cache", *self.options, "depends", metapackage)
+        package = described.partition("Depends:")[2].split()[0]
+        _run("apt-get", *self.options, "download", package, cwd=self.archives)
+        return next(self.archives.glob("*.deb"))
+
+
+def _unpack(archives, tree):
+    for name in _MERGED_INTO_USR:
+        (tree / "usr" / name).mkdir(parents=True)
+        (tree / name).symlink_to(f"usr/{name}")
+    unwanted = [f"--exclude=./usr/share/{name}" for name in ("doc/*", "locale", "man")]
+    for archive in archives:
+        read = ["dpkg-deb", "--fsys-tarfile", archive]
+        with subprocess.Popen(read, stdout=subprocess.PIPE) as files:
+            _run("tar", "-xC", tree, "--keep-directory-symlink", *unwanted, stdin=files.stdout)
+        assert files.returncode == 0, f"{archive} is damaged"
+
+
+def _register(archives, tree):
+    """Tell the guest's dpkg what is there, so that it really checks a package's dependencies."""
+    database = tree / "var/lib/dpkg"
+    for name in ("info", "updates"):
+        (database / name).mkdir(parents=True, exist_ok=True)
+    entries = [_run("dpkg-deb", "--field", archive).rstrip() for archive in archives]
+    (database / "status").write_text(
+        "".join(f"{entry}\nStatus: install ok installed\n\n" for entry in entries)
+    )
+    for archive in archives:
+        (database / "info" / f"{archive.name.partition('_')[0]}.list").write_text("/.\n")
+
+
+def _configure(tree):
+    """The little that is needed of what the packages' own scripts would do."""
+    for name in ("passwd", "group"):
+        shutil.copy(tree / f"usr/share/base-passwd/{name}.master", tree / "etc" / name)
+    (tree / "etc/machine-id").write_text("1" * 32 + "\n")
+    (tree / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    # Compiling these in the guest would be slow, and done again at each boot.
+    libraries = tree.glob("usr/lib/python3*")
+    _run("/usr/bin/python3", "-m", "compileall", "-qq", "-s", tree, "-p", "/", *libraries)
+
+
+def _run(*command, stdin=subprocess.DEVNULL, **options):
+    done = subprocess.run(command, stdin=stdin, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr}"
+    return done.stdout

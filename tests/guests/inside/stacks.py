@@ -1,0 +1,56 @@
+"""All the hard shapes of stack in one recording, since under emulation each start takes long."""
+
+import contextlib
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from tests.live.recording import count, recording
+from tests.live.running import Running
+from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true_and_whole
+from tests.live.workloads import build
+
+DEPTH = 300
+EXPECTED = TRUE_STACKS | {
+    "recursion": f"recursion(( descend){{0,{DEPTH}}}|( descend){{{DEPTH}}} leaf)"
+}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    program, directory = (
+        build("shapes.c", "-fno-builtin", "-Wl,-z,lazy"),
+        tmp_path_factory.mktemp("a"),
+    )
+    with contextlib.ExitStack() as stack:
+        workloads = []
+        for shape in EXPECTED:
+            # Each process is named after its shape.
+            command = shutil.copy(program, directory / shape), shape, 2, DEPTH
+            in_thread = os.environ | {"IN_THREAD": "1"}
+            workloads.append(stack.enter_context(Running(*command, env=in_thread)))
+            workloads[-1].await_line("ready")
+        pids = ",".join(str(workload.pid) for workload in workloads)
+        with recording("-p", pids, "--thread", "shape", rate=199) as recorded:
+            for workload in workloads:
+                workload.send()
+                assert workload.finish() == 0, workload.stderr
+    return recorded
+
+
+@pytest.mark.parametrize("shape", EXPECTED)
+def test_shape(recorded, shape):
+    lines = [line for line in recorded.lines if line.process == shape]
+
+    assert_true_and_whole(SimpleNamespace(lines=lines), ROOTS[True], EXPECTED[shape])
+    assert count(lines, lambda line: MUST_APPEAR.get(shape, "leaf") in line.frames) > 0
+
+
+def test_the_totals_agree_with_the_kernel(recorded):
+    total = recorded.summary["total"]
+
+    assert {line.thread for line in recorded.lines} == {"shape"}
+    assert total["lost_samples"] == 0
+    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
