@@ -7,12 +7,20 @@ import sys
 from collections.abc import Callable
 
 from tidprof import __version__
-from tidprof.cli import doctor, record, serve, threads
+from tidprof.cli import diff, doctor, record, report, serve, threads, top
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
 
 # Each imports its heavy modules only when it runs.
-_COMMANDS = {"record": record, "serve": serve, "threads": threads, "doctor": doctor}
+_COMMANDS = {
+    "record": record,
+    "serve": serve,
+    "top": top,
+    "threads": threads,
+    "report": report,
+    "diff": diff,
+    "doctor": doctor,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

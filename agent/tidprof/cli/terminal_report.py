@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tidprof.export.labels import visible
-from tidprof.profile.model import CodeKind, Profile, Thread
+from tidprof.export.labels import thread_label_parts, visible
+from tidprof.profile.model import CodeKind, Frame, Profile, Thread
 from tidprof.profile.quality import (
     Quality,
     Verdict,
@@ -41,30 +41,49 @@ _KIND_STYLES = {
 }
 
 
-def print_report(profile: Profile, file: TextIO) -> None:
-    console = Console(file=file, width=None if file.isatty() else PLAIN_WIDTH)
+def print_report(profile: Profile, file: TextIO, tables: list[list[Text]] | None = None) -> None:
+    """`tables` take the place of the hottest functions, and only a terminal crops them."""
+    console = console_for(file)
     threads = quality_by_thread(profile)
     total = combine(threads.values())
-    tables = [
-        _thread_lines(profile, threads, total),
-        _function_lines(function_totals(profile), total, console.width),
-    ]
+    lines = [Text(headline(profile, total), "bold"), Text()]
+    hottest = [] if tables else [_function_lines(function_totals(profile), total, console.width)]
+    for table in filter(None, [_thread_lines(profile, threads, total), *(tables or hottest)]):
+        lines += [*table, Text()]
+    print_lines(console, lines, crop=file.isatty() or not tables)
+    ending = [_quality_text(quality_line(profile, total), console.width)]
+    if profile.problems.total():
+        ending.append(Text.assemble(("Problems: ", "bold"), counted(profile.problems)))
+    print_lines(console, [part for text in ending for part in text.wrap(console, console.width)])
+
+
+def console_for(file: TextIO) -> Console:
+    return Console(file=file, width=None if file.isatty() else PLAIN_WIDTH)
+
+
+def print_lines(console: Console, lines: list[Text], crop: bool = True) -> None:
     with console.capture() as capture:
-        console.print(Text(headline(profile, total), "bold"), end="\n\n")
-        for lines in filter(None, tables):
-            for line in lines:
+        for line in lines:
+            if crop:
                 console.print(line, no_wrap=True, overflow="ellipsis")
-            console.print()
-        console.print(_quality_text(quality_line(profile, total), console.width))
-        if profile.problems.total():
-            console.print(Text.assemble(("Problems: ", "bold"), counted(profile.problems)))
+            else:
+                console.print(line, soft_wrap=True)
     # A terminal that cannot show a name must not cost the whole report.
-    file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
-    file.flush()
+    console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
+    console.file.flush()
+
+
+def function_text(frame: Frame) -> Text:
+    text = Text.assemble((visible(frame.function), _KIND_STYLES[frame.kind]))
+    if frame.file:
+        place = frame.file.rpartition("/")[2]
+        text.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
+    return text
 
 
 def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quality) -> list[Text]:
-    if not threads:
+    # An imported profile may know nothing of threads, which leaves only its waits to show.
+    if not threads or (profile.mode == "cpu" and not any(map(any, threads))):
         return []
     namesakes: defaultdict[tuple[str, str], list[Thread]] = defaultdict(list)
     for thread in threads:
@@ -74,15 +93,13 @@ def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quali
 
     def figures(quality: Quality) -> str:
         times = "".join(f"{duration_text(ns):>12}" for ns in _times(profile, quality).values())
-        return f"{_share(quality.sampled_ns, total.sampled_ns)}{times}  "
+        return f"{share(quality.sampled_ns, total.sampled_ns)}{times}  "
 
     headings = "".join(f"{heading:>12}" for heading in _times(profile, total))
     lines = [Text(f"{'share':>6}{headings}  thread", "bold")]
     for group, quality in rows[:MAX_THREAD_ROWS]:
-        first = group[0]
-        which = f"tid {first.tid}" if len(group) == 1 else plural(len(group), "thread")
-        where = f" ({visible(first.process)}, {which})"
-        lines.append(Text.assemble(figures(quality), visible(first.name), (where, "dim")))
+        name, details = thread_label_parts(group[0], len(group))
+        lines.append(Text.assemble(figures(quality), name, (f" {details}".rstrip(), "dim")))
     if rest := rows[MAX_THREAD_ROWS:]:
         more = plural(sum(len(group) for group, _ in rest), "more thread")
         lines.append(Text(figures(combine(quality for _, quality in rest)) + more, "dim"))
@@ -113,30 +130,28 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
         module = Text(frame.module.name, "dim")
         module.truncate(module_width, overflow="ellipsis", pad=True)
         line = Text.assemble(
-            f"{_share(function.self_ns, total.sampled_ns)}  ",
-            f"{_share(function.total_ns, total.sampled_ns)}  ",
+            f"{share(function.self_ns, total.sampled_ns)}  ",
+            f"{share(function.total_ns, total.sampled_ns)}  ",
             module,
             "  ",
-            (visible(frame.function), _KIND_STYLES[frame.kind]),
+            function_text(frame),
         )
-        if frame.file:
-            place = frame.file.rpartition("/")[2]
-            line.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
         lines.append(line)
-        if split := _wait_split(function) or _tier_split(function.self_by_tier):
+        if split := self_split(function):
             if line.cell_len + len(split) + 2 > width:
                 lines.append(Text(" " * (len(heading) + module_width + 2)))
             lines[-1].append(f"  {split}", "magenta")
     if rest:
-        share = _share(sum(function.self_ns for function in rest), total.sampled_ns)
+        left = share(sum(function.self_ns for function in rest), total.sampled_ns)
         more = plural(len(rest), "more function")
-        lines.append(Text(f"{share:<{len(heading) + module_width}}  {more}", "dim"))
+        lines.append(Text(f"{left:<{len(heading) + module_width}}  {more}", "dim"))
     return lines
 
 
-def _wait_split(function: FunctionTotal) -> str:
+def self_split(function: FunctionTotal) -> str:
+    """The self time by kind of wait, or else by tier; empty if it has neither."""
     if not function.self_by_wait:
-        return ""
+        return _tier_split(function.self_by_tier)
     states = Counter({name.strip("[]"): ns for name, ns in function.self_by_wait.items()})
     states["on CPU"] = function.self_ns - function.self_by_wait.total()
     return _tier_split(+states)
@@ -145,7 +160,7 @@ def _wait_split(function: FunctionTotal) -> str:
 def _tier_split(by_tier: Counter[str]) -> str:
     if not any(by_tier):
         return ""
-    whole = by_tier.total()
+    whole = by_tier.total() or 1
     return ", ".join(f"{tier or 'other'} {ns / whole:.0%}" for tier, ns in by_tier.most_common())
 
 
@@ -164,5 +179,5 @@ def _quality_text(verdicts: list[Verdict], width: int) -> Text:
     return Text("\n").join(lines)
 
 
-def _share(part: int, whole: int) -> str:
+def share(part: int, whole: int) -> str:
     return f"{part / whole if whole else 0:6.1%}"

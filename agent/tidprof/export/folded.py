@@ -21,7 +21,9 @@ def render(profile: Profile) -> bytes:
     in_samples = profile.mode == "cpu"
     weights: Counter[str] = Counter()
     for (thread, stack), weight in profile.stacks.items():
-        fields = [field(thread.process), field(thread.name)]
+        # An imported profile may know nothing of processes or threads.
+        is_known = thread.pid or not profile.is_imported
+        fields = [field(name) for name in (thread.process, thread.name) if name or is_known]
         if stack.cut:
             fields.append(field(cut_label(stack.cut)))
         fields += [

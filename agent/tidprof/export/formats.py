@@ -15,6 +15,9 @@ FORMATS = {
     ".folded": "folded",
     ".pb.gz": "pprof",
     ".pprof": "pprof",
+    ".svg": "svg",
+    ".speedscope.json": "speedscope",
+    ".order": "order",
     ".firefox.json.gz": "firefox",
 }
 

@@ -61,6 +61,7 @@ def render(profile: Profile) -> bytes:
         "mode": profile.mode,
         "accounted": [[*thread, ns] for thread, ns in profile.accounted_ns.items()],
         "is_accounted": profile.is_accounted,
+        "is_imported": profile.is_imported,
         "weighed_samples": len(profile.stacks),
         "lost": profile.lost,
         "sources": sorted(profile.sources),

@@ -1,16 +1,16 @@
-"""Reads the pprof files that tidprof wrote."""
+"""Reads pprof files. Those that tidprof wrote come back whole."""
 
 import json
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain
 from typing import Any, TypeVar
 
 from tidprof.errors import TidprofError
 from tidprof.export import pprof_schema as schema
 from tidprof.export import pprof_timeline
+from tidprof.export.pprof_import import import_profile
 from tidprof.export.pprof_schema import (
     FunctionField,
     LabelField,
@@ -20,29 +20,42 @@ from tidprof.export.pprof_schema import (
     ProfileField,
     SampleField,
 )
+from tidprof.export.pprof_tables import Tables, from_root, numbers_of, read_tables
 from tidprof.export.protobuf import read_fields, read_varint, signed, split_packed, varint
+from tidprof.export.unpacking import MAX_STACK_FRAMES, unpack
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread
 from tidprof.profile.text import printable
 
-# Room for about two million distinct stacks, while a gzip bomb is soon refused.
-MAX_UNPACKED_BYTES = 256 * 2**20
-# The encoded ids of one stack: some thirty times what the deepest walk needs.
-MAX_STACK_BYTES = 2**17
 # An error may quote the file, and should still fit on a line or two.
 MAX_CAUSE_LENGTH = 120
+# Enough for 2**28 locations.
+_MAX_ID_BYTES = 4
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_WINDOW_BITS = 16 + zlib.MAX_WBITS
-_NOT_OURS = "Use the file as tidprof wrote it, or open this one with `go tool pprof`."
+_CHANGED_NOTE = (
+    "The profile was changed after tidprof wrote it, so its quality figures, tiers and "
+    "timeline are left out."
+)
 
 Value = TypeVar("Value")
 
 
 def parse(data: bytes) -> Profile:
     """Raises `TidprofError`, whose message reads well after the file's name and a colon."""
+    return parse_unpacked(unpack(data), rate=None)
+
+
+def parse_unpacked(data: bytes, rate: int | None) -> Profile:
+    """`rate` is for a file that gives none."""
     try:
-        return _parse(_unpack(data))
-    except (ValueError, TypeError, RecursionError, zlib.error) as error:
+        tables = read_tables(data)
+        extras = _extras(tables.messages[ProfileField.STRING])
+        checksum = zlib.crc32(memoryview(data)[: tables.last_string_offset])
+        if extras and extras["checksum"] == checksum:
+            return _own_profile(tables, extras)
+        profile = import_profile(tables, rate)
+        profile.notes += [_CHANGED_NOTE] if extras else []
+        return profile
+    except (ValueError, TypeError, RecursionError) as error:
         cause = str(error)
     except LookupError as error:
         cause = f"it refers to something that it lacks: {error}"
@@ -52,37 +65,8 @@ def parse(data: bytes) -> Profile:
     )
 
 
-def _unpack(data: bytes) -> bytes:
-    if not data:
-        raise ValueError("it is empty")
-    if data.startswith(_GZIP_MAGIC):
-        # Unlike GzipFile.read, this does not reserve the whole limit for a small file.
-        stream = zlib.decompressobj(_GZIP_WINDOW_BITS)
-        data = stream.decompress(data, MAX_UNPACKED_BYTES + 1)
-        if len(data) <= MAX_UNPACKED_BYTES and (stream.unused_data or not stream.eof):
-            raise ValueError("other data follows it" if stream.eof else "it is cut short")
-    if len(data) > MAX_UNPACKED_BYTES:
-        raise TidprofError(
-            f"the profile unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB. "
-            "Record a shorter time or fewer threads."
-        )
-    return data
-
-
-def _parse(data: bytes) -> Profile:
-    numbers: Counter[int] = Counter()
-    messages: defaultdict[int, list[bytes]] = defaultdict(list)
-    last_string_offset = 0
-    for field, value, offset in read_fields(data):
-        if isinstance(value, int):
-            numbers[field] = signed(value)
-        else:
-            messages[field].append(value)
-            if field == ProfileField.STRING:
-                last_string_offset = offset
-
-    raw_strings = messages[ProfileField.STRING]
-    extras = _extras(raw_strings, zlib.crc32(memoryview(data)[:last_string_offset]))
+def _own_profile(tables: Tables, extras: dict[str, Any]) -> Profile:
+    numbers, messages, _ = tables
     profile = Profile(
         start_ns=numbers[ProfileField.TIME_NANOS],
         period_ns=numbers[ProfileField.PERIOD],
@@ -93,11 +77,12 @@ def _parse(data: bytes) -> Profile:
         problems=_counts(extras["problems"]),
         notes=list(map(_text, extras["notes"])),
         is_accounted=_checked(extras.get("is_accounted", True), bool),
+        is_imported=_checked(extras.get("is_imported", False), bool),
     )
     for pid, tid, process, name, nanoseconds in extras["accounted"]:
         thread = Thread(_integer(pid), _integer(tid), _text(process), _text(name))
         profile.accounted_ns[thread] = _integer(nanoseconds)
-    strings = list(map(printable, raw_strings[:-1]))
+    strings = list(map(printable, messages[ProfileField.STRING][:-1]))
     frames, cuts = _locations(messages, strings, extras)
     samples = list(_samples(messages[ProfileField.SAMPLE], strings, frames, cuts))
     for sample in samples[: extras.get("weighed_samples")]:
@@ -107,19 +92,17 @@ def _parse(data: bytes) -> Profile:
     return profile
 
 
-def _extras(raw_strings: list[bytes], checksum: int) -> dict[str, Any]:
+def _extras(raw_strings: list[bytes]) -> dict[str, Any] | None:
     prefix = schema.EXTRAS_PREFIX.encode()
     comment = next((text for text in reversed(raw_strings) if text.startswith(prefix)), None)
     if comment is None:
-        raise TidprofError(f"tidprof did not write this profile. {_NOT_OURS}")
+        return None
     extras = _checked(json.loads(comment.removeprefix(prefix)), dict)
     if _integer(extras["version"]) > schema.EXTRAS_VERSION:
         raise TidprofError(
             f"the profile has format version {extras['version']}, and this tidprof reads up to "
             f"{schema.EXTRAS_VERSION}. Upgrade tidprof."
         )
-    if extras["checksum"] != checksum:
-        raise TidprofError(f"the profile was changed after tidprof wrote it. {_NOT_OURS}")
     return extras
 
 
@@ -132,12 +115,12 @@ def _locations(
             _text(name), _text(path), strings[mapping[MappingField.BUILD_ID]]
         )
         for mapping, (name, path) in zip(
-            map(_numbers, messages[ProfileField.MAPPING]), extras["modules"], strict=True
+            map(numbers_of, messages[ProfileField.MAPPING]), extras["modules"], strict=True
         )
     }
     functions = {
         function[FunctionField.ID]: function
-        for function in map(_numbers, messages[ProfileField.FUNCTION])
+        for function in map(numbers_of, messages[ProfileField.FUNCTION])
     }
     traits = [
         _text(each["cut"]) if "cut" in each else _frame_traits(each) for each in extras["traits"]
@@ -147,7 +130,7 @@ def _locations(
     frames: dict[bytes, list[Frame]] = {}
     cuts: dict[bytes, str] = {}
     for message in messages[ProfileField.LOCATION]:
-        location = _numbers(message)
+        location = numbers_of(message)
         spelling = varint(location[LocationField.ID])
         for field, value, _ in read_fields(message):
             if field != LocationField.LINE:
@@ -156,7 +139,7 @@ def _locations(
             if isinstance(trait, str):
                 cuts[spelling] = trait
                 continue
-            line = _numbers(_checked(value, bytes))
+            line = numbers_of(_checked(value, bytes))
             function = functions[line[LineField.FUNCTION_ID]]
             frame = Frame(
                 function=strings[function[FunctionField.NAME]],
@@ -190,18 +173,17 @@ def _samples(
 ) -> Iterator[tuple[Thread, Stack, int, int]]:
     @cache
     def stack_of(packed_ids: bytes, used_frame_pointer: bool) -> Stack:
-        if len(packed_ids) > MAX_STACK_BYTES:
+        if len(packed_ids) > _MAX_ID_BYTES * MAX_STACK_FRAMES:
             raise ValueError("a stack is impossibly deep")
         ids = split_packed(packed_ids)
         cut = cuts[ids.pop()] if ids and ids[-1] in cuts else ""
-        from_leaf = tuple(chain.from_iterable(map(frames.__getitem__, ids)))
-        return Stack(from_leaf[::-1], cut, used_frame_pointer)
+        return Stack(from_root(list(map(frames.__getitem__, ids))), cut, used_frame_pointer)
 
     @cache
     def read_labels(encoded: bytes) -> tuple[Thread, bool]:
         labels: defaultdict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         for _, message, _ in read_fields(encoded):
-            label = _numbers(_checked(message, bytes))
+            label = numbers_of(_checked(message, bytes))
             labels[strings[label[LabelField.KEY]]] = label
         thread = Thread(
             pid=signed(labels[schema.PID_LABEL][LabelField.NUMBER]),
@@ -225,13 +207,6 @@ def _samples(
         nanoseconds, _ = read_varint(packed[SampleField.VALUES], offset)
         stack = stack_of(packed[SampleField.LOCATION_IDS], used_frame_pointer)
         yield thread, stack, signed(nanoseconds), signed(count)
-
-
-def _numbers(message: bytes) -> dict[int, int]:
-    """A message's numeric fields; one that is absent reads as 0."""
-    return defaultdict(
-        int, {field: value for field, value, _ in read_fields(message) if isinstance(value, int)}
-    )
 
 
 def _checked(value: object, expected: type[Value]) -> Value:

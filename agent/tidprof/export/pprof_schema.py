@@ -57,7 +57,9 @@ class LabelField:
 
 class MappingField:
     ID = 1
+    MEMORY_START = 2
     MEMORY_LIMIT = 3
+    FILE_OFFSET = 4
     FILENAME = 5
     BUILD_ID = 6
     HAS_FUNCTIONS = 7

@@ -18,6 +18,8 @@ def render(profile: Profile) -> bytes:
         "start_unix_seconds": profile.start_ns / 1e9,
         "duration_seconds": profile.duration_ns / 1e9,
         "rate_hz": profile_rate(profile),
+        "imported": profile.is_imported,
+        "accounted": profile.is_accounted,
         "sources": sorted(profile.sources),
         "lost": dict(sorted(profile.lost.items())),
         "problems": dict(sorted(profile.problems.items())),

@@ -14,7 +14,12 @@ def hide_machinery(profile: Profile) -> Profile:
     def without_machinery(stack: Stack) -> Stack:
         return replace(stack, frames=tuple(f for f in stack.frames if not f.is_machinery))
 
-    return _rewritten(profile, lambda _: True, without_machinery)
+    return map_stacks(profile, without_machinery)
+
+
+def map_stacks(profile: Profile, change: Callable[[Stack], Stack | None]) -> Profile:
+    """A stack that is changed to None is left out."""
+    return _rewritten(profile, lambda _: True, change)
 
 
 def keep_threads(profile: Profile, accepts: Callable[[Thread], bool]) -> Profile:
@@ -22,7 +27,7 @@ def keep_threads(profile: Profile, accepts: Callable[[Thread], bool]) -> Profile
 
 
 def keep_stacks(profile: Profile, accepts: Callable[[Stack], bool]) -> Profile:
-    narrowed = _rewritten(profile, lambda _: True, lambda s: s if accepts(s) else None)
+    narrowed = map_stacks(profile, lambda stack: stack if accepts(stack) else None)
     # The kernel accounts for whole threads, so its figures no longer describe these samples.
     narrowed.accounted_ns.clear()
     narrowed.is_accounted = False

@@ -51,6 +51,8 @@ class Frame(NamedTuple):
         return self.function, self.module.name, self.file, self.start_line
 
 
+# For frames from a file that names no modules.
+NO_MODULE = Module("")
 JIT_MODULE = Module("[jit]")
 UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, JIT_MODULE, named=False)
 
@@ -120,6 +122,8 @@ class Profile:
     notes: list[str] = field(default_factory=list)
     # False if `accounted_ns` is unknown: in another tool's file, or in a choice of stacks.
     is_accounted: bool = True
+    # From a folded file or another tool, so cuts and lost samples may have gone uncounted.
+    is_imported: bool = False
 
     def add(self, thread: Thread, stack: Stack, nanoseconds: int, samples: int = 1) -> None:
         weight = self.stacks.get((thread, stack))

@@ -101,10 +101,12 @@ def total_quality(profile: Profile) -> Quality:
 
 def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
     """The clauses shown under every profile, given its `total_quality`."""
-    verdicts = [] if profile.mode == "cpu" else [_wait_verdict(total)]
+    verdicts = [_wait_verdict(total)] if total.waited_ns else []
     if profile.mode != "off-cpu" and profile.is_accounted:
         verdicts.append(_time_verdict(total, profile))
-    if total.samples:
+    if profile.is_imported:
+        verdicts += [_whole_verdict(total, profile.mode)] if total.cut_stacks else []
+    elif total.samples:
         verdicts.append(_whole_verdict(total, profile.mode))
         stepped = _percent(total.frame_pointer_stacks, total.samples)
         verdicts.append(Verdict(f"{stepped} needed a frame-pointer step"))
@@ -113,6 +115,8 @@ def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
         verdicts.append(Verdict(named, total.named_frames < GOOD_NAMED_SHARE * frames))
     if lost := profile.lost.total():
         verdicts.append(Verdict(f"{plural(lost, 'sample')} lost ({counted(profile.lost)})", True))
+    elif profile.is_imported:
+        verdicts.append(Verdict("imported, so lost samples and cut stacks may be uncounted"))
     else:
         verdicts.append(Verdict("no samples lost"))
     return verdicts
@@ -133,9 +137,13 @@ def duration_text(nanoseconds: int) -> str:
 
 
 def headline(profile: Profile, total: Quality) -> str:
-    text = f"{plural(total.samples, 'sample')} in {duration_text(profile.duration_ns)}"
+    text = plural(total.samples, "sample")
+    if profile.duration_ns or not profile.is_imported:
+        text += f" in {duration_text(profile.duration_ns)}"
+    if profile.period_ns > 0:
+        text += f" at {profile_rate(profile):g} Hz"
     mode = "" if profile.mode == "cpu" else f", {MODE_TITLES.get(profile.mode, profile.mode)}"
-    return f"{text} at {profile_rate(profile):g} Hz{mode}"
+    return text + mode
 
 
 def profile_rate(profile: Profile) -> float:
@@ -151,7 +159,7 @@ def _wait_verdict(total: Quality) -> Verdict:
     kinds = [
         f"{name.strip('[]')} {duration_text(ns)}" for name, ns in total.waited_ns.most_common()
     ]
-    return Verdict(f"{text} ({', '.join(kinds)})" if kinds else text)
+    return Verdict(f"{text} ({', '.join(kinds)})")
 
 
 def _whole_verdict(total: Quality, mode: str) -> Verdict:

@@ -1,5 +1,7 @@
 """What Go's own pprof makes of our files."""
 
+import re
+
 import pytest
 
 from tests.consumers import pprof as go
@@ -7,13 +9,15 @@ from tests.unit.export.examples import (
     APP,
     HOSTILE_NAMES,
     HOSTILE_THREAD,
+    MAIN,
     crowd_profile,
     hostile_profile,
     mixed_profile,
+    native,
     profile_of,
 )
-from tidprof.errors import TidprofError
-from tidprof.export import pprof, pprof_reader
+from tidprof.export import folded, pprof, pprof_reader
+from tidprof.profile.model import Tick
 
 
 @pytest.fixture
@@ -97,5 +101,26 @@ def test_a_mode_is_spelled_without_a_dash(save):
 def test_a_file_that_go_rewrote_is_not_misread(save, tmp_path):
     rewritten = tmp_path / "rewritten.pb.gz"
     go.run("-proto", "-focus=hash", f"-output={rewritten}", save(mixed_profile()))
-    with pytest.raises(TidprofError, match="changed after tidprof wrote it"):
-        pprof_reader.parse(rewritten.read_bytes())
+    profile = pprof_reader.parse(rewritten.read_bytes())
+    assert folded.render(profile) == b"app;worker;work;hash 20\n"
+    assert profile.is_imported
+    assert "changed after tidprof wrote it" in profile.notes[0]
+
+
+def test_inlined_frames_are_lines_of_one_location(save):
+    outer = native("outer", 0x40)._replace(symbol="_Z5outerv")
+    inner = native("inner", 0x40)._replace(inlined=True)
+    profile = profile_of((MAIN, [native("main", 0x10), outer, inner], 3))
+    path = save(profile)
+    assert go.top(path) == {"inner (inline)": (3, 3), "outer": (0, 3), "main": (0, 3)}
+    assert "_Z5outerv" in go.run("-raw", path)
+    assert pprof_reader.parse(path.read_bytes()) == profile
+    assert folded.render(profile) == b"app;main;main;outer;inner_[i] 3\n"
+
+
+def test_go_does_not_see_the_timeline(save):
+    profile = mixed_profile()
+    without = go.run("-raw", save(profile))
+    profile.timeline = [Tick(5, 7, *key) for key in profile.stacks]
+    checksum = re.compile(r'"checksum":\d+')
+    assert checksum.sub("", go.run("-raw", save(profile))) == checksum.sub("", without)

@@ -1,6 +1,7 @@
 import base64
 import gzip
 import json
+import random
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.unit.export.examples import MAIN, hostile_profile, mixed_profile, native, profile_of
 from tidprof.errors import TidprofError
-from tidprof.export import folded, pprof, pprof_reader
+from tidprof.export import folded, pprof, unpacking
 from tidprof.export.pprof_reader import parse
 from tidprof.export.pprof_schema import EXTRAS_PREFIX, ProfileField
 from tidprof.export.protobuf import bytes_field, read_fields
@@ -53,6 +54,7 @@ profiles = st.builds(
         st.tuples(threads, stacks), st.builds(Weight, numbers, numbers), max_size=4
     ),
     timeline=st.lists(st.builds(Tick, numbers, numbers, threads, stacks), max_size=3),
+    is_imported=st.booleans(),
     is_accounted=st.booleans(),
     accounted_ns=st.dictionaries(threads, numbers, max_size=2).map(Counter),
     lost=counts,
@@ -94,6 +96,18 @@ def test_a_round_trip_loses_nothing(profile):
     assert parse(pprof.render(profile)) == profile
 
 
+def test_a_timeline_takes_a_few_bytes_a_sample():
+    profile, dice = mixed_profile(), random.Random(1)
+    keys = list(profile.stacks)
+    profile.timeline = [
+        Tick(number * 10**7 + dice.randrange(10**5), 10**7, *dice.choice(keys))
+        for number in range(10_000)
+    ]
+    data = pprof.render(profile)
+    assert len(data) < 5 * len(profile.timeline)
+    assert parse(data) == profile
+
+
 def test_hostile_deep_and_empty_profiles_come_back():
     deep = profile_of((MAIN, [native(f"f{depth}", depth) for depth in range(20_000)], 1))
     for profile in hostile_profile(), deep, profile_of():
@@ -123,9 +137,8 @@ def test_text_from_a_file_is_made_printable():
         pytest.param(b"app;main;f 1\n", "not a pprof profile", id="folded"),
         pytest.param(pprof.render(mixed_profile())[:-20], "cut short", id="cut short"),
         pytest.param(pprof.render(mixed_profile()) * 2, "other data follows", id="joined"),
-        pytest.param(BODY, "tidprof did not write", id="another tool's"),
+        pytest.param(BODY[:200], r"cut short after the entry at unpacked byte 1\d\d", id="raw"),
         pytest.param(put_together(version=2), "version 2.*Upgrade", id="newer"),
-        pytest.param(put_together(checksum=0), "changed after", id="changed"),
         pytest.param(put_together(traits=[]), "something that it lacks", id="dangling"),
     ],
 )
@@ -135,7 +148,7 @@ def test_a_bad_file_is_refused_with_the_cause(data, cause):
 
 
 def test_decompression_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(pprof_reader, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 2**20)
     # Reading on to the end would meet the garbage instead.
     with pytest.raises(TidprofError, match="limit of 1 MiB"):
         parse(gzip.compress(bytes(2**22)) + b"garbage")
@@ -149,3 +162,8 @@ def test_damaged_tables_never_crash(offset, patch):
 @given(st.sampled_from(sorted(EXTRAS)), json_values)
 def test_damaged_extras_never_crash(key, value):
     assert_usable_or_refused(put_together(**{key: value}))
+
+
+@given(st.integers(0, len(BODY) - 1), st.binary(min_size=1, max_size=3))
+def test_another_tools_damaged_tables_never_crash(offset, patch):
+    assert_usable_or_refused(BODY[:offset] + patch + BODY[offset + len(patch) :])

@@ -19,6 +19,8 @@ def test_the_summary_holds_the_whole_account():
         "start_unix_seconds": 1700000000.1234567,
         "duration_seconds": 2,
         "rate_hz": 100,
+        "imported": False,
+        "accounted": True,
         "sources": ["perf_map", "symtab"],
         "lost": {"ring_full": 2},
         "problems": {"bad_perf_map_line": 3},

@@ -1,0 +1,126 @@
+"""Compare two saved profiles, and tell real changes from sampling noise."""
+
+import argparse
+import math
+import sys
+from typing import TYPE_CHECKING
+
+from tidprof.cli import saved_profiles, target_options
+from tidprof.cli.messages import say
+from tidprof.errors import TidprofError, UsageError
+from tidprof.export.destination import Destination
+from tidprof.profile.model import Profile
+from tidprof.profile.quality import duration_text, headline, plural, quality_line, total_quality
+from tidprof.profile.text import printable
+from tidprof.targets.launch import sudo_caller
+
+if TYPE_CHECKING:
+    from tidprof.profile.comparison import Comparison
+
+_DEFAULT_ROWS = 25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="BEFORE", help="pprof or folded")
+    parser.add_argument("after", metavar="AFTER")
+    parser.add_argument(
+        *("-o", "--output"),
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a red and blue flame graph, ending in .html or .svg; repeatable",
+    )
+    parser.add_argument(
+        "--fail-above",
+        type=_percent,
+        metavar="PERCENT",
+        help="exit with 1 if a function's self or total share grew, beyond sampling noise, "
+        "by more than this many percentage points",
+    )
+    parser.add_argument(
+        *("-n", "--limit"),
+        type=target_options.positive_integer,
+        default=_DEFAULT_ROWS,
+        metavar="ROWS",
+        help=f"(default {_DEFAULT_ROWS})",
+    )
+    saved_profiles.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tidprof.cli.diff_table import print_comparison
+    from tidprof.export.diff_graph import render_html, render_svg
+    from tidprof.profile.comparison import compare
+
+    paths = arguments.before, arguments.after
+    for path in arguments.output:
+        if not path.lower().endswith((".html", ".svg")):
+            raise UsageError(f"a difference cannot go to '{printable(path)}'. Use .html or .svg.")
+    saved_profiles.check_outputs(arguments.output, paths)
+    destinations = [Destination(path, sudo_caller()) for path in arguments.output]
+    loaded = saved_profiles.load(paths, arguments)
+    before, after = (_prepare(*pair, arguments) for pair in zip(paths, loaded, strict=True))
+    comparison = compare(before, after)
+    captions = [_caption("Before", paths[0], before), _caption("After", paths[1], after)]
+    for destination in destinations:
+        render = render_svg if destination.path.lower().endswith(".svg") else render_html
+        destination.write(render(comparison, captions))
+        say(f"wrote {printable(destination.path)}")
+    try:
+        print_comparison(comparison, captions, arguments.limit, sys.stdout)
+    except BrokenPipeError:
+        # A reader that leaves early must not turn a regression into a success.
+        if not _has_regressed(comparison, arguments.fail_above):
+            raise
+        sys.stdout = sys.stderr
+        return 1
+    return int(_has_regressed(comparison, arguments.fail_above))
+
+
+def _prepare(path: str, profile: Profile, arguments: argparse.Namespace) -> Profile:
+    name = f"'{printable(path)}'"
+    profile = saved_profiles.narrow(profile, arguments, name)
+    total = total_quality(profile)
+    if total.sampled_ns <= 0 or total.samples <= 0:
+        raise TidprofError(f"{name} has no samples to compare. Record it again, for longer.")
+    if poor := [verdict.text for verdict in quality_line(profile, total) if verdict.poor]:
+        say(f"warning: flaws in {name} may look like changes: {'; '.join(poor)}")
+    return profile
+
+
+def _caption(side: str, path: str, profile: Profile) -> str:
+    from tidprof.export.imported import RATE_NOTE
+
+    total = total_quality(profile)
+    if RATE_NOTE in profile.notes:
+        return f"{side}: {printable(path)}, {plural(total.samples, 'sample')}"
+    sampled = duration_text(total.sampled_ns)
+    return f"{side}: {printable(path)}, {headline(profile, total)}; {sampled} sampled"
+
+
+def _has_regressed(comparison: "Comparison", limit: float | None) -> bool:
+    if limit is None:
+        return False
+    grown = [each for each in comparison.functions if each.real_growth > limit]
+    if grown:
+        worst = max(grown, key=lambda each: (each.real_growth, each.own.points))
+        say(
+            f"failed: {plural(len(grown), 'function')} grew by more than {limit:g} points; "
+            f"the most was {worst.name}, by {worst.real_growth:.1f}"
+        )
+    elif any(max(each.own.points, each.total.points) > limit for each in comparison.functions):
+        say(
+            f"warning: some shares grew by more than {limit:g} points, but within sampling noise. "
+            "Record for longer to be sure."
+        )
+    return bool(grown)
+
+
+def _percent(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 100, like 2.5")
+    return value

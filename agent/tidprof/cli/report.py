@@ -1,0 +1,105 @@
+"""Read, merge, narrow and convert saved profiles."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from tidprof.cli import saved_profiles, target_options
+from tidprof.cli.messages import say
+from tidprof.errors import UsageError
+from tidprof.export import summary
+from tidprof.export.destination import Destination
+from tidprof.export.formats import FORMATS, STDOUT, renderer_for
+from tidprof.profile.merging import merged
+from tidprof.profile.model import Profile
+from tidprof.profile.text import printable
+from tidprof.targets.launch import sudo_caller
+
+_DEFAULT_ROWS = 25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="pprof or folded; - for stdin")
+    parser.add_argument(
+        *("-o", "--output"),
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=f"ending in {', '.join(FORMATS)}, or - for folded stacks on stdout; repeatable",
+    )
+    parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
+    parser.add_argument(
+        "--module",
+        metavar="NAME",
+        help="whose symbols go into an .order file (default: the hottest that is not the system's)",
+    )
+    tables = parser.add_argument_group(
+        "tables (printed if there is no output file, or if asked for)"
+    )
+    tables.add_argument(
+        "--callers",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="the callers and callees of these functions",
+    )
+    tables.add_argument("--lines", action="store_true", help="time by source line")
+    tables.add_argument("--sort", choices=["self", "total"], help="(default self)")
+    tables.add_argument(
+        *("-n", "--limit"),
+        type=target_options.positive_integer,
+        metavar="ROWS",
+        help=f"(default {_DEFAULT_ROWS})",
+    )
+    saved_profiles.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    outputs = _prepare_outputs(arguments)
+    profile = merged(saved_profiles.load(arguments.files, arguments))
+    profile = saved_profiles.narrow(profile, arguments, "the profile")
+    for destination, render in outputs:
+        destination.write(render(profile))
+        if destination.path != STDOUT:
+            say(f"wrote {printable(destination.path)}")
+    if not outputs or arguments.callers or arguments.lines or arguments.sort or arguments.limit:
+        _print_tables(profile, arguments, STDOUT in (*arguments.output, arguments.summary))
+    for note in profile.notes:
+        say(f"note: {note}")
+    return 0
+
+
+def _prepare_outputs(
+    arguments: argparse.Namespace,
+) -> list[tuple[Destination, Callable[[Profile], bytes]]]:
+    orders = [path for path in arguments.output if path.lower().endswith(".order")]
+    if arguments.module and not orders:
+        raise UsageError("--module applies to an .order output only. Add -o FILE.order.")
+    wanted = [
+        (path, partial(_order, module=arguments.module) if path in orders else renderer_for(path))
+        for path in arguments.output
+    ]
+    if arguments.summary is not None:
+        wanted.append((arguments.summary, summary.render))
+    saved_profiles.check_outputs([path for path, _ in wanted], arguments.files)
+    return [(Destination(path, sudo_caller()), render) for path, render in wanted]
+
+
+def _order(profile: Profile, module: str | None) -> bytes:
+    from tidprof.export.order import order_file
+
+    path, symbols = order_file(profile, module)
+    say(f"ordering the symbols of {path}{'' if module else '; --module chooses another'}")
+    return symbols
+
+
+def _print_tables(profile: Profile, arguments: argparse.Namespace, to_stderr: bool) -> None:
+    from tidprof.cli.report_tables import Tables
+    from tidprof.cli.terminal_report import print_report
+
+    tables = Tables(profile, arguments.limit or _DEFAULT_ROWS, arguments.sort == "total")
+    chosen = [tables.lines()] if arguments.lines else []
+    if arguments.callers:
+        chosen += tables.calls(saved_profiles.function_test(arguments.callers))
+    print_report(profile, sys.stderr if to_stderr else sys.stdout, chosen or [tables.flat()])

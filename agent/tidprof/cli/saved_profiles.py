@@ -1,0 +1,157 @@
+"""The options for reading and narrowing saved profiles, which `report` and `diff` share."""
+
+import argparse
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from tidprof.cli import target_options
+from tidprof.errors import TidprofError, UsageError
+from tidprof.export.formats import STDOUT
+from tidprof.profile import filters
+from tidprof.profile.model import Frame, Profile, Stack, Thread
+from tidprof.profile.text import printable
+from tidprof.targets.globs import NAME_BYTES, compile_glob
+
+_MAX_NAMES_LISTED = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    narrowing = parser.add_argument_group("narrowing (repeatable; globs know * and ?)")
+    for flags, metavar in ((("-p", "--pid"), "PID[,PID]"), (("-t", "--tid"), "TID[,TID]")):
+        narrowing.add_argument(
+            *flags, action="extend", type=_ids, default=[], metavar=metavar, help="only these"
+        )
+    for option, text in (
+        ("--process", "only processes with this name"),
+        ("--thread", "only threads with this name"),
+        ("--exclude-thread", "all but these threads"),
+        ("--function", "only stacks that hold this function"),
+        ("--exclude-function", "only stacks that do not"),
+    ):
+        narrowing.add_argument(option, action="append", default=[], metavar="GLOB", help=text)
+    narrowing.add_argument(
+        "--hide-interpreter",
+        action="store_true",
+        help="drop the native frames by which an interpreter runs its code",
+    )
+    folded = parser.add_argument_group("what a folded file does not say")
+    folded.add_argument(
+        *("-F", "--frequency"), type=_rate, metavar="HZ", help="its sampling rate (default 99)"
+    )
+    folded.add_argument(
+        "--mode",
+        choices=["cpu", "off-cpu", "wall"],
+        help="weights are samples in cpu mode, and else microseconds (default: by its frames)",
+    )
+    folded.add_argument(
+        "--folded-prefix",
+        choices=["process,thread", "thread", "none"],
+        metavar="process,thread|thread|none",
+        help="the fields before each line's frames (default: by their looks)",
+    )
+
+
+def load(paths: Sequence[str], arguments: argparse.Namespace) -> list[Profile]:
+    """The profiles all have one mode."""
+    from tidprof.export import loading
+    from tidprof.export.folded_reader import Hints
+
+    expects_threads = bool(arguments.thread or arguments.exclude_thread or arguments.process)
+    hints = Hints(arguments.frequency, arguments.mode, arguments.folded_prefix, expects_threads)
+    return loading.load_all(paths, hints)
+
+
+def check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+    places = [path if path == STDOUT else os.path.realpath(path) for path in outputs]
+    for path, place in zip(outputs, places, strict=True):
+        if places.count(place) > 1 and place != os.devnull:
+            raise UsageError(f"two outputs would go to {printable(path)}. Give each its own file.")
+        if place in map(os.path.realpath, inputs) and os.path.isfile(place):
+            raise UsageError(f"{printable(path)} is an input too. Give the output another name.")
+
+
+def narrow(profile: Profile, arguments: argparse.Namespace, name: str) -> Profile:
+    """Raises `TidprofError` if nothing is left. `name` is what the message calls the profile."""
+    if any(getattr(arguments, o) for o in ("pid", "tid", "process", "thread", "exclude_thread")):
+        threads = {thread for thread, _ in profile.stacks}
+        profile = filters.keep_threads(profile, _thread_test(arguments))
+        if not profile.stacks:
+            raise TidprofError(f"no sampled thread in {name} is chosen. {_thread_advice(threads)}")
+    if arguments.function or arguments.exclude_function:
+        wanted, unwanted = map(function_test, (arguments.function, arguments.exclude_function))
+
+        def accepts(stack: Stack) -> bool:
+            has_wanted = not arguments.function or any(map(wanted, stack.frames))
+            return has_wanted and not any(map(unwanted, stack.frames))
+
+        profile = filters.keep_stacks(profile, accepts)
+        if not profile.stacks:
+            raise TidprofError(
+                f"no stack in {name} passes --function and --exclude-function. "
+                "A glob must match a whole name: try '*NAME*'."
+            )
+    return filters.hide_machinery(profile) if arguments.hide_interpreter else profile
+
+
+def function_test(globs: Sequence[str]) -> Callable[[Frame], bool]:
+    """A function matches with or without its parameters."""
+    patterns = list(map(_pattern, globs))
+
+    @cache
+    def matches(name: str) -> bool:
+        # The name itself may hold brackets, as in "(anonymous namespace)::f(int)".
+        forms = [name, *(name[: found.start()] for found in re.finditer(r"(?<=[^.])\(", name))]
+        return any(pattern.match(form) for pattern in patterns for form in forms)
+
+    return lambda frame: matches(frame.function)
+
+
+def _thread_test(arguments: argparse.Namespace) -> Callable[[Thread], bool]:
+    def accepts(thread: Thread) -> bool:
+        # As in `record`, ids and names are alternatives.
+        is_process = thread.pid in arguments.pid or _is_named(thread.process, arguments.process)
+        is_thread = thread.tid in arguments.tid or _is_named(thread.name, arguments.thread)
+        return (
+            (is_process or not (arguments.pid or arguments.process))
+            and (is_thread or not (arguments.tid or arguments.thread))
+            and not _is_named(thread.name, arguments.exclude_thread)
+        )
+
+    return accepts
+
+
+def _is_named(name: str, globs: Sequence[str]) -> bool:
+    """A name as long as the kernel allows may have been cut, so the glob is cut to match."""
+    raw = name.encode()
+    return any(
+        _pattern(glob).match(name)
+        or (len(raw) == NAME_BYTES and compile_glob(os.fsencode(glob)).matches(raw))
+        for glob in globs
+    )
+
+
+def _pattern(glob: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(printable(glob).replace("[", "[[]")))
+
+
+def _thread_advice(threads: set[Thread]) -> str:
+    names = sorted(
+        {f"'{t.name}' in '{t.process}'" if t.process else f"'{t.name}'" for t in threads}
+    )
+    if not any(thread.name or thread.process for thread in threads):
+        return "It names no threads. If it is a folded file that does, give --folded-prefix."
+    more = f" and {len(names) - _MAX_NAMES_LISTED} more" if names[_MAX_NAMES_LISTED:] else ""
+    return f"There are: {', '.join(names[:_MAX_NAMES_LISTED])}{more}"
+
+
+def _ids(text: str) -> list[int]:
+    return [target_options.positive_integer(part) for part in text.split(",")]
+
+
+def _rate(text: str) -> int:
+    if (rate := target_options.positive_integer(text)) > 10**9:
+        raise argparse.ArgumentTypeError(f"{text!r} is more than one sample a nanosecond")
+    return rate

@@ -1,0 +1,135 @@
+"""Two profiles side by side, as shares of their own totals."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from tidprof.profile.filters import map_stacks
+from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Stack
+from tidprof.profile.significance import effective_samples, real_changes
+from tidprof.profile.totals import function_totals
+
+_OFFSET = re.compile(r"\+0x[0-9a-f]+(?=\]$)")
+
+
+class Change(NamedTuple):
+    """Shares are from 0 to 1."""
+
+    before: float
+    after: float
+    # False if sampling noise could explain it.
+    is_real: bool
+
+    @property
+    def points(self) -> float:
+        return 100 * (self.after - self.before)
+
+    @property
+    def marked(self) -> str:
+        return f"{'' if self.is_real else '~'}{self.points:+.1f}"
+
+
+class FunctionChange(NamedTuple):
+    name: str
+    own: Change
+    total: Change
+
+    @property
+    def real_growth(self) -> float:
+        return max((part.points for part in (self.own, self.total) if part.is_real), default=0.0)
+
+
+class Comparison(NamedTuple):
+    # With frames reduced to what two builds have in common.
+    before: Profile
+    after: Profile
+    # The effective numbers of samples.
+    sizes: tuple[int, int]
+    # Real changes first, then by the change in self time.
+    functions: list[FunctionChange]
+
+
+def compare(before: Profile, after: Profile) -> Comparison:
+    """Both must have some time in them."""
+    sizes = effective_samples(before), effective_samples(after)
+    before, after = _comparable(before, after)
+    old, new = _shares(before), _shares(after)
+    names = sorted(old.keys() | new.keys())
+    pairs = [
+        pair
+        for name in names
+        for pair in zip(old.get(name, (0.0, 0.0)), new.get(name, (0.0, 0.0)), strict=True)
+    ]
+    changes = [Change(*p, real) for p, real in zip(pairs, real_changes(pairs, sizes), strict=True)]
+    functions = list(map(FunctionChange, names, changes[::2], changes[1::2]))
+    functions.sort(
+        key=lambda f: (
+            not (f.own.is_real or f.total.is_real),
+            -abs(f.own.points),
+            -abs(f.total.points),
+        )
+    )
+    return Comparison(before, after, sizes, functions)
+
+
+def _shares(profile: Profile) -> dict[str, tuple[float, float]]:
+    whole = sum(weight.nanoseconds for weight in profile.stacks.values())
+    return {
+        function.frame.function: (function.self_ns / whole, function.total_ns / whole)
+        for function in function_totals(profile, key=lambda frame: frame.function)
+    }
+
+
+def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
+    """Lines, offsets, paths and even modules' names move between builds, so names must do.
+
+    Functions that share a name are told apart by their file or module, if both profiles have it.
+    """
+    old, new = _places_by_name(before), _places_by_name(after)
+    has_modules = _has_modules(before) and _has_modules(after)
+    ambiguous = {
+        name
+        for name in old.keys() | new.keys()
+        if max(len(old[name]), len(new[name])) > 1 and "" not in old[name] | new[name]
+    }
+
+    @cache
+    def reduced_frame(frame: Frame) -> Frame:
+        name = _name(frame)
+        if name in ambiguous and frame.kind is not CodeKind.WAITING:
+            name += f" ({_place(frame)})"
+        # Modules decide which function a wait is charged to, which must be alike on both sides.
+        module = frame.module if has_modules else NO_MODULE
+        return Frame(name, frame.kind, module, is_machinery=frame.is_machinery and has_modules)
+
+    def reduced(stack: Stack) -> Stack:
+        return Stack(tuple(map(reduced_frame, stack.frames)), stack.cut)
+
+    return (
+        map_stacks(replace(before, timeline=[]), reduced),
+        map_stacks(replace(after, timeline=[]), reduced),
+    )
+
+
+def _has_modules(profile: Profile) -> bool:
+    return any(frame.module.name for _, stack in profile.stacks for frame in stack.frames)
+
+
+def _places_by_name(profile: Profile) -> defaultdict[str, set[str]]:
+    places = defaultdict(set)
+    for frame in {frame for _, stack in profile.stacks for frame in stack.frames}:
+        places[_name(frame)].add(_place(frame))
+    return places
+
+
+def _name(frame: Frame) -> str:
+    """As a folded file would have it, and with a module's unnamed code as one function."""
+    return (frame.function if frame.named else _OFFSET.sub("", frame.function)).replace(";", ":")
+
+
+def _place(frame: Frame) -> str:
+    # Native code has a file only in a build with debug information.
+    is_script = frame.kind in (CodeKind.JIT, CodeKind.INTERPRETED)
+    return frame.file.rpartition("/")[2] if is_script else frame.module.name

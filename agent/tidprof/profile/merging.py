@@ -1,0 +1,65 @@
+"""Adds saved profiles up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from tidprof.profile.model import NO_MODULE, Frame, Profile, Stack
+
+
+def merged(parts: Sequence[Profile]) -> Profile:
+    """The parts must have one mode. The result lasts from the first start to the last end."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    total = Profile(0, first.period_ns, mode=first.mode)
+    total.is_accounted = all(part.is_accounted for part in parts)
+    total.is_imported = any(part.is_imported for part in parts)
+    if all(part.start_ns for part in parts):
+        total.start_ns = min(part.start_ns for part in parts)
+        total.duration_ns = max(p.start_ns + p.duration_ns for p in parts) - total.start_ns
+    keeps_times = total.start_ns and all(part.timeline or not part.stacks for part in parts)
+    placed = cache(_Places(parts if total.is_imported else []).fill_in)
+    for part in parts:
+        for (thread, stack), weight in part.stacks.items():
+            stack = placed(stack) if part.is_imported else stack
+            total.add(thread, stack, weight.nanoseconds, weight.samples)
+        if keeps_times:
+            shift = part.start_ns - total.start_ns
+            total.timeline += [t._replace(offset_ns=t.offset_ns + shift) for t in part.timeline]
+        if total.is_accounted:
+            total.accounted_ns.update(part.accounted_ns)
+        total.lost.update(part.lost)
+        total.problems.update(part.problems)
+        total.sources |= part.sources
+    total.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if total.mode == "cpu" and any(part.period_ns != first.period_ns for part in parts):
+        total.period_ns = max(part.period_ns for part in parts)
+        total.notes.append(
+            "The profiles were sampled at different rates, of which the lowest is shown. "
+            "Shares and times allow for that; counts of samples, as in folded output, do not."
+        )
+    return total
+
+
+class _Places:
+    """A folded file has bare names. Where only one known function has that name, it is that."""
+
+    def __init__(self, parts: Sequence[Profile]) -> None:
+        self._known: defaultdict[str, dict[object, Frame]] = defaultdict(dict)
+        for frame in {f for part in parts for _, stack in part.stacks for f in stack.frames}:
+            if frame.module != NO_MODULE:
+                self._known[frame.function][frame.identity] = frame
+
+    def fill_in(self, stack: Stack) -> Stack:
+        return replace(stack, frames=tuple(map(self._placed, stack.frames)))
+
+    def _placed(self, frame: Frame) -> Frame:
+        namesakes = self._known.get(frame.function, {})
+        if frame.module != NO_MODULE or frame.file or len(namesakes) != 1:
+            return frame
+        (known,) = namesakes.values()
+        return frame._replace(
+            module=known.module, file=known.file, start_line=known.start_line, symbol=known.symbol
+        )

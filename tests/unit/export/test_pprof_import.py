@@ -1,0 +1,84 @@
+"""Profiles that Go's runtime writes, read by us and by Go's own pprof."""
+
+import gzip
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.consumers import pprof as go
+from tests.unit.export.examples import MAIN, mixed_profile, native, profile_of
+from tidprof.errors import TidprofError
+from tidprof.export import folded, pprof
+from tidprof.export.pprof_reader import parse
+from tidprof.export.pprof_schema import ProfileField
+from tidprof.export.protobuf import bytes_field, number_field, read_fields
+from tidprof.profile.totals import function_totals
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("go")
+    source = Path(__file__).parents[2] / "workloads/self_profile.go"
+    subprocess.run(["go", "build", "-o", "program", source], cwd=directory, check=True)
+    subprocess.run(["./program"], cwd=directory, check=True)
+    return directory
+
+
+def without_extras(profile):
+    data = gzip.decompress(pprof.render(profile))
+    return data[: list(read_fields(data))[-2][2]]
+
+
+def test_every_function_has_the_counts_that_go_gives_it(written):
+    profile = parse((written / "cpu").read_bytes())
+    expected = {
+        name.removesuffix(" (inline)").removesuffix(" (partial-inline)"): counts
+        for name, counts in go.top(written / "cpu").items()
+    }
+    ours = {f.frame.function: (f.self_samples, f.total_samples) for f in function_totals(profile)}
+    assert ours == expected
+    assert b";main.work;main.mix_[i] " in folded.render(profile)
+    assert (profile.mode, profile.period_ns, profile.notes) == ("cpu", 10**7, [])
+    assert "worker" in {thread.name for thread, _ in profile.stacks}
+
+
+def test_a_block_profile_is_time_off_the_cpu(written):
+    profile = parse((written / "block").read_bytes())
+    waited = {f.frame.function: f.total_ns for f in function_totals(profile)}
+    assert profile.mode == "off-cpu"
+    assert waited["main.main"] > 0
+
+
+def test_a_heap_profile_is_refused(written):
+    with pytest.raises(TidprofError, match=r"alloc_space/bytes.*only profiles of time"):
+        parse((written / "heap").read_bytes())
+
+
+def test_the_standard_fields_alone_give_threads_cuts_and_unnamed_frames():
+    profile = parse(without_extras(mixed_profile()))
+    assert b"app;worker;[cut: no_rule];[unknown jit];[libc.so.6+0x2f00] 10\n" in folded.render(
+        profile
+    )
+    assert sum(not frame.named for _, stack in profile.stacks for frame in stack.frames) == 2
+
+
+def test_unpacked_fields_and_bare_addresses():
+    location = bytes_field(ProfileField.LOCATION, number_field(1, 9) + number_field(3, 0xABC))
+    sample = number_field(1, 9) + number_field(2, 4) + number_field(2, 40)
+    data = without_extras(profile_of()) + location + bytes_field(ProfileField.SAMPLE, sample)
+    assert folded.render(parse(data)) == b"[unknown+0xabc] 4\n"
+
+
+@pytest.mark.parametrize(
+    ("sample", "cause"),
+    [
+        (b"\x08\x63\x12\x02\x01\x01", "sample 2: there is no location 99"),
+        (b"\x08\x01\x12\x01\x01", "sample 2: it has 1 values for 2 types"),
+        (number_field(2, -1) * 2, "difference of two profiles"),
+    ],
+)
+def test_a_bad_sample_is_named(sample, cause):
+    data = without_extras(profile_of((MAIN, [native("f")], 1)))
+    with pytest.raises(TidprofError, match=cause):
+        parse(data + bytes_field(ProfileField.SAMPLE, sample))
