@@ -3,7 +3,9 @@
 SETUP := deploy/setup
 PYTHON := .venv/bin/python
 DEMO_OUTPUT := tidprof-demo.html
-# The soak takes 20 minutes, so it runs only as BENCH=soak.
+# Runtimes from conda-forge, and the guests' files.
+TIDPROF_CACHE ?= /var/cache/tidprof-tests
+# The soak takes 20 minutes, so it runs only as BENCH=service_soak.
 BENCH ?= $(filter-out %soak,$(basename $(notdir \
 	$(shell grep -ls '^if __name__ == "__main__"' tests/bench/*.py))))
 
@@ -15,8 +17,8 @@ AS_OWNER := $(if $(filter-out root UNKNOWN,$(OWNER)),/sbin/runuser -u $(OWNER) -
 else
 SUDO := sudo
 endif
-AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 HYPOTHESIS_STORAGE_DIRECTORY=/tmp/tidprof-hypothesis \
-	$(foreach name,TIDPROF_CACHE MICROMAMBA,$(if $($(name)),$(name)=$($(name))))
+AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 TIDPROF_CACHE=$(TIDPROF_CACHE) \
+	HYPOTHESIS_STORAGE_DIRECTORY=$(TIDPROF_CACHE)/hypothesis
 PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider
 
 .PHONY: help setup setup-test demo lint test test-guests bench deb clean
@@ -32,7 +34,7 @@ setup: ## install bcc, and tidprof as .venv/bin/tidprof
 setup-test: ## install all that the tests and benchmarks need
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-test.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh dev
-	@$(AS_ROOT) $(SETUP)/conda.sh $(SETUP)/conda-test.txt
+	@$(AS_ROOT) MICROMAMBA=$(MICROMAMBA) $(SETUP)/conda.sh $(SETUP)/conda-test.txt
 
 demo: setup build/landscape ## profile a small program with JIT code, and write its flame graph
 	@$(AS_ROOT) .venv/bin/tidprof record -F 499 -o $(DEMO_OUTPUT) -- build/landscape
