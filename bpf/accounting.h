@@ -83,6 +83,8 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	if (!config || !read_clock(config, task, false, &clock))
 		return 0;
 	clock.is_final = true;
+	if (exiting.lookup(&task))
+		count(COUNTER_CLOCKS_LOST);
 	if (exiting.update(&task, &clock))
 		send_clock(config, &clock);
 	return 0;
@@ -96,10 +98,17 @@ int on_free(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!config || !clock)
 		return 0;
+	/* The kernel may skip a program. Then the entry is of an earlier task at this address. */
+	if (clock->born != kernel_u64(task + OFFSET_task_struct__start_time)) {
+		count(COUNTER_CLOCKS_LOST);
+		exiting.delete(&task);
+		return 0;
+	}
 	read_times(task, clock);
 	send_clock(config, clock);
 	/* A leader is freed last, unless another thread's exec took over its id. */
-	if (kernel_u32(task + OFFSET_task_struct__pid) == kernel_u32(task + OFFSET_task_struct__tgid))
+	if (clock->thread.tid == clock->thread.process.pid &&
+	    kernel_u32(task + OFFSET_task_struct__pid) == kernel_u32(task + OFFSET_task_struct__tgid))
 		forget_process(&clock->thread.process);
 	exiting.delete(&task);
 	return 0;
