@@ -50,7 +50,8 @@ def soak(seconds, directory):
                 assert samples > before, scrape.text
                 readings.append({name: scrape.total(metric) for name, metric in GAUGES.items()})
                 if len(readings) % 12 == 0:
-                    print(readings[-1], len(scrape.samples), "series", flush=True)
+                    problems = scrape.by("kind", "tidprof_problems_total")
+                    print(readings[-1], len(scrape.samples), "series", problems, flush=True)
     return readings, scrape
 
 

@@ -102,7 +102,7 @@ class Recorder:
 
     def recent(self) -> list[Recent]:
         """All that the store does not have yet, and the last window that it has."""
-        with self._lock:
+        with self.computing, self._lock:
             now = self._last_drain.began
             windows = [
                 Recent(

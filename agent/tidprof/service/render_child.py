@@ -25,7 +25,7 @@ from tidprof.service.merging import merge
 from tidprof.service.names import ThreadFilter
 
 MAX_MEMORY = 384 << 20
-# About an hour of one busy CPU with varied stacks, which takes some ten seconds to read.
+# About an hour of one busy CPU with varied stacks, which takes some twenty seconds to read.
 COMFORTABLE_SIZE = 10 << 20
 OUT_OF_MEMORY_STATUS = 3
 _SET_PARENT_DEATH_SIGNAL = 1

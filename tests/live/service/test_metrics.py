@@ -3,6 +3,7 @@
 import gzip
 import os
 import subprocess
+import sys
 import time
 
 import pytest
@@ -72,6 +73,27 @@ def test_two_threads_on_one_cpu_wait_for_each_other():
         waited = sum(Taskstats().delays(each.pid).runqueue for each in (one, other)) / 1e9
     assert 0.8 < scrape.total("tidprof_thread_runqueue_seconds_total") <= waited
     assert scrape.total("tidprof_target_processes") == scrape.total("tidprof_target_threads") == 2
+
+
+@pytest.mark.parametrize("may_ask", [True, False])
+def test_taskstats_are_asked_where_the_kernel_accounts_delays(may_ask):
+    # The switch is the whole host's, so the agent is told that it is on. The delays stay at 0.
+    told = (
+        "import sys; from tidprof.service import delays; from tidprof.cli.main import main;"
+        "delays.kernel_accounts_delays = lambda: True; del sys.argv[1:4]; sys.exit(main())"
+    )
+    limit = () if may_ask else ("setpriv", "--bounding-set=-net_admin")
+    delays, problems = "tidprof_delay_seconds_total", "tidprof_problems_total"
+    with (
+        Worker() as worker,
+        serving("-p", worker.pid, prefix=(*limit, sys.executable, "-c", told)) as served,
+    ):
+        scrape = served.scrape_until(
+            lambda scrape: scrape.select(delays) or scrape.select(problems)
+        )
+    kinds = {"block_io", "swap_in", "reclaim"} if may_ask else set()
+    assert scrape.by("kind", delays, process="phases").keys() == kinds
+    assert scrape.by("kind", problems) == ({} if may_ask else {"taskstats_unavailable": 1})
 
 
 def test_openmetrics_gzip_and_the_agents_own_figures():
