@@ -1,1 +1,380 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Steps over the frames of HotSpot's generated code, and notes what ran in each.
+ * runtimes/hotspot/stepper.py takes the same steps on a copy, and those that are left to it.
+ */
+
+#define HOTSPOT_HEAPS 3
+#define HOTSPOT_HOPS_PER_LAP 3 /* two hops reach 64 kB back, and few methods are larger */
+#define HOTSPOT_SPARE_LAPS 192
+#define HOTSPOT_FREE_SEGMENT 0xff
+#define HOTSPOT_SEEN_BITS 16 /* a large program runs some ten thousand methods */
+#define HOTSPOT_AT_LEAF 0xfe /* an outcome: the leaf's blob is known, its frame not yet */
+#define HOTSPOT_NO_BCI 0xffffffff
+
+/* An interpreter frame, from its frame pointer. */
+#define HOTSPOT_SENDER_SP -8
+#define HOTSPOT_LAST_SP -16
+#define HOTSPOT_METHOD -24
+#define HOTSPOT_BCP -64
+#define HOTSPOT_FIXED_FRAME 72
+#define HOTSPOT_REGISTER_BCP 2 /* r13 */
+
+/* The first eight bytes of a blob's name say what it is. */
+#define BLOB_NMETHOD 0x00646f6874656d6e /* "nmethod" */
+#define BLOB_NATIVE_NMETHOD 0x6e2065766974616e /* "native n" */
+#define BLOB_VTABLE 0x6320656c62617476 /* "vtable c" */
+#define BLOB_DEOPTIMIZATION 0x696d6974706f6544 /* "Deoptimi" */
+#define BLOB_UNCOMMON_TRAP 0x6e6f6d6d6f636e55 /* "Uncommon" */
+
+struct hotspot_layout {
+	u64 code_start;
+	u64 code_size;
+	u64 heap_starts[HOTSPOT_HEAPS]; /* ascending; an unused one is above all code */
+	u64 segment_maps[HOTSPOT_HEAPS];
+	u64 interpreter_start;
+	u64 interpreter_size;
+	u64 returns_end; /* up to here, the interpreter takes up a frame again after a call */
+	u64 entries_start; /* the interpreter's method entries, which build frames */
+	u64 entries_size;
+	u64 call_stub_return;
+	u64 collection_count;
+	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
+	u16 segment_shift;
+	u16 block_size;
+	u16 block_used;
+	u16 blob_name;
+	u16 blob_frame_size;
+	u16 blob_frame_complete;
+	u16 blob_code;
+	u16 blob_size;
+	u16 compile_id;
+	u16 deopt_handler;
+	u16 deopt_mh_handler;
+	u16 original_pc_offset;
+	u16 method_constants;
+	u16 constants_pool;
+	u16 constants_code_size;
+	u16 constants_name_index;
+	u16 constants_size;
+	u16 pool_holder;
+	u16 pool_size;
+	u16 class_name;
+	u16 symbol_tag;
+};
+
+/* One for each frame in generated code. A sample's first has only the count of collections. */
+struct hotspot_note {
+	u32 sp;
+	u32 position; /* a bytecode index, or the pc's offset from the blob */
+	u64 subject; /* a Method or a blob */
+	u64 identity; /* the tags of the method's names, a compile id, or the start of a stub's name */
+};
+
+struct hotspot_cursor {
+	u64 segment; /* plus one, while the search for a blob spans laps */
+	u64 spare_laps;
+	u64 blob;
+	u64 blob_name;
+};
+
+BPF_ARRAY(hotspot_seen, u64, 1 << HOTSPOT_SEEN_BITS);
+
+static __always_inline const struct hotspot_layout *hotspot_layout(const struct context *context)
+{
+	return (const void *)context->runtime->layout;
+}
+
+static __always_inline struct hotspot_cursor *hotspot_cursor(const struct context *context)
+{
+	return (void *)context->walk->cursor;
+}
+
+static __always_inline bool is_hotspot(const struct context *context)
+{
+	return context->runtime && context->runtime->kind == RUNTIME_HOTSPOT;
+}
+
+static __always_inline bool is_hotspot_code(const struct context *context, u64 pc)
+{
+	return pc - hotspot_layout(context)->code_start < hotspot_layout(context)->code_size;
+}
+
+static __always_inline bool is_nmethod(u64 name)
+{
+	return name == BLOB_NMETHOD || name == BLOB_NATIVE_NMETHOD;
+}
+
+static __always_inline struct hotspot_note *add_hotspot_note(const struct context *context)
+{
+	return (void *)add_notes(context, sizeof(struct hotspot_note) / sizeof(u64));
+}
+
+/* Until the next collection nothing is unloaded, so the agent may finish the walk later. */
+static __always_inline void begin_hotspot_walk(const struct context *context)
+{
+	struct hotspot_note *note = add_hotspot_note(context);
+
+	if (note) {
+		note->sp = note->position = note->subject = 0;
+		note->identity = user_u32(context, hotspot_layout(context)->collection_count);
+	}
+}
+
+static __always_inline bool note_hotspot_frame(const struct context *context, u32 position,
+					       u64 subject, u64 identity)
+{
+	struct hotspot_note *note = add_hotspot_note(context);
+	u64 key = (subject + identity) * HASH_MULTIPLIER;
+	int slot = key >> (64 - HOTSPOT_SEEN_BITS);
+
+	if (!note)
+		return false;
+	note->sp = context->walk->sample.next.sp;
+	note->position = position;
+	note->subject = subject;
+	note->identity = identity;
+	u64 *seen = hotspot_seen.lookup(&slot);
+
+	if (seen && *seen != key) {
+		*seen = key;
+		context->walk->is_urgent = 1;
+	}
+	return true;
+}
+
+/* Records the frame, and moves on to the caller whose return address lies just below `top`. */
+static __always_inline u32 leave_hotspot_frame(const struct context *context, u64 top, u64 sp,
+					       bool saved_fp, bool is_java)
+{
+	struct sample *sample = &context->walk->sample;
+	struct frame_registers *frame = user_frame(sample, sample->user_frames);
+	u64 link[2];
+
+	if (!frame || sp <= sample->next.sp || !read_bytes(context, link, sizeof(link), top - 16))
+		return OUTCOME_FOR_AGENT;
+	/* Even a call from C goes through a stub. */
+	if (is_java && !is_hotspot_code(context, link[1]))
+		return OUTCOME_FOR_AGENT;
+	*frame = sample->next;
+	frame->pc -= (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
+	sample->flags |= SAMPLE_AT_RETURN_ADDRESS;
+	sample->next.pc = link[1];
+	sample->next.sp = sp;
+	if (saved_fp)
+		sample->next.fp = link[0];
+	sample->user_frames++;
+	return STILL_WALKING;
+}
+
+/* A Symbol's random hash and its length. 0 on a page of the class archive that was never used. */
+static __always_inline u64 symbol_tag(const struct context *context, u64 slot)
+{
+	return user_u32(context, user_u64(context, slot) + hotspot_layout(context)->symbol_tag);
+}
+
+static __always_inline bool note_interpreted(const struct context *context, bool is_leaf)
+{
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	struct frame_registers *frame = &context->walk->sample.next;
+
+	if (frame->sp + HOTSPOT_FIXED_FRAME > frame->fp)
+		return false;
+	/*
+	 * Before a frame is built and after it is removed, the register may point at an older one.
+	 * That one is in a call, and so has saved its stack pointer.
+	 */
+	if ((is_leaf ? frame->pc >= layout->returns_end :
+		       frame->pc - layout->entries_start < layout->entries_size) &&
+	    user_u64(context, frame->fp + HOTSPOT_LAST_SP))
+		return false;
+	u64 method = user_u64(context, frame->fp + HOTSPOT_METHOD);
+	u64 constants = user_u64(context, method + layout->method_constants);
+	u64 pool = user_u64(context, constants + layout->constants_pool);
+	u64 code = constants + layout->constants_size;
+	u16 code_size = user_u32(context, constants + layout->constants_code_size);
+	u64 bci = context->walk->registers[HOTSPOT_REGISTER_BCP] - code;
+
+	if (!is_leaf || bci >= code_size)
+		bci = user_u64(context, frame->fp + HOTSPOT_BCP) - code;
+	if (!code_size)
+		bci = HOTSPOT_NO_BCI;
+	else if (bci >= code_size)
+		return false;
+	u64 holder = user_u64(context, pool + layout->pool_holder);
+	u16 name_index = user_u32(context, constants + layout->constants_name_index);
+	u64 identity = symbol_tag(context, holder + layout->class_name) << 32 |
+		       symbol_tag(context, pool + layout->pool_size + name_index * sizeof(u64));
+
+	return holder && note_hotspot_frame(context, bci, method, identity);
+}
+
+/*
+ * Each byte of a heap's segment map says how far to go back towards the start of a block.
+ * Sets the cursor's blob, or its segment if that takes another lap, or neither.
+ */
+static __always_inline void find_blob(const struct context *context, u64 pc)
+{
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	struct hotspot_cursor *cursor = hotspot_cursor(context);
+	u64 second = layout->heap_starts[1] - 1 - pc, third = layout->heap_starts[2] - 1 - pc;
+
+	OPAQUE(second);
+	OPAQUE(third);
+	u64 heap = (second >> 63) + (third >> 63), shift = layout->segment_shift & 15;
+	u64 start = layout->heap_starts[heap], map = layout->segment_maps[heap];
+	u64 segment = cursor->segment ? cursor->segment - 1 : (pc - start) >> shift;
+	u8 hop;
+
+	cursor->segment = cursor->blob = 0;
+#pragma unroll
+	for (int i = 0; i < HOTSPOT_HOPS_PER_LAP; i++) {
+		read_bytes(context, &hop, 1, map + segment);
+		if (hop == HOTSPOT_FREE_SEGMENT)
+			return;
+		if (!hop)
+			break;
+		segment -= hop;
+	}
+	u64 block = start + (segment << shift);
+
+	if (hop)
+		cursor->segment = segment + 1;
+	else if ((u8)user_u32(context, block + layout->block_used))
+		cursor->blob = block + layout->block_size;
+}
+
+/* The low half of the address of a part of a blob. */
+static __always_inline u32 blob_part(const struct context *context, u64 blob, u16 field)
+{
+	return user_u32(context, blob + field) + (blob & hotspot_layout(context)->relative_mask);
+}
+
+static __always_inline bool note_blob(const struct context *context, u64 blob, u64 name)
+{
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	struct frame_registers *frame = &context->walk->sample.next;
+	u64 pc = frame->pc;
+
+	if (is_nmethod(name)) {
+		name = user_u32(context, blob + layout->compile_id);
+		/* Deoptimisation redirects the return address, and keeps the true one in the frame. */
+		if ((u32)pc == blob_part(context, blob, layout->deopt_handler) ||
+		    (u32)pc == blob_part(context, blob, layout->deopt_mh_handler))
+			pc = user_u64(context,
+				      frame->sp + user_u32(context, blob + layout->original_pc_offset));
+	}
+	return note_hotspot_frame(context, pc - blob, blob, name);
+}
+
+static __always_inline s64 blob_frame_size(const struct context *context, u64 blob)
+{
+	return (s32)user_u32(context, blob + hotspot_layout(context)->blob_frame_size) * 8LL;
+}
+
+static __always_inline u32 step_hotspot(const struct context *context)
+{
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	struct hotspot_cursor *cursor = hotspot_cursor(context);
+	struct sample *sample = &context->walk->sample;
+	struct frame_registers *frame = &sample->next;
+	bool is_leaf = !(sample->flags & SAMPLE_AT_RETURN_ADDRESS), is_java = true;
+	u64 top = frame->fp + 16, sp = top;
+
+	if (is_leaf && sample->user_frames)
+		return OUTCOME_FOR_AGENT; /* a signal's handler has the other registers */
+	if (frame->pc - layout->interpreter_start < layout->interpreter_size) {
+		if (!note_interpreted(context, is_leaf))
+			return OUTCOME_FOR_AGENT;
+		sp = user_u64(context, frame->fp + HOTSPOT_SENDER_SP);
+	} else if (frame->pc == layout->call_stub_return) {
+		is_java = false;
+	} else {
+		find_blob(context, frame->pc);
+		if (cursor->segment && ++cursor->spare_laps <= HOTSPOT_SPARE_LAPS)
+			return STILL_WALKING;
+		u64 blob = cursor->blob;
+		u64 name = user_u64(context, user_u64(context, blob + layout->blob_name));
+
+		cursor->blob_name = name;
+		if (!name || !note_blob(context, blob, name))
+			return OUTCOME_FOR_AGENT;
+		if (!(sample->flags & SAMPLE_AT_RETURN_ADDRESS))
+			return HOTSPOT_AT_LEAF;
+		/* These two rebuild the frames above them as they run. */
+		if (name == BLOB_DEOPTIMIZATION || name == BLOB_UNCOMMON_TRAP || frame->sp & 15)
+			return OUTCOME_FOR_AGENT;
+		top = sp = frame->sp + blob_frame_size(context, blob);
+	}
+	return leave_hotspot_frame(context, top, sp, true, is_java);
+}
+
+/* Whether the call before a return address goes into the blob, as `call rel32` or through r10. */
+static __always_inline bool calls_blob(const struct context *context, u64 pc, u64 blob)
+{
+	u32 size = user_u32(context, blob + hotspot_layout(context)->blob_size);
+	u64 call = user_u64(context, pc - 8);
+
+	if (call >> 40 == 0xd2ff41)
+		return user_u64(context, pc - 11) - blob < size;
+	return (u8)(call >> 24) == 0xe8 && pc + (s32)(call >> 32) - blob < size;
+}
+
+/*
+ * The bytes that an interrupted compiled method has on the stack, or 0 if that is in doubt.
+ * Its stack pointer is a multiple of 16 unless only the return address is there, or it has pushed.
+ */
+static __always_inline u64 compiled_depth(const struct context *context, u64 blob, bool *saved_fp)
+{
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	struct frame_registers *frame = &context->walk->sample.next;
+	s16 complete = user_u32(context, blob + layout->blob_frame_complete);
+	s32 offset = (u32)frame->pc - blob_part(context, blob, layout->blob_code);
+	s64 size = blob_frame_size(context, blob);
+	u64 bytes = user_u64(context, frame->pc - 1);
+	u8 before = bytes, first = bytes >> 8, second = bytes >> 16;
+	u32 opcode = (bytes >> 8) & 0xffffff;
+
+	*saved_fp = !(frame->sp & 15);
+	if (!*saved_fp) {
+		/* ret, and the poll before it: cmp rsp, [r15 + n]; ja */
+		bool is_returning = first == 0xc3 || opcode == 0xa73b49 || opcode == 0x673b49 ||
+				    ((opcode & 0xffff) == 0x870f && bytes >> 56 == 0xc3);
+
+		return offset < complete || is_returning ? 8 : 0;
+	}
+	if (first == 0x5d) /* pop rbp */
+		return 16;
+	/* After push rbp: sub rsp, n or mov rbp, rsp */
+	if (before == 0x55 && ((opcode & 0xff00ff) == 0xec0048 || opcode == 0xe58948))
+		return 16;
+	if (offset < complete) {
+		*saved_fp = (opcode & 0x3fffff) != 0x2c8948; /* mov [rsp + n], rbp */
+		return size;
+	}
+	/* A pop, a call after a push, or an add to rsp that does not remove the frame. */
+	if ((first == 0x41 ? second : first) >> 3 == 0x58 >> 3 ||
+	    (first == 0xe8 && before >> 3 == 0x50 >> 3) ||
+	    (opcode == 0xc48348 && (u8)(bytes >> 32) != size - 16))
+		return 0;
+	return size;
+}
+
+static __always_inline u32 step_hotspot_leaf(const struct context *context)
+{
+	struct hotspot_cursor *cursor = hotspot_cursor(context);
+	struct frame_registers *frame = &context->walk->sample.next;
+	u64 top = frame->sp;
+	bool saved_fp = false;
+
+	if (is_nmethod(cursor->blob_name)) {
+		top += compiled_depth(context, cursor->blob, &saved_fp);
+	} else if (cursor->blob_name == BLOB_VTABLE) {
+		top += frame->sp & 8;
+	} else if (calls_blob(context, user_u64(context, frame->fp + 8), cursor->blob)) {
+		/* No older frame was called there, so the frame pointer is this stub's own. */
+		top = frame->fp + 16;
+		saved_fp = true;
+	}
+	return leave_hotspot_frame(context, top, top, saved_fp, true);
+}

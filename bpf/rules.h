@@ -2,6 +2,7 @@
 /* Finds the unwind rule for an address among those that the agent has paged in. */
 
 #define RULE_CACHE_BITS 11
+#define STILL_WALKING 0xff /* the outcome of a step that reached a caller */
 
 struct cached_rule {
 	u64 address;

@@ -5,10 +5,11 @@
 #define MAX_TAIL_CALLS 33
 #define MAX_RUNTIME_CALLS 8
 #define MAX_FRAME_POINTER_STEP (1 << 20) /* generated code has no larger frames */
-#define STILL_WALKING 0xff
 
 _Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + MAX_RUNTIME_CALLS + 2 <= MAX_TAIL_CALLS,
 	       "the walk needs more calls");
+_Static_assert(HOTSPOT_SPARE_LAPS / FRAMES_PER_CALL + 1 <= MAX_RUNTIME_CALLS,
+	       "HotSpot has only the calls that other runtimes use for their pass");
 
 /* False for kernel threads, late in an exit, and while an exec has yet to start the program. */
 static __always_inline bool has_user_stack(u64 task, const u64 *registers)
@@ -99,6 +100,8 @@ static __always_inline u32 step(const struct context *context)
 
 	if (sample->user_frames >= MAX_USER_FRAMES || !frame)
 		return OUTCOME_TOO_DEEP;
+	if (is_hotspot(context) && is_hotspot_code(context, sample->next.pc))
+		return step_hotspot(context);
 	u32 missing = find_rule(sample->token, address, &rule);
 
 	if (missing)
@@ -137,9 +140,13 @@ static __always_inline void walk_some_frames(const struct context *context)
 {
 	struct sample *sample = &context->walk->sample;
 
+	if (is_hotspot(context) && !context->walk->note_words && sample->outcome == STILL_WALKING)
+		begin_hotspot_walk(context);
 #pragma nounroll
 	for (int i = 0; i < FRAMES_PER_CALL && sample->outcome == STILL_WALKING; i++) {
 		sample->outcome = step(context);
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
 	}
+	if (sample->outcome == HOTSPOT_AT_LEAF && is_hotspot(context))
+		sample->outcome = step_hotspot_leaf(context);
 }

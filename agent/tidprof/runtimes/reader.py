@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from tidprof.elf.module import ElfModule
 from tidprof.kernel.abi import RuntimeKind
-from tidprof.kernel.records import Leaf
+from tidprof.kernel.records import Leaf, RawSample
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame
+from tidprof.unwind.machine_state import MachineState
 
 
 class UnsupportedRuntimeError(Exception):
@@ -39,6 +40,22 @@ class Capture(NamedTuple):
     leaf: Leaf | None
 
 
+class Stepper(ABC):
+    """Crosses a runtime's frames by its own layouts, in the copy of one sample's stack."""
+
+    # The addresses whose frames it crosses.
+    code: range
+    # The sample's notes, and those that its steps have added.
+    notes: bytearray
+
+    @abstractmethod
+    def step(self, state: MachineState, after_call: bool) -> dict[int, int]:
+        """Return the caller's registers, or raise CutError.
+
+        With NO_UNWIND_INFO or STACK_NOT_COPIED, the frame itself is known to be a true one.
+        """
+
+
 class Reader(ABC):
     """Serves one process. Nothing here may raise, whatever is in that process's memory."""
 
@@ -55,3 +72,11 @@ class Reader(ABC):
     @abstractmethod
     def interpret(self, capture: Capture) -> list[Frame]:
         """Return the frames from the leaf, with the runtime's own named or put in."""
+
+    def stepper(self, sample: RawSample) -> Stepper | None:
+        """For a runtime whose BPF code takes steps inside the walk."""
+        return None
+
+    def count_sound_frames(self, sample: RawSample) -> int | None:
+        """How many of the kernel's frames to keep, if one of those steps proves wrong."""
+        return None

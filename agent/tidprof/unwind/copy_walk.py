@@ -6,6 +6,7 @@ from tidprof.arch import native
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
 from tidprof.profile.cuts import Cut, CutError
+from tidprof.runtimes.reader import Stepper
 from tidprof.unwind.machine_state import MachineState
 from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
 from tidprof.unwind.walk import Walk
@@ -14,6 +15,7 @@ from tidprof.unwind.walk import Walk
 _MAX_FRAME_POINTER_STEP = 1 << 20
 _MAX_WORDS = abi.WORDS_PER_FRAME * abi.MAX_USER_FRAMES
 _SP_BASED = abi.RuleKind.SP_BASED
+_CUTS_AFTER_FRAME = (Cut.NO_UNWIND_INFO, Cut.STACK_NOT_COPIED)
 
 
 class CopyWalk:
@@ -23,12 +25,15 @@ class CopyWalk:
         self,
         steps: Steps,
         sample: RawSample,
+        stepper: Stepper | None,
         used_frame_pointer: bool,
         tracks_all_registers: bool = False,
     ) -> None:
         self._tracks_all_registers = tracks_all_registers
         self._steps = steps
         self._sample = sample
+        self._stepper = stepper
+        self._runtimes_code = range(0) if stepper is None else stepper.code
         self._used_frame_pointer = used_frame_pointer
         self.frames = array("Q")
 
@@ -36,7 +41,8 @@ class CopyWalk:
         if len(self.frames) > _MAX_WORDS:
             cut = Cut.TOO_DEEP
         frames = self.frames[:_MAX_WORDS].tobytes()
-        return Walk(frames, cut, self._used_frame_pointer, self._sample.notes)
+        notes = self._sample.notes if self._stepper is None else bytes(self._stepper.notes)
+        return Walk(frames, cut, self._used_frame_pointer, notes)
 
     def from_leaf(self, rejoin_at: int | None = None) -> bool:
         """Returns False at the root, or True at the frame that `rejoin_at` points to."""
@@ -63,6 +69,10 @@ class CopyWalk:
         while len(frames) <= _MAX_WORDS:
             if after_call and not (forced or rejoin_at or self._tracks_all_registers):
                 pc = self._run_quickly(state, pc)
+            if pc in self._runtimes_code:
+                pc, after_call, code = self._cross(state, pc, after_call), True, b""
+                forced = None
+                continue
             step = forced or (known.get(pc - 1) if after_call else None)
             if step is None or step is NO_STEP:
                 step = self._find(state, pc, after_call, code)
@@ -90,6 +100,18 @@ class CopyWalk:
             pc, after_call, code = registers[native.PC], not rule.is_signal_frame, b""
         raise CutError(Cut.TOO_DEEP)
 
+    def _cross(self, state: MachineState, pc: int, after_call: bool) -> int:
+        assert self._stepper is not None
+        try:
+            registers = self._stepper.step(state, after_call)
+        except CutError as error:
+            if not after_call or error.reason in _CUTS_AFTER_FRAME:
+                self._add(state, pc - after_call)
+            raise
+        self._add(state, pc - after_call)
+        state.become(registers)
+        return registers[native.PC]
+
     def _run_quickly(self, state: MachineState, pc: int) -> int:
         """Cross known, simple frames as the kernel does, and like it forget the other registers."""
         known, read, frames = self._steps.in_call.get, state.read_word, self.frames
@@ -97,7 +119,8 @@ class CopyWalk:
         if step is None or step.quick is None:
             return pc
         sp, fp = state.get(native.SP), state.get(native.FP)
-        while step is not None and step.quick and len(frames) <= _MAX_WORDS:
+        stop = self._runtimes_code
+        while step is not None and step.quick and len(frames) <= _MAX_WORDS and pc not in stop:
             kind, cfa_offset, fp_offset, return_offset = step.quick
             cfa = (sp if kind is _SP_BASED else fp) + cfa_offset
             if cfa <= sp or (step.inference and (cfa & 7 or cfa - sp > _MAX_FRAME_POINTER_STEP)):

@@ -44,6 +44,9 @@ class Walker:
             good = self._count_frames_before_stale(frames, kernels_table)
             if good is not None:
                 return self._redo(sample, first(good, Cut.CODE_REPLACED))
+        reader = self._program.reader
+        if frames and reader and (good := reader.count_sound_frames(sample)) is not None:
+            return self._redo(sample, first(good, Cut.NO_UNWIND_INFO))
         frameless = self._frameless_index(sample) if stepped else -1
         if frameless < 0 and sample.outcome in _KERNEL_CUTS:
             if sample.outcome == abi.Outcome.COMPAT:
@@ -52,7 +55,7 @@ class Walker:
         if frameless >= 0 and sample.leaf is None:
             return first(frameless + 1, Cut.NO_UNWIND_INFO)
 
-        walk = CopyWalk(self._steps, sample, stepped)
+        walk = self._copy_walk(sample, stepped, tracks_all_registers=False)
         try:
             if frames and frameless < 0:
                 walk.frames.frombytes(frames)
@@ -69,9 +72,14 @@ class Walker:
             return walk.result(error.reason)
         return walk.result()
 
+    def _copy_walk(self, sample: RawSample, stepped: bool, tracks_all_registers: bool) -> CopyWalk:
+        reader = self._program.reader
+        stepper = None if reader is None else reader.stepper(sample)
+        return CopyWalk(self._steps, sample, stepper, stepped, tracks_all_registers)
+
     def _redo(self, sample: RawSample, so_far: Walk) -> Walk:
         """From the leaf, all registers are known and no earlier rule is relied on."""
-        walk = CopyWalk(self._steps, sample, False, tracks_all_registers=True)
+        walk = self._copy_walk(sample, False, tracks_all_registers=True)
         try:
             walk.from_leaf()
         except CutError:

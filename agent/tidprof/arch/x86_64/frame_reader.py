@@ -61,7 +61,9 @@ class FrameReader:
     def builds_frame(entry: int, read: ReadCode) -> bool:
         """Whether the function that starts here has a frame-pointer prologue."""
         machine = Machine()
-        for instruction in itertools.islice(_instructions(entry, read, set()), _LONGEST_PROLOGUE):
+        for instruction in itertools.islice(
+            instructions_from(entry, read, set()), _LONGEST_PROLOGUE
+        ):
             machine.run(instruction)
             if _has_new_frame(machine):
                 return machine.get(FP) == (SP, -8)
@@ -76,7 +78,7 @@ class FrameReader:
         while paths and len(visited) < _MAX_INSTRUCTIONS:
             start, machine, has_called = paths.pop()
             previous = Mnemonic.NOP
-            for instruction in _instructions(start, read, visited):
+            for instruction in instructions_from(start, read, visited):
                 flow, found = instruction.flow_control, None
                 if flow == FlowControl.NEXT or instruction.mnemonic in _NOT_CALLS:
                     machine.run(instruction)
@@ -117,13 +119,13 @@ class FrameReader:
             if self._builds_callers_frame[target]:
                 return _returning(machine)
         # V8 calls its write barrier out of line, with or without a frame, and jumps back.
-        after = next(_instructions(call.next_ip, read, set()), None) if target else None
+        after = next(instructions_from(call.next_ip, read, set()), None) if target else None
         if after is not None and after.mnemonic in (Mnemonic.JMP, Mnemonic.POP):
             return None
         return _through_frame(machine)
 
 
-def _instructions(start: int, read: ReadCode, visited: set[int]) -> Iterator[Instruction]:
+def instructions_from(start: int, read: ReadCode, visited: set[int]) -> Iterator[Instruction]:
     """Those that follow one another from `start`, until one never goes on to the next."""
     position = start
     while True:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from tidprof.profile.model import CodeKind
+from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
 
 _METHOD = re.compile(rb"\S+ (\S+\(.*\))", re.DOTALL)
@@ -20,6 +21,11 @@ class HotSpot(Runtime):
     def can_be_inferred(self, invocation: Invocation) -> bool:
         # Adapters move the stack pointer between frames, which no frame's own code shows.
         return False
+
+    def attach(self, host: Host) -> Reader:
+        from tidprof.runtimes.hotspot.reader import HotSpotReader
+
+        return HotSpotReader(host)
 
     def split_name(self, raw: bytes) -> CodeName:
         if raw == b"Interpreter":

@@ -1,0 +1,83 @@
+"""A JVM that has started up, and the frames that stand for a place in its code."""
+
+from bisect import bisect_left, bisect_right
+
+from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.text import printable
+from tidprof.runtimes.hotspot.blobs import Blob, Blobs
+from tidprof.runtimes.hotspot.encoding import Scope, read_scopes
+from tidprof.runtimes.hotspot.interpreter import Interpreter
+from tidprof.runtimes.hotspot.layout import NO_BCI, describe
+from tidprof.runtimes.hotspot.methods import INTERPRETED, Methods
+from tidprof.runtimes.hotspot.structs import VmStructs, read_number
+
+INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
+_UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
+_FIRST_WITHOUT_ZERO_BYTES = 20
+
+
+class Jvm:
+    """Raises UnpublishedError, but only while it is being made."""
+
+    def __init__(self, vm: VmStructs, interpreter: Interpreter, version: int) -> None:
+        self.memory = vm.memory
+        self.interpreter = interpreter
+        self.layout = layout = describe(vm, interpreter)
+        self.code = range(layout.code_start, layout.code_start + layout.code_size)
+        self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
+        self.methods = Methods(vm, layout, self._excluded_bytes)
+        self.blobs = Blobs(vm, layout, self.methods)
+        self._describes_all_code = vm.flag(b"DebugNonSafepoints")
+
+    def count_collections(self) -> int:
+        return read_number(self.memory, self.layout.collection_count, 4)
+
+    def interpreted_frames(self, bci: int, address: int, identity: int) -> tuple[Frame, ...]:
+        if not address:
+            return (INTERPRETER_FRAME,)
+        method = self.methods.find(address, identity)
+        if method is None:
+            return (UNKNOWN_JIT_FRAME,)
+        return (method.frame(0 if bci == NO_BCI else method.line_at(bci), INTERPRETED),)
+
+    def blob_frames(
+        self, position: int, address: int, identity: int, is_leaf: bool
+    ) -> tuple[Frame, ...]:
+        """From the innermost inlined method outwards."""
+        blob = self.blobs.find(address, identity)
+        if blob is None:
+            return (UNKNOWN_JIT_FRAME,)
+        if blob.method is None:
+            return (Frame(printable(blob.name), CodeKind.JIT, JIT_MODULE),)
+        if self._describes_all_code and is_leaf:
+            before = after = bisect_right(blob.positions, position)
+        else:
+            after = bisect_left(blob.positions, position)
+            is_exact = self._describes_all_code or blob.has_scope_at(position)
+            before = after if is_exact else after - 1
+        first = self._scopes(blob, before)
+        frames = self._shared(blob, first, first if before == after else self._scopes(blob, after))
+        return tuple(reversed(frames)) or (blob.method.frame(0, blob.tier),)
+
+    def _scopes(self, blob: Blob, index: int) -> list[Scope]:
+        if not 0 <= index < len(blob.scope_offsets):
+            return []
+        return read_scopes(blob.scopes, blob.scope_offsets[index], self._excluded_bytes)[::-1]
+
+    def _shared(self, blob: Blob, before: list[Scope], after: list[Scope]) -> list[Frame]:
+        """Only calls and safepoints have scopes. Between two, name what both agree on."""
+        frames: list[Frame] = []
+        for one, other in zip(before, after, strict=False):
+            if one.method_index != other.method_index:
+                break
+            method = self.blobs.inlined_method(blob, one.method_index) if frames else blob.method
+            if method is None:
+                frames.append(_UNKNOWN_INLINED)
+                continue
+            line = method.line_at(one.bci)
+            if one != other and line != method.line_at(other.bci):
+                line = 0
+            frames.append(method.frame(line, blob.tier, inlined=bool(frames)))
+            if one != other:
+                break
+        return frames

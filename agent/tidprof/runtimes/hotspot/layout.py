@@ -1,0 +1,86 @@
+"""What bpf/hotspot.h is told about a JVM, and what it notes about each frame."""
+
+import struct
+from ctypes import Structure, c_uint16, c_uint32, c_uint64
+
+from tidprof.runtimes.hotspot.interpreter import Interpreter
+from tidprof.runtimes.hotspot.structs import VmStructs, read_number
+
+HEAPS = 3
+NO_BCI = 0xFFFFFFFF
+LOW_HALF = 0xFFFFFFFF
+# As struct hotspot_note: sp, position, subject, identity.
+NOTE = struct.Struct("IIQQ")
+_ABOVE_ALL_CODE = 1 << 62
+# A Symbol's hash is the upper half of its first field, and its length follows.
+_HASH_OFFSET = 2
+
+_ADDRESSES = (
+    *("interpreter_start", "interpreter_size", "returns_end", "entries_start", "entries_size"),
+    *("call_stub_return", "collection_count"),
+)
+# Each with its names in the tables, the newest first.
+_PUBLISHED = {
+    "block_size": ("HeapBlock",),
+    "block_used": ("HeapBlock::Header::_used",),
+    "blob_name": ("CodeBlob::_name",),
+    "blob_frame_size": ("CodeBlob::_frame_size",),
+    "blob_frame_complete": ("CodeBlob::_frame_complete_offset",),
+    "blob_code": ("CodeBlob::_code_offset", "CodeBlob::_code_begin"),
+    "blob_size": ("CodeBlob::_size",),
+    "compile_id": ("nmethod::_compile_id",),
+    "deopt_handler": ("nmethod::_deopt_handler_offset", "CompiledMethod::_deopt_handler_begin"),
+    "deopt_mh_handler": (
+        "nmethod::_deopt_mh_handler_offset",
+        "CompiledMethod::_deopt_mh_handler_begin",
+    ),
+    "original_pc_offset": ("nmethod::_orig_pc_offset",),
+    "method_constants": ("Method::_constMethod",),
+    "constants_pool": ("ConstMethod::_constants",),
+    "constants_code_size": ("ConstMethod::_code_size",),
+    "constants_name_index": ("ConstMethod::_name_index",),
+    "constants_size": ("ConstMethod",),
+    "pool_holder": ("ConstantPool::_pool_holder",),
+    "pool_size": ("ConstantPool",),
+    "class_name": ("Klass::_name",),
+}
+
+
+class Layout(Structure):
+    _fields_ = (
+        ("code_start", c_uint64),
+        ("code_size", c_uint64),
+        ("heap_starts", c_uint64 * HEAPS),
+        ("segment_maps", c_uint64 * HEAPS),
+        *((name, c_uint64) for name in _ADDRESSES),
+        ("relative_mask", c_uint32),
+        ("segment_shift", c_uint16),
+        *((name, c_uint16) for name in _PUBLISHED),
+        ("symbol_tag", c_uint16),
+    )
+
+
+def describe(vm: VmStructs, interpreter: Interpreter) -> Layout:
+    layout = Layout(**{member: vm(*names) for member, names in _PUBLISHED.items()})
+    layout.symbol_tag = vm("Symbol::_hash_and_refcount") + _HASH_OFFSET
+    layout.relative_mask = LOW_HALF if "CodeBlob::_code_offset" in vm else 0
+    layout.code_start = vm.static("CodeCache::_low_bound")
+    layout.code_size = vm.static("CodeCache::_high_bound") - layout.code_start
+    layout.interpreter_start, layout.interpreter_size = interpreter.code[0], len(interpreter.code)
+    layout.entries_start, layout.entries_size = interpreter.entries[0], len(interpreter.entries)
+    layout.returns_end = interpreter.returns_end
+    layout.call_stub_return = vm.static("StubRoutines::_call_stub_return_address")
+    collector = vm.static("Universe::_collectedHeap")
+    layout.collection_count = collector + vm("CollectedHeap::_total_collections")
+
+    array = vm.static("CodeCache::_heaps")
+    count = min(vm.field(array, "GrowableArrayBase::_len", 4), HEAPS)
+    items = vm.field(array, "GrowableArray<int>::_data")
+    heaps = [(_ABOVE_ALL_CODE, 0)] * HEAPS
+    for index in range(count):
+        heap = read_number(vm.memory, items + 8 * index)
+        start = vm.field(heap + vm("CodeHeap::_memory"), "VirtualSpace::_low")
+        heaps[index] = start, vm.field(heap + vm("CodeHeap::_segmap"), "VirtualSpace::_low")
+        layout.segment_shift = vm.field(heap, "CodeHeap::_log2_segment_size", 4) & 15
+    layout.heap_starts[:], layout.segment_maps[:] = zip(*sorted(heaps), strict=True)
+    return layout

@@ -1,0 +1,152 @@
+"""Names a JVM's methods, and tells one from another that has taken its address."""
+
+import time
+from array import array
+from bisect import bisect_right
+from typing import NamedTuple
+
+from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
+from tidprof.profile.text import printable
+from tidprof.runtimes.hotspot.encoding import method_name, read_lines
+from tidprof.runtimes.hotspot.layout import LOW_HALF, Layout
+from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
+
+INTERPRETED = "interpreted"
+# About 20 MB. javac runs a fifth as many.
+_MAX_METHODS = 32768
+# A class file allows 64 kB, but real names are far shorter.
+_MAX_SYMBOL = 1024
+# The lines of the largest method, at five bytes for each of its bytecodes.
+_MAX_LINE_TABLE = 5 << 16
+_MAX_HEADER = 256
+
+
+class Bytecode(NamedTuple):
+    """What is read to recognise a method."""
+
+    code: range
+    # As bpf/hotspot.h makes it: the tags of the names of the class and of the method.
+    identity: int
+    header: bytes
+    pool: int
+    holder_name: int
+    name: int
+
+
+class Method:
+    __slots__ = ("_frames", "_lines", "_starts", "file", "known_since", "name", "start_line")
+
+    def __init__(self, name: str, file: str, lines: list[tuple[int, int]]) -> None:
+        self.name = name
+        self.file = file
+        self.start_line = lines[0][1] if lines else 0
+        self.known_since = time.monotonic_ns()
+        self._starts = array("H", [bci & 0xFFFF for bci, _ in lines])
+        self._lines = array("H", [0] + [line for _, line in lines])
+        self._frames: dict[tuple[int, str, bool], Frame] = {}
+
+    def line_at(self, bci: int) -> int:
+        return self._lines[bisect_right(self._starts, max(bci, 0))]
+
+    def frame(self, line: int, tier: str, inlined: bool = False) -> Frame:
+        frame = self._frames.get((line, tier, inlined))
+        if frame is None:
+            kind = CodeKind.INTERPRETED if tier == INTERPRETED else CodeKind.JIT
+            frame = self._frames[line, tier, inlined] = Frame(
+                self.name,
+                kind,
+                JIT_MODULE,
+                0,
+                self.file,
+                self.start_line,
+                line,
+                tier,
+                True,
+                inlined,
+            )
+        return frame
+
+
+class Methods:
+    def __init__(self, vm: VmStructs, layout: Layout, excluded_bytes: int) -> None:
+        self._memory = vm.memory
+        self._layout = layout
+        self._excluded_bytes = excluded_bytes
+        self._signature_index = vm("ConstMethod::_signature_index")
+        self._size_in_words = vm("ConstMethod::_constMethod_size")
+        self._flags = vm("ConstMethod::_flags._flags", "ConstMethod::_flags")
+        self._has_lines = vm(
+            "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table"
+        )
+        self._file_index = vm("ConstantPool::_source_file_name_index")
+        self._symbol_length = vm("Symbol::_length")
+        self._symbol_body = vm("Symbol::_body")
+        self._known: dict[tuple[int, int], Method] = {}
+
+    def find(self, address: int, identity: int) -> Method | None:
+        """The method that had this identity, if it is known or still there."""
+        if (method := self._known.get((address, identity))) is not None:
+            return method
+        bytecode = self.bytecode(address)
+        if bytecode is None:
+            return None
+        # BPF reads no tag from a page of the class archive that the JVM has never touched.
+        seen_bits = sum(mask for mask in (LOW_HALF, LOW_HALF << 32) if identity & mask)
+        return self.of(address, bytecode) if bytecode.identity & seen_bits == identity else None
+
+    def at(self, address: int) -> Method | None:
+        """The method that is there now."""
+        bytecode = self.bytecode(address)
+        return None if bytecode is None else self.of(address, bytecode)
+
+    def bytecode(self, address: int) -> Bytecode | None:
+        memory, layout = self._memory, self._layout
+        constants = read_number(memory, address + layout.method_constants)
+        header = memory.read(constants, min(layout.constants_size, _MAX_HEADER))
+        pool = number(header, layout.constants_pool)
+        holder = read_number(memory, pool + layout.pool_holder)
+        holder_name = read_number(memory, holder + layout.class_name)
+        name = self._pool_entry(pool, number(header, layout.constants_name_index, 2))
+        holder_tag = read_number(memory, holder_name + layout.symbol_tag, 4)
+        name_tag = read_number(memory, name + layout.symbol_tag, 4)
+        if not holder_tag or not name_tag:
+            return None
+        start = constants + layout.constants_size
+        code = range(start, start + number(header, layout.constants_code_size, 2))
+        return Bytecode(code, holder_tag << 32 | name_tag, header, pool, holder_name, name)
+
+    def of(self, address: int, bytecode: Bytecode) -> Method | None:
+        method = self._known.get((address, bytecode.identity))
+        if method is None:
+            method = self._read(bytecode)
+            # The class may have been unloaded in the middle of that.
+            again = self.bytecode(address)
+            if method is None or again is None or again.identity != bytecode.identity:
+                return None
+            if len(self._known) >= _MAX_METHODS:
+                self._known.clear()
+            self._known[address, bytecode.identity] = method
+        return method
+
+    def _read(self, bytecode: Bytecode) -> Method | None:
+        code, _, header, pool, *names = bytecode
+        holder, name = map(self._symbol, names)
+        descriptor = self._symbol(self._pool_entry(pool, number(header, self._signature_index, 2)))
+        if not holder or not name or not descriptor.startswith(b"("):
+            return None
+        file = b""
+        if index := read_number(self._memory, pool + self._file_index, 2):
+            file = holder[: holder.rfind(b"/") + 1] + self._symbol(self._pool_entry(pool, index))
+        table = b""
+        if number(header, self._flags, 2) & self._has_lines:
+            size = 8 * number(header, self._size_in_words, 4) - len(header) - len(code)
+            table = self._memory.read(code.stop, min(size, _MAX_LINE_TABLE))
+        lines = sorted(read_lines(table, self._excluded_bytes))
+        return Method(printable(method_name(holder, name, descriptor)), printable(file), lines)
+
+    def _pool_entry(self, pool: int, index: int) -> int:
+        return read_number(self._memory, pool + self._layout.pool_size + 8 * index)
+
+    def _symbol(self, address: int) -> bytes:
+        length = read_number(self._memory, address + self._symbol_length, 2)
+        return self._memory.read(address + self._symbol_body, min(length, _MAX_SYMBOL))

@@ -1,0 +1,97 @@
+"""The tables in which a JVM publishes the layout of its own structures."""
+
+from collections.abc import Iterator
+
+from tidprof.process.memory import Memory
+from tidprof.runtimes.reader import Host
+
+# No table has 1,500 entries, nor an entry ten words, nor a name 100 bytes.
+_MAX_ENTRIES = 4096
+_MAX_STRIDE = 128
+_MAX_NAME = 128
+
+
+class UnpublishedError(Exception):
+    """Its argument is the name that the tables lack."""
+
+
+def number(data: bytes, offset: int, size: int = 8) -> int:
+    return int.from_bytes(data[offset : offset + size], "little")
+
+
+def read_number(memory: Memory, address: int, size: int = 8) -> int:
+    """0 where memory cannot be read."""
+    return int.from_bytes(memory.read(address, size), "little")
+
+
+def read_text(memory: Memory, address: int) -> bytes:
+    return memory.read(address, _MAX_NAME).partition(b"\0")[0]
+
+
+class VmStructs:
+    """A field is named as "Type::_field", a type or a constant as in the JVM's source."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.memory = host.memory
+        # The offset of each field, the address of each static one, sizes, and constants.
+        self._values: dict[str, int] = {}
+        fields = ("TypeName", "FieldName", "IsStatic", "Offset", "Address")
+        for kind, field, is_static, offset, address in self._entries("Struct", *fields):
+            name = f"{self._text(kind)}::{self._text(field)}"
+            self._values[name] = address if is_static & 0xFFFFFFFF else offset
+        for kind, size in self._entries("Type", "TypeName", "Size"):
+            self._values[self._text(kind)] = size
+        for constant, value in self._entries("IntConstant", "Name", "Value"):
+            self._values[self._text(constant)] = value & 0xFFFFFFFF
+
+    @property
+    def is_filled_in(self) -> bool:
+        """The library's initialisers fill the tables in, this one after that of the fields."""
+        return "oopSize" in self._values and "Symbol::_length" in self._values
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def __call__(self, *names: str) -> int:
+        """By the first of the names that this version knows."""
+        for name in names:
+            if name in self._values:
+                return self._values[name]
+        raise UnpublishedError(names[0])
+
+    def static(self, name: str, size: int = 8) -> int:
+        return read_number(self.memory, self(name), size)
+
+    def field(self, address: int, name: str, size: int = 8) -> int:
+        return read_number(self.memory, address + self(name), size)
+
+    def flag(self, wanted: bytes) -> bool:
+        """The value of a -XX switch."""
+        size, count = min(self("JVMFlag"), _MAX_STRIDE), self.static("JVMFlag::numFlags")
+        table = self.memory.read(self.static("JVMFlag::flags"), min(count, _MAX_ENTRIES) * size)
+        for start in range(0, len(table), size or 1):
+            if read_text(self.memory, number(table, start + self("JVMFlag::_name"))) == wanted:
+                address = number(table, start + self("JVMFlag::_addr"))
+                return bool(read_number(self.memory, address, 1))
+        return False
+
+    def _text(self, address: int) -> str:
+        return read_text(self.memory, address).decode("latin-1")
+
+    def _entries(self, table: str, *members: str) -> Iterator[list[int]]:
+        stride = exported(self._host, f"{table}EntryArrayStride")
+        offsets = [exported(self._host, f"{table}Entry{member}Offset") for member in members]
+        if not 8 <= stride <= _MAX_STRIDE:
+            return
+        data = self.memory.read(exported(self._host, f"{table}s"), _MAX_ENTRIES * stride)
+        for start in range(0, len(data) - stride + 1, stride):
+            entry = [number(data, start + offset) for offset in offsets]
+            if not entry[0]:
+                return
+            yield entry
+
+
+def exported(host: Host, name: str) -> int:
+    address = host.module.address_of(b"gHotSpotVM" + name.encode())
+    return 0 if address is None else read_number(host.memory, host.bias + address)

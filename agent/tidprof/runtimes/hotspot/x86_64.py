@@ -1,0 +1,90 @@
+"""The shapes of HotSpot's frames on x86-64, also while they are being built and removed."""
+
+import re
+from typing import NamedTuple
+
+from tidprof.arch.inference import ReadCode
+from tidprof.arch.x86_64.conventions import FP, SP
+from tidprof.arch.x86_64.exits import Way, exits
+from tidprof.arch.x86_64.symbolic import Value
+from tidprof.runtimes.hotspot.blobs import Blob
+from tidprof.runtimes.hotspot.interpreter import Codelet
+
+_RAX, _RBX, _R13 = 0, 3, 13
+BCP_REGISTER = _R13
+METHOD_REGISTER = _RBX
+# An interpreter frame, from its frame pointer.
+SENDER_SP, LAST_SP, METHOD, BCP, FIXED_FRAME = -8, -16, -24, -64, 72
+
+# pop rax; lea r14, [rsp + rcx * 8 - 8]; the locals; push rax; push rbp; mov rbp, rsp
+_PROLOGUE = re.compile(
+    rb"\x58\x4c\x8d\x74\xcc\xf8.*?\x50\x55()\x48(?:\x8b\xec|\x89\xe5)", re.DOTALL
+)
+# leave; pop r13; mov rsp, rbx; and then jmp r13
+_EPILOGUE = re.compile(
+    rb"(?<=\xc9)\x41\x5d\x48(?:\x8b\xe3|\x89\xdc).{0,64}?\x41\xff\xe5", re.DOTALL
+)
+
+
+class Caller(NamedTuple):
+    """A caller's registers, in terms of its callee's."""
+
+    pc: Value
+    sp: Value
+    fp: Value
+
+
+def _at(register: int, offset: int = 0) -> Value:
+    return (register, offset), 0
+
+
+BY_FRAME_POINTER = Caller(_at(FP, 8), (FP, 16), _at(FP))
+OF_INTERPRETED = BY_FRAME_POINTER._replace(sp=_at(FP, SENDER_SP))
+
+
+def by_frame_size(size: int) -> Caller:
+    return Caller(_at(SP, size - 8), (SP, size), _at(SP, size - 16))
+
+
+def in_prologue(codelet: Codelet, pc: int, frame_size: int) -> Caller | None:
+    """For an interpreted method whose frame is not yet whole. `frame_size` is fp less sp."""
+    match, offset = _PROLOGUE.search(codelet.code), pc - codelet.start
+    if match is None:
+        return None
+    if offset >= match.end():
+        if not 0 <= frame_size < FIXED_FRAME:
+            return None
+        return OF_INTERPRETED if frame_size else BY_FRAME_POINTER._replace(sp=(_R13, 0))
+    pushes_left = match.start(1) - offset
+    if offset <= match.start() or pushes_left == 1:
+        return Caller(_at(SP), (_R13, 0), (FP, 0))
+    return Caller((_RAX, 0) if pushes_left else _at(SP, 8), (_R13, 0), (FP, 0))
+
+
+def in_epilogue(codelet: Codelet, pc: int) -> Caller | None:
+    """For the interpreter, when it has removed a frame and not yet returned."""
+    offset = pc - codelet.start
+    for match in _EPILOGUE.finditer(codelet.code):
+        if match.start() <= offset < match.end():
+            return Caller(_at(SP) if offset == match.start() else (_R13, 0), (_RBX, 0), (FP, 0))
+    return None
+
+
+def by_instructions(blob: Blob, pc: int, sp: int, fp: int, read: ReadCode) -> Caller | None:
+    """For code that may have more or less on the stack than its blob's frame size."""
+    is_adapter = b"adapters" in blob.name
+    for way, machine in exits(pc, read, blob.span):
+        base, offset = machine.get(SP)
+        # Compiled code calls with a multiple of 16, so a return address lies 8 off one.
+        misalignment = ((sp if base == SP else fp) + offset) % 16 if base in (SP, FP) else None
+        caller = Caller(machine.load(machine.get(SP)), machine.get(SP, 8), machine.get(FP))
+        if way is Way.INDIRECT_JUMP and is_adapter:
+            # It moves the stack pointer, and hands the caller's own to the callee.
+            return caller._replace(sp=machine.get(_R13))
+        if way is Way.RETURN or (way is not Way.STAY and misalignment == 8):
+            return caller
+        if way is Way.STAY and blob.method is not None and misalignment == 0:
+            size = blob.frame_size
+            slots = machine.get(SP, size - 8), machine.get(SP, size - 16)
+            return Caller(machine.load(slots[0]), machine.get(SP, size), machine.load(slots[1]))
+    return None

@@ -1,0 +1,213 @@
+"""Java frames of JVMs that were started with no profiling flag."""
+
+import functools
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.live.recording import assert_share, count, recording
+from tests.live.running import Running
+from tests.live.tools import tool
+from tests.live.workloads import WORKLOADS, build
+
+JAVA = WORKLOADS / "java"
+VERSIONS = (17, 21, 25)
+# Compile in the foreground, so that what is compiled does not depend on the machine's load.
+STEADY = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:+UseSerialGC")
+OUTER, INLINED = "Sorting.outer(int, java.lang.String[])", "Sorting.inlined(int)"
+SORTING = ("Java_Sorting_sort", "call_back", "call_stub", "Sorting.compare(int, int)")
+# Without these, code between two safepoints may not say which inlined method it is of.
+DESCRIBED = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints")
+each_version = pytest.mark.parametrize("version", VERSIONS)
+
+
+def jdk_tool(version, name):
+    if version == VERSIONS[0]:
+        return next(Path("/usr/lib/jvm").glob(f"java-{version}-openjdk-*/bin/{name}"))
+    return tool(f"jdk-{version}", name)
+
+
+@pytest.fixture(scope="module")
+def classes(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("classes")
+    subprocess.run([jdk_tool(17, "javac"), "-d", directory, *JAVA.glob("*.java")], check=True)
+    return directory
+
+
+@functools.cache
+def sorting_library():
+    include = jdk_tool(17, "javac").parents[1] / "include"
+    return build("java/sorting.c", "-shared", "-fPIC", f"-I{include}", f"-I{include}/linux")
+
+
+def record(command, *options, prepare=lambda pid: None, **running):
+    """The workload outlives the recording, as a server would."""
+    with Running(*command, **running) as workload:
+        workload.await_line("ready")
+        prepare(workload.pid)
+        with recording("-p", workload.pid, *options, rate=299) as recorded:
+            workload.send()
+            workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    recorded.busy = recorded.of_thread("busy")
+    return recorded
+
+
+def record_java(classes, version, *arguments, options=(), has_perf_map=False):
+    def write_perf_map(pid):
+        if has_perf_map:
+            command = [jdk_tool(version, "jcmd"), str(pid), "Compiler.perfmap"]
+            subprocess.run(command, check=True, capture_output=True)
+
+    command = [jdk_tool(version, "java"), "-cp", classes, *arguments]
+    return record(command, *options, prepare=write_perf_map, cwd=classes)
+
+
+def names(line):
+    return [re.sub(r"_\[[ji]\]$", "", frame) for frame in line.user_frames]
+
+
+def is_whole_with(*chain):
+    def condition(line):
+        remaining = iter(names(line))
+        return not line.cut and all(name in remaining for name in chain)
+
+    return condition
+
+
+def frames_named(recorded, function):
+    stacks = (stack for thread, stack in recorded.profile.stacks if thread.name == "busy")
+    return {frame for stack in stacks for frame in stack.frames if frame.function == function}
+
+
+def line_of(source, text):
+    lines = (JAVA / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def assert_only_calls(lines, allowed, name_of):
+    """In each stack, whole or cut, the workload's own methods are a run out of a true chain."""
+    chains = [f";{';'.join(chain)};" for chain in allowed]
+    for line in lines:
+        own = [short for name in names(line) if (short := name_of(name))]
+        run = f";{';'.join(own)};"
+        matches = str.__contains__ if line.cut else str.startswith
+        assert not own or any(matches(chain, run) for chain in chains), line
+
+
+@each_version
+@pytest.mark.parametrize(
+    ("flags", "tier"),
+    [
+        ((), None),
+        (("-Xint",), "interpreted"),
+        ((*STEADY, *DESCRIBED, "-XX:-TieredCompilation"), "c2"),
+    ],
+    ids=["no_flags", "interpreted", "optimised"],
+)
+def test_chain_through_a_native_callback(classes, version, flags, tier):
+    recorded = record_java(classes, version, *flags, "Sorting", sorting_library(), 1)
+    chain = ("start_thread", "java.lang.Thread.run()", OUTER, INLINED, "Sorting.sort(int)")
+    assert_share(recorded.busy, is_whole_with(*chain, *SORTING), 0.95)
+    assert recorded.total("frame_pointer_stacks", "busy") <= 0.02 * count(recorded.busy)
+    assert "hotspot" in recorded.summary["sources"]
+    for function, text in ((OUTER, "the call of inlined"), (INLINED, "the call of sort")):
+        frames = frames_named(recorded, function)
+        assert {frame.file for frame in frames} == {"Sorting.java"}
+        assert line_of("Sorting.java", text) in {frame.line for frame in frames}
+    if tier is not None:
+        assert_share(recorded.busy, is_whole_with(SORTING[-1], "Sorting.weigh(int)"), 0.9)
+        found = {(frame.tier, frame.inlined) for frame in frames_named(recorded, INLINED)}
+        assert found == {(tier, tier == "c2")}
+
+
+@each_version
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("-XX:-Inline",),
+        ("-XX:TieredStopAtLevel=3", "-XX:-Inline", "-XX:CompileCommand=exclude,Calls::third"),
+    ],
+    ids=["compiled", "mixed"],
+)
+def test_prologues_stubs_and_adapters(classes, version, flags):
+    flags = (*STEADY, "-XX:TypeProfileWidth=0", *flags)
+    busy = record_java(classes, version, *flags, "Calls", 2).busy
+    assert_share(busy, is_whole_with("start_thread", "Calls.lap()"), 0.95)
+    ends = (("Left.second", "third"), ("Left.second", "copy"), ("Right.second", "third"))
+
+    def name_of(name):
+        match = re.match(r"Calls[.$]((?:Left\.|Right\.)?[a-z]+)\(", name)
+        return match and match[1]
+
+    assert_only_calls(busy, [("lap", "first", *end) for end in ends], name_of)
+    assert count(busy, lambda line: names(line)[-1] == "vtable chunks")
+
+
+@each_version
+def test_deoptimised_frame_keeps_its_inlined_method(classes, version):
+    flags = (*STEADY, "-XX:-TieredCompilation", "-XX:CompileCommand=dontinline,Suspended::spin")
+    recorded = record_java(classes, version, *flags, "Suspended", 1)
+    chain = [f"Suspended.{name}(boolean)" for name in ("outer", "inlined", "spin")]
+    assert_share(recorded.busy, is_whole_with(*chain), 0.95)
+    found = {(frame.line, frame.tier, frame.inlined) for frame in frames_named(recorded, chain[1])}
+    assert found == {(line_of("Suspended.java", "the call of spin"), "c2", True)}
+
+
+@each_version
+def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
+    flags = (*STEADY, "-XX:ReservedCodeCacheSize=3m", "-XX:CompileThresholdScaling=0.1", "-Xmx32m")
+    busy = record_java(classes, version, *flags, "Churn", 3).busy
+    in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
+    assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.95)
+    generations = set()
+    for line in busy:
+        text = ";".join(names(line))
+        numbers = {int(number) for number in re.findall(r"Copy(\d+)/", text)}
+        generations |= numbers
+        assert len(numbers) <= 1, line
+        for number in numbers:
+            assert ("Churn.even" if number % 2 else "Churn.odd") not in text, line
+    assert len(generations) > 30
+
+    def name_of(name):
+        match = re.match(r"Copy\d+/\w+\.(applyAsInt|middle|inner)\(", name)
+        return match and match[1]
+
+    named = [line for line in busy if "[unknown jit]" not in names(line)]
+    assert_only_calls(named, [("applyAsInt", "middle", "inner")], name_of)
+
+
+@each_version
+def test_perf_map_doubles_nothing(classes, version):
+    arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
+    recorded = record_java(classes, version, *arguments, has_perf_map=True)
+    assert_share(recorded.busy, is_whole_with(OUTER, INLINED, *SORTING), 0.95)
+    assert all(names(line).count(SORTING[-1]) <= 1 for line in recorded.busy)
+    frames = (frame for _, stack in recorded.profile.stacks for frame in stack.frames)
+    assert len({frame.identity for frame in frames if frame.function == SORTING[-1]}) == 1
+
+
+def test_no_runtimes_cuts_at_generated_code(classes):
+    arguments = ("Sorting", sorting_library(), 1)
+    recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"])
+    assert_share(recorded.busy, lambda line: line.cut and names(line)[0] == "[unknown jit]", 0.95)
+    assert "hotspot" not in recorded.summary["sources"]
+
+
+def test_no_runtimes_goes_by_frame_pointers_and_the_perf_map(classes):
+    arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
+    recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"], has_perf_map=True)
+    assert_share(recorded.busy, is_whole_with("Java_Sorting_sort", SORTING[-1]), 0.95)
+    assert "hotspot" not in recorded.summary["sources"]
+
+
+def test_unknown_version_falls_back_and_says_so(tmp_path):
+    program = shutil.copy(build("java/stranger.c", "-rdynamic"), tmp_path / "jvm")
+    recorded = record([program])
+    assert_share(recorded.lines, is_whole_with("main", "spin"), 0.9, minimum_samples=50)
+    assert any("HotSpot 99 is not a known version" in note for note in recorded.profile.notes)
