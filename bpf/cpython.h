@@ -1,7 +1,373 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Notes one thread's Python frames, and where on its C stack each run of them belongs. */
+
+#define CPYTHON_SEARCHES_PER_CALL 128
+#define CPYTHON_FRAMES_PER_CALL 64
+#define CPYTHON_TEXT_BYTES 512 /* longer than real names and paths, and than most line tables */
+#define CPYTHON_HASHED_WORDS 8 /* of a text's end, where generated names and paths differ */
+#define CPYTHON_RESEND_SHIFT 30 /* names are sent again each second, in case they were lost */
+#define CPYTHON_SENT_BITS 12
+#define CPYTHON_PTHREAD_SIZE 4096 /* a pthread_t is the thread pointer, or just below it */
+#define CPYTHON_OWNER_C_STACK 3 /* and above: the frame only marks an entry to the loop */
+#define CPYTHON_TAG_BITS 3
+
+/* Offsets, named after the struct and its member. Those of members that a version lacks are 0. */
+struct cpython_layout {
+	u64 interpreters; /* the address of the list's head */
+	u64 code_type;
+	u32 interpreter_next;
+	u32 interpreter_threads;
+	u32 thread_next;
+	u32 thread_interpreter;
+	u32 thread_id;
+	u32 thread_frame;
+	u32 thread_cframe;
+	u32 cframe_previous;
+	u32 cframe_frame;
+	u32 frame_previous;
+	u32 frame_code;
+	u32 frame_instruction;
+	u32 frame_owner;
+	u32 frame_bytecode_index;
+	u32 frame_globals;
+	u32 frame_generator;
+	u32 frame_stack_depth;
+	u32 object_type;
+	u32 code_name;
+	u32 code_file;
+	u32 code_first_line;
+	u32 code_line_table;
+	u32 code_bytecode;
+	u32 code_bytecode_copies;
+	u32 string_length; /* the hash and the state follow it */
+	u32 string_kind_shift;
+	u32 string_ascii_data;
+	u32 string_wide_data;
+	u32 bytes_size;
+	u32 bytes_data;
+};
+
+enum cpython_note_kind {
+	CPYTHON_STATE, /* the rest belongs to the thread's state in another interpreter */
+	CPYTHON_FRAME, /* subject: its code's fingerprint, or 0; value: bytes into the bytecode */
+	CPYTHON_SUSPENDED_FRAME, /* 3.10: a generator that may only be passing on a throw() */
+	CPYTHON_ENTRY, /* subject: a local variable of the loop that runs the frames just noted */
+	CPYTHON_BROKEN, /* the frames since the last entry led nowhere */
+	CPYTHON_CODE, /* subject: fingerprint; value: first line. Then origin, name, file, lines. */
+	CPYTHON_TEXT, /* subject: its address; value: its whole size. The first bytes follow. */
+	CPYTHON_END, /* the state has no more frames */
+};
+
+struct cpython_note {
+	u64 subject;
+	s32 value;
+	u16 text_bytes;
+	u8 character_size;
+	u8 kind;
+};
+
+/* Where to look for the qualified name that 3.10's code objects lack. */
+struct cpython_origin {
+	u64 code;
+	u64 globals;
+};
+
+#define CPYTHON_NOTE_WORDS (sizeof(struct cpython_note) / sizeof(u64))
+#define CPYTHON_TEXT_WORDS (CPYTHON_NOTE_WORDS + CPYTHON_TEXT_BYTES / sizeof(u64))
+/* Names that do not fit wait for the next sample. The rest of the notes is kept for frames. */
+#define CPYTHON_WORDS_FOR_NAMES (MAX_NOTE_WORDS * 2 / 3)
+
+struct cpython_text {
+	u64 address;
+	u64 size;
+	u64 character_size;
+};
+
+struct cpython_cursor {
+	u64 thread_pointer;
+	u64 interpreter;
+	u64 candidate; /* the next thread state to look at */
+	u64 frame;
+	u64 cframe;
+	u64 outer_cframe;
+	u64 outer_frame; /* the first frame that `cframe` does not run */
+	u64 is_walking;
+};
+
+struct cpython_thread {
+	u64 task;
+	u64 interpreter;
+};
+
+_Static_assert(sizeof(struct cpython_cursor) <= sizeof(((struct walk *)0)->cursor), "cursor");
+
+BPF_TABLE("lru_hash", struct cpython_thread, u64, cpython_states, 4096);
+BPF_PERCPU_ARRAY(cpython_sent, u64, 1 << CPYTHON_SENT_BITS);
+
+static __always_inline const struct cpython_layout *cpython_layout(const struct context *context)
+{
+	return (const void *)context->runtime->layout;
+}
+
+static __always_inline struct cpython_cursor *cpython_cursor(const struct context *context)
+{
+	return (void *)context->walk->cursor;
+}
+
+static __always_inline void cpython_note(const struct context *context, u8 kind, u64 subject,
+					 s32 value)
+{
+	struct cpython_note *note = (void *)add_notes(context, CPYTHON_NOTE_WORDS);
+
+	if (note)
+		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
+}
+
+static __always_inline u64 cpython_at_most(u64 size, u64 limit)
+{
+	OPAQUE(size);
+	if (size > limit)
+		size = limit;
+	OPAQUE(size);
+	return size;
+}
+
+/* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
+static __always_inline u64 cpython_hash_string(const struct context *context, u64 hash, u64 string,
+					       struct cpython_text *text)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct { u64 length, hash, state; } header;
+	u64 end[CPYTHON_HASHED_WORDS] = {};
+
+	if (!read_bytes(context, &header, sizeof(header), string + layout->string_length))
+		return 0;
+	u64 state = header.state >> (layout->string_kind_shift & 31);
+	u64 is_ascii = state >> 4 & 1, is_compact = state >> 3 & 1;
+
+	/* Branch-free, for the verifier's sake. Only a subclass of str is not compact. */
+	OPAQUE(is_ascii);
+	OPAQUE(is_compact);
+	text->character_size = state & 7;
+	text->size = header.length * text->character_size * is_compact;
+	text->address = string + layout->string_wide_data -
+			is_ascii * (layout->string_wide_data - layout->string_ascii_data);
+	u64 size = cpython_at_most(text->size, sizeof(end));
+
+	if (!read_bytes(context, end, size, text->address + text->size - size))
+		return 0;
+#pragma unroll
+	for (int i = 0; i < CPYTHON_HASHED_WORDS; i++)
+		hash = mix(hash, end[i]);
+	return mix(hash, text->size);
+}
+
+static __always_inline void cpython_note_text(const struct context *context,
+					      const struct cpython_text *text)
+{
+	struct cpython_note *note = (void *)add_notes(context, CPYTHON_TEXT_WORDS);
+	u64 size = cpython_at_most(text->size, CPYTHON_TEXT_BYTES);
+
+	if (!note)
+		return;
+	note->kind = CPYTHON_TEXT;
+	note->subject = text->address;
+	note->value = text->size;
+	note->character_size = text->character_size;
+	note->text_bytes = size;
+	read_bytes(context, note + 1, size, text->address);
+	context->walk->note_words -= (CPYTHON_TEXT_BYTES - size) / sizeof(u64);
+}
+
+/* Whether this thread's notes have yet to describe this code. They must, if it returns true. */
+static __always_inline bool cpython_is_new(const struct context *context, u64 fingerprint)
+{
+	struct sample *sample = &context->walk->sample;
+	struct process_key *process = &sample->thread.process;
+	u64 thread = (u64)process->exec_count << 32 | sample->thread.tid;
+	u64 stamp = mix(mix(fingerprint, process->start_ns), thread);
+	int slot = stamp >> (64 - CPYTHON_SENT_BITS);
+	u64 *sent = cpython_sent.lookup(&slot);
+
+	stamp += sample->header.time >> CPYTHON_RESEND_SHIFT;
+	if (!sent || *sent == stamp || context->walk->note_words > CPYTHON_WORDS_FOR_NAMES)
+		return false;
+	*sent = stamp;
+	return true;
+}
+
+/*
+ * Code can be freed, and its addresses reused, before the agent looks: a module's always is. So
+ * it is known by its contents, and its names are copied here. Returns 0 if they cannot be read.
+ */
+static __always_inline u64 cpython_fingerprint(const struct context *context, u64 frame, u64 code)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_text texts[3], *lines = &texts[2];
+	u64 table = user_u64(context, code + layout->code_line_table);
+	u32 first_line = user_u32(context, code + layout->code_first_line);
+
+	lines->address = table + layout->bytes_data;
+	lines->size = user_u64(context, table + layout->bytes_size);
+	lines->character_size = 1;
+	u64 hash = mix(mix(code, table), lines->size << 32 | first_line);
+
+#pragma nounroll
+	for (int i = 0; i < 2 && hash; i++) {
+		u64 string = user_u64(context, code + (i ? layout->code_file : layout->code_name));
+
+		hash = cpython_hash_string(context, hash, string, &texts[i]);
+	}
+	if (hash && cpython_is_new(context, hash)) {
+		cpython_note(context, CPYTHON_CODE, hash, first_line);
+		struct cpython_origin *origin = (void *)add_notes(context, sizeof(*origin) / sizeof(u64));
+
+		if (!origin)
+			return 0;
+		origin->code = code;
+		origin->globals = user_u64(context, frame + layout->frame_globals);
+#pragma nounroll
+		for (int i = 0; i < 3; i++)
+			cpython_note_text(context, &texts[i]);
+	}
+	return hash;
+}
+
+/* Returns false if this is not a frame. */
+static __always_inline bool cpython_note_frame(const struct context *context, u64 frame)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	u64 code = user_u64(context, frame + layout->frame_code) & ~(u64)CPYTHON_TAG_BITS;
+
+	if (user_u64(context, code + layout->object_type) != layout->code_type)
+		return false;
+	u64 fingerprint = cpython_fingerprint(context, frame, code);
+	u64 position = user_u64(context, frame + layout->frame_instruction);
+	u8 kind = CPYTHON_FRAME;
+
+	if (!layout->code_bytecode) { /* 3.10 keeps an index */
+		position *= 2;
+		if (user_u64(context, frame + layout->frame_generator) &&
+		    (s32)user_u32(context, frame + layout->frame_stack_depth) >= 0)
+			kind = CPYTHON_SUSPENDED_FRAME;
+	} else if (layout->code_bytecode_copies) { /* free-threaded: each thread runs its own copy */
+		u64 copies = user_u64(context, code + layout->code_bytecode_copies);
+		u64 index = user_u32(context, frame + layout->frame_bytecode_index);
+
+		position -= user_u64(context, copies + (1 + index) * sizeof(u64));
+	} else {
+		position -= code + layout->code_bytecode;
+	}
+	cpython_note(context, kind, fingerprint, position);
+	return true;
+}
+
+/* Up to 3.12 each call of the loop has a cframe on the C stack. The list ends in a spare one. */
+static __always_inline void cpython_enter_cframe(const struct context *context, u64 cframe)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_cursor *cursor = cpython_cursor(context);
+
+	cursor->cframe = cframe;
+	cursor->outer_cframe = user_u64(context, cframe + layout->cframe_previous);
+	cursor->outer_frame = user_u64(context, cursor->outer_cframe + layout->cframe_frame);
+}
+
+/* Notes one frame or entry, or both. Returns false at the end. */
+static __always_inline bool cpython_step(const struct context *context)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_cursor *cursor = cpython_cursor(context);
+	u64 frame = cursor->frame;
+
+	if (!frame && !cursor->outer_cframe) {
+		cpython_note(context, CPYTHON_END, 0, 0);
+		return false;
+	}
+	/* In 3.10 the two lists do not refer to each other, and the agent pairs them. */
+	if (cursor->outer_cframe && (layout->thread_frame || frame == cursor->outer_frame)) {
+		cpython_note(context, CPYTHON_ENTRY, cursor->cframe, 0);
+		cpython_enter_cframe(context, cursor->outer_cframe);
+		if (!layout->thread_frame || !frame)
+			return true;
+	}
+	cursor->frame = user_u64(context, frame + layout->frame_previous);
+	if (layout->frame_owner &&
+	    (u8)user_u32(context, frame + layout->frame_owner) >= CPYTHON_OWNER_C_STACK) {
+		if (!layout->thread_cframe)
+			cpython_note(context, CPYTHON_ENTRY, frame, 0);
+	} else if (!cpython_note_frame(context, frame)) {
+		/* The loop was interrupted while it linked a frame in or out. */
+		cpython_note(context, CPYTHON_BROKEN, 0, 0);
+		cursor->frame = cursor->outer_frame;
+		return cursor->outer_cframe && !layout->thread_frame;
+	}
+	return true;
+}
+
+/* Starts on a thread state if it is this thread's, and is running Python. */
+static __always_inline bool cpython_try_state(const struct context *context, u64 state)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_cursor *cursor = cpython_cursor(context);
+	u64 id = user_u64(context, state + layout->thread_id);
+
+	if (cursor->thread_pointer - id >= CPYTHON_PTHREAD_SIZE ||
+	    user_u64(context, state + layout->thread_interpreter) != cursor->interpreter)
+		return false;
+	cursor->outer_cframe = cursor->outer_frame = 0;
+	if (layout->thread_cframe)
+		cpython_enter_cframe(context, user_u64(context, state + layout->thread_cframe));
+	cursor->frame = user_u64(context, layout->thread_frame ? state + layout->thread_frame :
+								 cursor->cframe + layout->cframe_frame);
+	cursor->is_walking = cursor->frame | cursor->outer_frame;
+	return cursor->is_walking;
+}
+
+/* Looks at one thread state. The GIL's holder is of no use: any thread may be running C code. */
+static __always_inline void cpython_search(const struct context *context)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_cursor *cursor = cpython_cursor(context);
+	struct cpython_thread key = { context->walk->task, cursor->interpreter };
+	u64 state = cursor->candidate, next = state + layout->thread_next;
+
+	if (!state) {
+		u64 *known = cpython_states.lookup(&key);
+
+		state = known ? *known : 0;
+		next = cursor->interpreter + layout->interpreter_threads;
+	}
+	if (cpython_try_state(context, state)) {
+		if (cursor->candidate)
+			cpython_states.update(&key, &state);
+		cpython_note(context, CPYTHON_STATE, 0, 0);
+		cursor->candidate = 0;
+	} else {
+		cursor->candidate = user_u64(context, next);
+	}
+	if (!cursor->candidate)
+		cursor->interpreter = user_u64(context, cursor->interpreter + layout->interpreter_next);
+}
 
 /* Returns true to be called again. */
 static __always_inline bool collect_cpython(const struct context *context)
 {
-	return false;
+	struct cpython_cursor *cursor = cpython_cursor(context);
+
+	if (!context->walk->runtime_calls) {
+		cursor->thread_pointer = kernel_u64(context->walk->task + OFFSET_THREAD_POINTER);
+		cursor->interpreter = user_u64(context, cpython_layout(context)->interpreters);
+	}
+#pragma nounroll
+	for (int i = 0; i < CPYTHON_SEARCHES_PER_CALL && cursor->interpreter && !cursor->is_walking; i++) {
+		cpython_search(context);
+		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
+	}
+#pragma nounroll
+	for (int i = 0; i < CPYTHON_FRAMES_PER_CALL && cursor->is_walking; i++) {
+		cursor->is_walking = cpython_step(context);
+		asm volatile("" ::: "memory");
+	}
+	return cursor->is_walking || cursor->interpreter;
 }

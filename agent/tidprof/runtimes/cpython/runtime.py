@@ -1,14 +1,20 @@
-"""CPython, whose perf trampolines put one generated frame on the stack for each Python call."""
+"""CPython: read from its own structures, and named by its perf trampolines if it has them."""
 
 from collections.abc import Collection
 
 from tidprof.profile.model import CodeKind
+from tidprof.runtimes.cpython.builds import identify
+from tidprof.runtimes.cpython.reader import CPythonReader
+from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
 
 
 class CPython(Runtime):
     name = "CPython"
     marker_symbols = (b"_PyRuntime",)
+
+    def attach(self, host: Host) -> Reader:
+        return CPythonReader(host, identify(host.module))
 
     def split_name(self, raw: bytes) -> CodeName:
         if not raw.startswith(b"py::"):

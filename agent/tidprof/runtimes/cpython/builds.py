@@ -1,0 +1,181 @@
+"""Tells which CPython a file is, and where that build keeps things."""
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tidprof.elf.module import ElfModule
+from tidprof.runtimes.reader import UnsupportedRuntimeError
+
+_OLDEST, _NEWEST = 10, 14
+# Structures change from one alpha or beta to the next.
+_RELEASE_CANDIDATE = 0xC
+_COOKIE = b"xdebugpy"
+# No structure that is read is nearly this large, _PyRuntime and the interpreter's included.
+_MAX_OFFSET = 1 << 20
+
+# Up to 3.12 CPython publishes no offsets. `code_size` is its code type's tp_basicsize.
+_BEFORE_3_13 = {
+    "interpreter_next": 0,
+    "thread_next": 8,
+    "thread_interpreter": 16,
+    "object_type": 8,
+    "object_size": 16,
+    "string_length": 16,
+    "string_kind_shift": 2,
+    "bytes_size": 16,
+    "bytes_data": 32,
+}
+_TABLES = {
+    10: {
+        "runtime_interpreters": 32,
+        "interpreter_threads": 8,
+        "thread_id": 176,
+        "thread_frame": 24,
+        "thread_cframe": 48,
+        "cframe_previous": 8,
+        "frame_previous": 24,
+        "frame_code": 32,
+        "frame_instruction": 96,
+        "frame_globals": 48,
+        "frame_generator": 88,
+        "frame_stack_depth": 80,
+        "code_size": 176,
+        "code_name": 112,
+        "code_file": 104,
+        "code_first_line": 40,
+        "code_line_table": 120,
+        "string_ascii_data": 48,
+        "string_wide_data": 72,
+    },
+    11: {
+        "runtime_interpreters": 40,
+        "interpreter_threads": 16,
+        "thread_id": 152,
+        "thread_cframe": 56,
+        "cframe_previous": 16,
+        "cframe_frame": 8,
+        "frame_previous": 48,
+        "frame_code": 32,
+        "frame_instruction": 56,
+        "code_size": 184,
+        "code_name": 128,
+        "code_file": 112,
+        "code_first_line": 72,
+        "code_line_table": 136,
+        "code_bytecode": 184,
+        "string_ascii_data": 48,
+        "string_wide_data": 72,
+    },
+    12: {
+        "runtime_interpreters": 40,
+        "interpreter_threads": 72,
+        "thread_id": 136,
+        "thread_cframe": 56,
+        "cframe_previous": 8,
+        "cframe_frame": 0,
+        "frame_previous": 8,
+        "frame_code": 0,
+        "frame_instruction": 56,
+        "frame_owner": 70,
+        "code_size": 192,
+        "code_name": 128,
+        "code_file": 112,
+        "code_first_line": 68,
+        "code_line_table": 136,
+        "code_bytecode": 192,
+        "string_ascii_data": 40,
+        "string_wide_data": 56,
+    },
+}
+# Which 64-bit word of _Py_DebugOffsets holds each offset, in 3.13 and in 3.14.
+_PUBLISHED = {
+    "runtime_interpreters": (5, 5),
+    "interpreter_next": (8, 8),
+    "interpreter_threads": (9, 9),
+    "thread_next": (21, 24),
+    "thread_interpreter": (22, 25),
+    "thread_frame": (23, 26),
+    "thread_id": (24, 27),
+    "frame_previous": (29, 32),
+    "frame_code": (30, 33),
+    "frame_instruction": (31, 34),
+    "frame_owner": (33, 36),
+    "frame_bytecode_index": (None, 38),
+    "code_file": (35, 40),
+    "code_name": (37, 42),
+    "code_line_table": (38, 43),
+    "code_first_line": (39, 44),
+    "code_bytecode": (43, 48),
+    "code_size": (43, 48),
+    "code_bytecode_copies": (None, 49),
+    "object_size": (44, 50),
+    "object_type": (45, 51),
+    "bytes_size": (65, 75),
+    "bytes_data": (66, 76),
+    "string_length": (69, 79),
+    "string_ascii_data": (70, 80),
+}
+_DEBUG_OFFSETS = struct.Struct("<81Q")
+_FREE_THREADED_WORD = 2
+
+
+class Build(NamedTuple):
+    minor: int
+    version: str
+    # Addresses in the file.
+    runtime: int
+    code_type: int
+    # By the names in `Layout`, and a few that only the agent needs.
+    offsets: Mapping[str, int]
+
+
+def identify(module: ElfModule) -> Build:
+    """From the file alone, so the process need not have started up."""
+    if not module.elf.is_64bit:
+        raise UnsupportedRuntimeError("is a 32-bit build")
+    minor, version = _read_version(module)
+    runtime, code_type = module.address_of(b"_PyRuntime"), module.address_of(b"PyCode_Type")
+    if runtime is None or code_type is None:
+        raise UnsupportedRuntimeError(f"{version} was built without its usual symbols")
+    if minor in _TABLES:
+        offsets = _BEFORE_3_13 | _TABLES[minor]
+    else:
+        data = module.elf.read_at(runtime, _DEBUG_OFFSETS.size)
+        if len(data) < _DEBUG_OFFSETS.size or not data.startswith(_COOKIE):
+            raise UnsupportedRuntimeError(f"{version} does not publish its debug offsets")
+        words = _DEBUG_OFFSETS.unpack(data)
+        offsets = _published_offsets(words, minor)
+        version += " (free-threaded)" if words[_FREE_THREADED_WORD] else ""
+    # This catches Py_TRACE_REFS and forks of CPython. tp_basicsize follows ob_size and tp_name.
+    size = module.elf.read_at(code_type + offsets["object_size"] + 16, 8)
+    if int.from_bytes(size, "little") != offsets["code_size"] or (
+        max(offsets.values()) > _MAX_OFFSET
+    ):
+        raise UnsupportedRuntimeError(f"{version} was built with unusual structures")
+    return Build(minor, version, runtime, code_type, offsets)
+
+
+def _read_version(module: ElfModule) -> tuple[int, str]:
+    address = module.address_of(b"Py_Version")
+    if address is None:
+        # That symbol came with 3.11, and this one with 3.10.
+        if module.address_of(b"PyIter_Send") is None:
+            raise UnsupportedRuntimeError("3.9 or earlier is too old")
+        return _OLDEST, "3.10"
+    release, micro, minor, major = module.elf.read_at(address, 4).ljust(4, b"\0")
+    version = f"{major}.{minor}.{micro}"
+    if major != 3 or not _OLDEST <= minor <= _NEWEST:
+        raise UnsupportedRuntimeError(f"{version} is not one of 3.{_OLDEST} to 3.{_NEWEST}")
+    if release >> 4 < _RELEASE_CANDIDATE:
+        raise UnsupportedRuntimeError(f"{version} is an alpha or beta")
+    return minor, version
+
+
+def _published_offsets(words: tuple[int, ...], minor: int) -> dict[str, int]:
+    indices = ((name, both[minor - 13]) for name, both in _PUBLISHED.items())
+    offsets = {name: words[index] for name, index in indices if index is not None}
+    # These two are not published. `interned`, which comes before `kind`, may have a whole byte.
+    offsets["string_wide_data"] = offsets["string_ascii_data"] + 16
+    offsets["string_kind_shift"] = 8 if words[_FREE_THREADED_WORD] and minor >= 14 else 2
+    return offsets

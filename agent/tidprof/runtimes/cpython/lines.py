@@ -1,0 +1,71 @@
+"""Decodes a code object's line table."""
+
+import functools
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate, starmap
+from typing import NamedTuple
+
+# From 3.11 on, only the first byte of an entry has its top bit set. It holds a form and a length.
+# Forms 13 and 14 go on with the change of line as a varint; all else in an entry is columns.
+# A table may be cut anywhere, so one of those forms with half a varint must not match.
+_ENTRY = re.compile(rb"[\x80-\xe7\xf8-\xff]|[\xe8-\xf7][\x40-\x7f]{0,5}[\x00-\x3f]")
+_FIRST_ONE_LINE_FORM, _LAST_ONE_LINE_FORM, _NO_LINE_FORM = 10, 12, 15
+_NO_LINE_3_10 = -128
+_CODE_UNIT = 2
+
+
+class _Step(NamedTuple):
+    size: int
+    line_change: int
+    has_line: bool
+
+
+class Lines(NamedTuple):
+    """Runs of bytecode: the offset at which each ends, and its line."""
+
+    ends: "array[int]"
+    changes: "array[int]"
+    has_line: bytes
+
+    def at(self, offset: int, first_line: int) -> int:
+        """0 for code that has no line, or that the table does not cover."""
+        if offset < 0:
+            return first_line  # the frame has yet to start
+        index = bisect_right(self.ends, offset)
+        if index == len(self.ends) or not self.has_line[index]:
+            return 0
+        line = first_line + self.changes[index]
+        return line if 0 < line < 1 << 31 else 0
+
+
+def parse_locations(table: bytes) -> Lines:
+    """The format of 3.11 and later."""
+    return _add_up(map(_location_step, _ENTRY.findall(table)))
+
+
+def parse_line_pairs(table: bytes) -> Lines:
+    """The format of 3.10."""
+    changes = array("b", table[1::2])
+    return _add_up(starmap(_pair_step, zip(table[::2], changes, strict=False)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _location_step(entry: bytes) -> _Step:
+    form, change = entry[0] >> 3 & 15, 0
+    if _FIRST_ONE_LINE_FORM <= form <= _LAST_ONE_LINE_FORM:
+        change = form - _FIRST_ONE_LINE_FORM
+    elif varint := sum((byte & 63) << 6 * place for place, byte in enumerate(entry[1:])):
+        change = -(varint >> 1) if varint & 1 else varint >> 1
+    return _Step(((entry[0] & 7) + 1) * _CODE_UNIT, change, form != _NO_LINE_FORM)
+
+
+def _pair_step(size: int, change: int) -> _Step:
+    return _Step(size, 0, False) if change == _NO_LINE_3_10 else _Step(size, change, True)
+
+
+def _add_up(steps: Iterable[_Step]) -> Lines:
+    sizes, changes, has_line = list(zip(*steps, strict=True)) or ((), (), ())
+    return Lines(array("I", accumulate(sizes)), array("q", accumulate(changes)), bytes(has_line))
