@@ -72,7 +72,7 @@ IN_PLACE_OF_THE_MAP = {
     "a FIFO": "mkfifo /tmp/perf-1.map",
     "a symbolic link": f"{PLANTED} /tmp/other; ln -s /tmp/other /tmp/perf-1.map",
     "another user": f"{PLANTED} /tmp/perf-1.map; chown {STRANGER} /tmp/perf-1.map",
-    "earlier process": f"{PLANTED} /tmp/perf-1.map; chown {USER} /tmp/perf-1.map; sleep 0.3",
+    "from before": f"{PLANTED} /tmp/perf-1.map; chown {USER} /tmp/perf-1.map; sleep 0.3",
 }
 
 
