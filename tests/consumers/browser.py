@@ -68,7 +68,7 @@ class FlameGraphPage:
 
     def __init__(self, page):
         self.page = page
-        page.wait_for_selector("body:not([aria-busy]) > #profile", state="attached")
+        page.wait_for_selector("body:not([aria-busy]) > #tooltip", state="attached")
 
     def frames(self):
         """The frames wide enough to draw, top row first, scrolled into view or not."""

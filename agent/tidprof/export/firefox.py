@@ -92,8 +92,7 @@ def _with_gaps(spans: list[_Span], period_ns: int, not_sampled: int) -> Iterator
             yield _Span(span.start_ns - _GAP_MARGIN_NS, 0, 0, not_sampled)
         yield span
         end = max(end or 0, span.start_ns + span.nanoseconds)
-    if end is not None:
-        yield _Span(end, 0, 0, not_sampled)
+    yield _Span(end or 0, 0, 0, not_sampled)
 
 
 def _samples(profile: Profile, spans: list[_Span], not_sampled: int) -> dict[str, object]:
@@ -153,9 +152,9 @@ def _meta(profile: Profile, threads: list[Thread]) -> dict[str, object]:
         "initialSelectedThreads": [0],
         "extra": [{"label": "tidprof", "entries": _summary(profile)}],
     }
-    if profile.timeline and profile.duration_ns:
-        last_ns = max(tick.offset_ns + tick.nanoseconds for tick in profile.timeline)
-        end_ms = max(profile.duration_ns, last_ns) / 1e6
+    if profile.timeline or not profile.stacks:
+        ends = (tick.offset_ns + tick.nanoseconds for tick in profile.timeline)
+        end_ms = max(profile.duration_ns, profile.period_ns, max(ends, default=0)) / 1e6
         meta |= {"profilingStartTime": 0, "profilingEndTime": end_ms}
     return meta
 
