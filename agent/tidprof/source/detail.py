@@ -16,7 +16,7 @@ from tidprof.naming.symbols import Symbols
 from tidprof.process.files import OpenFile
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack
-from tidprof.source.expansion import expand_frames
+from tidprof.source.expansion import expand_frames, wanted_addresses
 from tidprof.source.reader import DetailError, Scope, read_dwarf
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def _expand_module(
     if debug is not None and has_dwarf(debug):
         try:
             files = _dwarf_files(debug, file, module, findings, debuginfod)
-            scopes = read_dwarf(files, {frame.address for frame in frames})
+            scopes = read_dwarf(files, wanted_addresses(frames, file))
         except DetailError as error:
             _give_up(module, str(error), findings)
     if any(scopes.values()):

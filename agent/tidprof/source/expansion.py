@@ -17,6 +17,12 @@ _CLONE_SUFFIX = re.compile(rb"(\.(cold|part|isra|constprop|lto_priv|localalias|l
 _MAX_PATH_BYTES = 4096
 
 
+def wanted_addresses(frames: Collection[Frame], file: ElfModule) -> set[int]:
+    """The frames' own, and the starts of their symbols, which say where each function lives."""
+    symbols = (file.symbol_at(frame.address) for frame in frames)
+    return {frame.address for frame in frames} | {symbol.start for symbol in symbols if symbol}
+
+
 def expand_frames(
     frames: Collection[Frame], scopes: Mapping[int, list[Scope]], file: ElfModule, symbols: Symbols
 ) -> dict[Frame, tuple[Frame, ...]]:
@@ -25,10 +31,12 @@ def expand_frames(
     names = _symbol_names({s.function for chain in scopes.values() for s in chain}, file)
     # All frames of one symbol get one place, even at addresses that DWARF leaves out.
     owners = {frame: _owner(frame, file) for frame in frames}
-    homes: dict[object, tuple[bytes, int]] = {}
+    homes: dict[int | str, tuple[bytes, int]] = {}
     for frame in sorted(frames, key=lambda frame: frame.address):
-        if chain := scopes.get(frame.address):
-            homes.setdefault(owners[frame], _home(chain[0]))
+        owner = owners[frame]
+        at_start = scopes.get(owner) if isinstance(owner, int) else None
+        if chain := at_start or scopes.get(frame.address):
+            homes.setdefault(owner, _home(chain[0]))
 
     def place(frame: Frame, home: tuple[bytes, int], scope: Scope | None) -> Frame:
         # A frame has one file. A line of another, included into the body, would be wrong in it.
@@ -51,7 +59,8 @@ def expand_frames(
     return expanded
 
 
-def _owner(frame: Frame, file: ElfModule) -> object:
+def _owner(frame: Frame, file: ElfModule) -> int | str:
+    """Where its symbol starts or, without one, its label."""
     symbol = file.symbol_at(frame.address)
     return frame.function if symbol is None else symbol.start
 

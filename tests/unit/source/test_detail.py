@@ -94,6 +94,17 @@ def test_dwarf_names_a_function_whose_symbol_is_gone(program):
     assert all(chain[0].named for chain in chains)
 
 
+def test_split_dwarf_gives_lines_but_no_inlined_frames(tmp_path):
+    whole = compile_workload(tmp_path, "inlined.c")
+    addresses = code_addresses(whole, "^work$")
+    expected = Sampled().sample(whole, addresses).finish()
+    split = compile_workload(tmp_path, "inlined.c", "-gsplit-dwarf")
+    chains = Sampled().sample(split, addresses).finish()
+    assert names(chains) == {("work",)}
+    places = [(chain[-1].file, chain[-1].line) for chain in chains]
+    assert places == [(chain[-1].file, chain[-1].line) for chain in expected]
+
+
 def test_a_dwz_supplement_is_used_only_if_it_matches(tmp_path):
     program = compile_workload(tmp_path, "inlined_scopes.cpp")
     addresses = code_addresses(program, "^_Z4work")
