@@ -4,8 +4,7 @@
 #define V8_STEPS_PER_CALL 128
 #define V8_MAX_FRAME_SIZE (1 << 20)
 #define V8_LEAF_CANDIDATES 3
-#define V8_SEARCH_WORDS 96 /* libc's functions save the frame pointer this near to the stack pointer */
-#define V8_MULTIPLIER 0x9e3779b97f4a7c15ULL
+#define V8_SEARCH_WORDS 256 /* enough to get past the frames of libc and libuv in most system calls */
 #define V8_WITNESS_MASK 0xffffULL
 #define V8_EPOCH_SHIFT 30 /* about a second */
 #define V8_MAX_LISTED_LOCALS 75 /* from this many on, their names are in one hash table */
@@ -66,7 +65,7 @@ BPF_TABLE("lru_hash", u64, u64, v8_functions, 32768);
 
 static __always_inline u64 v8_mix(u64 hash, u64 word)
 {
-	hash = (hash ^ word) * V8_MULTIPLIER;
+	hash = (hash ^ word) * HASH_MULTIPLIER;
 	return hash ^ hash >> 32;
 }
 
@@ -148,7 +147,7 @@ static __always_inline bool v8_identify(const struct context *context, u64 threa
 	return true;
 }
 
-static __always_inline void v8_add_note(const struct context *context, u64 thread, u64 fp,
+static __always_inline bool v8_add_note(const struct context *context, u64 thread, u64 fp,
 					u64 address, const struct v8_frame *frame)
 {
 	const struct v8_layout *layout = (void *)context->runtime->layout;
@@ -156,7 +155,7 @@ static __always_inline void v8_add_note(const struct context *context, u64 threa
 	u64 code[2];
 
 	if (!v8_identify(context, thread, frame->function, &note))
-		return;
+		return false;
 	if (!(u32)frame->bytecode_offset && v8_is_object(frame->bytecode) &&
 	    v8_type(context, layout, frame->bytecode) == layout->bytecode_type)
 		note.bytecode_offset = frame->bytecode_offset >> 32;
@@ -167,6 +166,7 @@ static __always_inline void v8_add_note(const struct context *context, u64 threa
 
 	if (room)
 		*room = note;
+	return true;
 }
 
 /* A function comes in a register, and leaves its frame behind just below the stack pointer. */
@@ -202,6 +202,7 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 	struct sample *sample = &context->walk->sample;
 	u64 step = cursor->step++, index = step - V8_LEAF_CANDIDATES, fp = 0, address = 0;
 	struct v8_frame frame = {};
+	bool is_beyond = false;
 
 	if (step < V8_LEAF_CANDIDATES) {
 		frame.function = v8_leaf_candidate(context, step);
@@ -215,6 +216,7 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 	} else if (sample->outcome < OUTCOME_NO_MAPPING) {
 		return false;
 	} else {
+		is_beyond = true;
 		fp = cursor->fp;
 		address = cursor->address;
 		if (fp & 7 || fp - sample->next.sp > 16 * V8_MAX_FRAME_SIZE)
@@ -222,15 +224,15 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 	}
 	if (step >= V8_LEAF_CANDIDATES) {
 		read_bytes(context, &frame, sizeof(frame), fp - offsetof(struct v8_frame, caller_fp));
-		if (index >= sample->user_frames) {
+		if (is_beyond) {
 			cursor->fp = frame.caller_fp - fp - 1 < V8_MAX_FRAME_SIZE ? frame.caller_fp : 0;
 			cursor->address = frame.return_address - 1;
 		}
 		if (!v8_is_object(frame.context))
 			return true;
-		cursor->searched_words = index < sample->user_frames ? 0 : V8_SEARCH_WORDS;
 	}
-	v8_add_note(context, cursor->thread, fp, address, &frame);
+	if (v8_add_note(context, cursor->thread, fp, address, &frame) && is_beyond)
+		cursor->searched_words = V8_SEARCH_WORDS; /* this is the chain */
 	return true;
 }
 

@@ -44,12 +44,14 @@ class Release(NamedTuple):
     # How many flags share a number with the code offset in a table of source positions.
     position_flag_bits: int = 1
     debug_info_script: int = 0
+    # Whether deoptimization.py can make up for the source positions that Maglev leaves out.
+    has_known_translations: bool = False
 
 
 _RELEASES = {
     (11, 3): Release(198, 16, 24, 32, scope_flags=12, has_extent_first=False, debug_info_script=24),
     (12, 4): Release(203, scope_flags=12, has_extent_first=False),
-    (13, 6): Release(208),
+    (13, 6): Release(208, has_known_translations=True),
     (14, 6): Release(212, position_flag_bits=2),
 }
 

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 from tidprof.profile.model import Frame
+from tidprof.runtimes.v8 import deoptimization
 from tidprof.runtimes.v8.functions import Function, Functions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
 from tidprof.runtimes.v8.layout import Note
@@ -17,9 +18,9 @@ from tidprof.runtimes.v8.positions import (
     unpack_position,
 )
 
-_BASELINE = "baseline"
+_BASELINE, _MAGLEV = "baseline", "maglev"
 # V8 numbers them in this order.
-_TIERS = dict(enumerate((_BASELINE, "maglev", "turbofan")))
+_TIERS = dict(enumerate((_BASELINE, _MAGLEV, "turbofan")))
 _CODE_ALIGNMENT = 32
 _PAGE_SIZE = 4096
 # Code lies within one of V8's pages, or else has its own, which starts on such a boundary.
@@ -28,14 +29,25 @@ _HEAP_PAGE_SHIFT = 18
 _MAX_CODE_SIZE = 1 << 20
 # V8 limits inlining by the size of bytecode, which allows a few hundred tiny functions.
 _MAX_INLININGS = 2048
-# Roughly what a piece of code or an inlining takes in the agent, apart from tables.
-_CODE_BYTES, _INLINING_BYTES = 700, 200
+# Roughly what a piece of code, an inlining or a call takes in the agent, apart from tables.
+_CODE_BYTES, _INLINING_BYTES, _CALL_BYTES = 700, 200, 100
 _STREAM_CODE = 8
 _WRAPPED = 8
 
 
 class NoCodeError(BadObjectError):
     """No header comes before the address. WebAssembly has none."""
+
+
+class Calls(NamedTuple):
+    """What stands in for source positions in code that has none."""
+
+    # By the offset of a return address: where its translation starts.
+    starts: dict[int, int]
+    translations: bytes
+    # By literal: each inlined function, and where its SharedFunctionInfo was.
+    inlined: dict[int, tuple[Function, int]]
+    shared: int
 
 
 class Code(NamedTuple):
@@ -49,6 +61,7 @@ class Code(NamedTuple):
     # To bytecode offsets in baseline code, and otherwise to packed positions.
     steps: Steps = NO_STEPS
     inlinings: tuple[tuple[Inlining, Function], ...] = ()
+    calls: Calls | None = None
 
     def frames_at(self, address: int) -> tuple[Frame, ...]:
         """From the leaf."""
@@ -62,6 +75,8 @@ class Code(NamedTuple):
         while 0 <= position.inlining < limit:
             limit = position.inlining
             inlining, function = self.inlinings[limit]
+            if not function.holds(position.offset):
+                break  # the tables are not this code's any more
             frames.append(function.frame(self.tier, position.offset, inlined=True))
             position = inlining.call
         if position.inlining >= 0:
@@ -95,7 +110,25 @@ class CodeIndex:
         self._starts[replaced], self._codes[replaced] = [code.start], [code]
         self.bytes_held += _CODE_BYTES + 16 * len(code.steps.starts)
         self.bytes_held += _INLINING_BYTES * len(code.inlinings)
+        if code.calls is not None:
+            self.bytes_held += len(code.calls.translations) + _CALL_BYTES * len(code.calls.starts)
         return code
+
+    def frames_in_call(self, code: Code, address: int, thread: int) -> tuple[Frame, ...]:
+        """From the leaf, at the last byte of a call."""
+        calls = code.calls
+        if calls is None or (start := calls.starts.get(address + 1 - code.start)) is None:
+            return code.frames_at(address)
+        assert code.function is not None
+        frames: list[Frame] = []
+        for literal, offset in deoptimization.parse_translation(calls.translations, start):
+            own = code.function, calls.shared
+            function, shared = calls.inlined.get(literal, (None, 0)) if frames else own
+            if function is None:
+                return code.frames_at(address)
+            offset = self._functions.offset_of_bytecode(thread, function, shared, offset)
+            frames.append(function.frame(code.tier, offset, inlined=bool(frames)))
+        return tuple(reversed(frames)) or code.frames_at(address)
 
     def _read(self, address: int, thread: int, notes: list[Note]) -> Code:
         heap, build = self._heap, self._build
@@ -179,11 +212,25 @@ class CodeIndex:
         literals = heap.elements(data[build.literals_index], max(indexes) + 1) if indexes else []
         inlined = {i: functions.at(thread, literals[i]) if i >= 0 else function for i in indexes}
         table = heap.byte_array(found.word(build.release.code_table))
+        if not table and code.tier == _MAGLEV and build.release.has_known_translations:
+            places = {i: (inlined[i], literals[i]) for i in indexes if i >= 0}
+            calls = Calls(*self._read_translations(code, found), places, shared)
+            return code._replace(function=function, calls=calls)
         return code._replace(
             function=function,
             steps=parse_positions(table, build.release.position_flag_bits),
             inlinings=tuple((inlining, inlined[inlining.literal]) for inlining in inlinings),
         )
+
+    def _read_translations(self, code: Code, found: HeapObject) -> tuple[dict[int, int], bytes]:
+        heap, build = self._heap, self._build
+        data = heap.elements(found.word(build.release.code_data))
+        starts = data[deoptimization.FIRST_EXIT_INDEX + 1 :: deoptimization.EXIT_LENGTH]
+        # The safepoints are the first of the tables that follow the instructions.
+        tables = heap.exactly(code.end, min(found.u32(build.code_size + 4), _MAX_CODE_SIZE))
+        exits = deoptimization.parse_safepoints(tables).items()
+        by_offset = {offset: starts[exit] >> 32 for offset, exit in exits if exit < len(starts)}
+        return by_offset, heap.byte_array(data[deoptimization.TRANSLATIONS_INDEX])
 
 
 def _is_of(function: Function | None, notes: list[Note]) -> bool:

@@ -9,7 +9,7 @@ from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.v8 import layout
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
-from tidprof.runtimes.v8.positions import Steps, find_line_starts, parse_positions
+from tidprof.runtimes.v8.positions import Steps, find_line_starts, parse_positions, unpack_position
 
 ANONYMOUS = "(anonymous)"
 INTERPRETED = "interpreted"
@@ -101,6 +101,13 @@ class Functions:
             function.positions = parse_positions(table, self._build.release.position_flag_bits)
             self.bytes_held += _ENTRY_BYTES + 16 * len(function.positions.starts)
         return function.positions
+
+    def offset_of_bytecode(self, thread: int, function: Function, shared: int, at: int) -> int:
+        """Its place in the script, or -1. This does not raise."""
+        try:
+            return unpack_position(self.positions(thread, function, shared).at(at) or 0).offset
+        except BadObjectError:
+            return -1  # V8 may put off making the table
 
     def bytecode_behind(self, pointer: int) -> HeapObject:
         """Bytecode may be behind baseline code, a function's own trampoline, or both."""

@@ -92,9 +92,10 @@ class Heap:
     def bytecodes(self, pointer: int) -> bytes:
         return self._contents(pointer, (self.build.bytecode_type,), self.build.bytecode_data)
 
-    def elements(self, pointer: int, count: int) -> list[int]:
-        """The first `count` elements of an array."""
+    def elements(self, pointer: int, count: int | None = None) -> list[int]:
+        """The first `count` elements of an array, or all of them."""
         array = self.load(pointer, *self.build.array_types)
+        count = array.smi(_ARRAY_LENGTH) if count is None else count
         if not 0 <= count <= min(array.smi(_ARRAY_LENGTH), _MAX_ARRAY_BYTES // 8):
             raise BadObjectError
         data = self.exactly(array.address + self.build.array_data, 8 * count)

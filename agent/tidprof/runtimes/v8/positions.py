@@ -1,15 +1,20 @@
 """Decodes the tables that lead from code to bytecode, to a place in a script, and to a line."""
 
+import functools
+import re
 import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-_PREFIX_SCALES = {0: 1, 1: 2}  # the bytecodes Wide and ExtraWide
+# For each scale of operands: nothing, and the bytecodes Wide and ExtraWide.
+_PREFIXES = (b"", b"\x00", b"\x01")
+_FIRST_PLAIN_BYTECODE = 2
 _INLINING = struct.Struct("<Qi4x")
 _LINE_FEED, _CARRIAGE_RETURN, _LINE_SEPARATOR = 0x0A, 0x0D, 0x2028
 
@@ -52,8 +57,8 @@ def parse_positions(table: bytes, flag_bits: int) -> Steps:
     if len(numbers) % 2:
         return NO_STEPS
     changes = numbers[1::2]
-    starts = np.cumsum(numbers[::2] >> flag_bits) - 1  # -1 is the function's entry
-    return Steps(_compact(starts), _compact(np.cumsum(changes >> 1 ^ -(changes & 1))))
+    starts = (numbers[::2] >> flag_bits).cumsum() - 1  # -1 is the function's entry
+    return Steps(_compact(starts), _compact((changes >> 1 ^ -(changes & 1)).cumsum()))
 
 
 def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Steps:
@@ -62,18 +67,13 @@ def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Step
     The table has only the length of the prologue and of each bytecode's code, so the bytecodes
     have to be counted off. `sizes` has one row for each scale of operands.
     """
-    row, offsets, at = len(sizes) // 3, array("q", [-1]), 0
-    while at < len(bytecodes):
-        offsets.append(at)
-        scale = _PREFIX_SCALES.get(bytecodes[at], 0)
-        at += bool(scale)
-        if at == len(bytecodes) or bytecodes[at] >= row or not sizes[scale * row + bytecodes[at]]:
-            return NO_STEPS
-        at += sizes[scale * row + bytecodes[at]]
+    found = _bytecode_pattern(sizes).findall(bytecodes)
+    offsets = array("q", accumulate(map(len, found), initial=0))
     lengths = _variable_length_numbers(table)
-    if len(lengths) != len(offsets) or at != len(bytecodes):
+    if len(lengths) != len(offsets) or offsets.pop() != len(bytecodes):
         return NO_STEPS
-    return Steps(_compact(np.cumsum(lengths) - lengths), offsets)
+    offsets.insert(0, -1)
+    return Steps(_compact(lengths.cumsum() - lengths), offsets)
 
 
 def parse_inlinings(table: bytes) -> list[Inlining]:
@@ -101,16 +101,34 @@ def find_line_starts(pieces: Iterable[tuple[bytes, int]], limit: int) -> "array[
     return starts
 
 
+@functools.lru_cache(maxsize=4)
+def _bytecode_pattern(sizes: bytes) -> re.Pattern[bytes]:
+    """Matches one bytecode with its operands, several times faster than a loop could."""
+    row, choices = len(sizes) // len(_PREFIXES), []
+    for scale, prefix in enumerate(_PREFIXES):
+        by_size: dict[int, bytearray] = {}
+        for code in range(_FIRST_PLAIN_BYTECODE, min(row, 256)):
+            by_size.setdefault(max(sizes[scale * row + code], 1), bytearray()).append(code)
+        choices += [
+            b"%s[%s].{%d}" % (prefix, re.escape(bytes(c)), n - 1) for n, c in by_size.items()
+        ]
+    return re.compile(b"|".join(choices), re.DOTALL)
+
+
 def _variable_length_numbers(data: bytes) -> NDArray[np.int64]:
     """Seven bits to a byte, the lowest first. A number that is cut short is left out."""
-    raw = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(raw < 0x80) + 1
+    raw = np.frombuffer(data, np.uint8).astype(np.int64)
+    if data.isascii():
+        return raw
+    ends = (raw < 0x80).nonzero()[0] + 1
     if not len(ends):
-        return np.empty(0, np.int64)
-    starts = np.concatenate(([0], ends[:-1]))
-    places = np.arange(ends[-1]) - np.repeat(starts, ends - starts)
-    bits = (raw[: ends[-1]] & 0x7F).astype(np.int64) << 7 * np.minimum(places, 8)
-    numbers: NDArray[np.int64] = np.bitwise_or.reduceat(bits, starts)
+        return raw[:0]
+    starts = np.zeros_like(ends)
+    starts[1:] = ends[:-1]
+    places = np.arange(ends[-1]) - starts.repeat(ends - starts)
+    numbers: NDArray[np.int64] = np.bitwise_or.reduceat(
+        (raw[: ends[-1]] & 0x7F) << 7 * places, starts
+    )
     return numbers
 
 

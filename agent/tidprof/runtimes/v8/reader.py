@@ -13,7 +13,6 @@ from tidprof.runtimes.v8.code import CodeIndex, NoCodeError
 from tidprof.runtimes.v8.functions import INTERPRETED, Functions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
 from tidprof.runtimes.v8.layout import NOTE, Note, mix
-from tidprof.runtimes.v8.positions import unpack_position
 
 # The TypeScript compiler is in about 15,000 places in a minute. Each takes about 350 bytes.
 _MAX_SITES = 1 << 15
@@ -153,12 +152,11 @@ class V8Reader(Reader):
         self._host.findings.sources.add("v8")
         if not index:
             return (function.frame(INTERPRETED),)
-        try:
-            positions = self._functions.positions(sample.thread, function, note.shared)
-        except BadObjectError:
-            return (function.frame(INTERPRETED),)  # V8 may put off making the table
-        raw = positions.at(note.bytecode_offset + 1 - self._build.bytecode_data)
-        part = self._sites[key] = (function.frame(INTERPRETED, unpack_position(raw or 0).offset),)
+        at = note.bytecode_offset + 1 - self._build.bytecode_data
+        offset = self._functions.offset_of_bytecode(sample.thread, function, note.shared, at)
+        part = (function.frame(INTERPRETED, offset),)
+        if function.positions is not None:
+            self._sites[key] = part
         return part
 
     def _generated(self, sample: _Sample, index: int, key: tuple[int, int | None]) -> _Part:
@@ -167,9 +165,9 @@ class V8Reader(Reader):
             return self._frameless(sample, address) if index < _LEAF_DEPTH else ()
         try:
             code = self._codes.find(address, sample.thread, [note])
-        except BadObjectError:
-            # Only a frame in mid-stack is sure to be the one that its frame pointer belongs to.
-            if not 0 < index < len(sample.frames) - 1:
+        except BadObjectError as error:
+            # The note will do, unless this could be other code that runs in its caller's frame.
+            if index == len(sample.frames) - 1 or (not index and isinstance(error, NoCodeError)):
                 raise
             function = self._functions.sampled(sample.thread, note)
             return (function.frame(sample.frames[index].tier),)
@@ -177,8 +175,10 @@ class V8Reader(Reader):
             is_interpreted = note.bytecode_offset and sample.own_note(index, _OFFSET_SLOT)
             return self._interpreted(sample, index, key, note) if is_interpreted else ()
         self._host.findings.sources.add("v8")
-        part = code.frames_at(address)
-        if index and self._has_same_code(address, note):
+        if not index:
+            return code.frames_at(address)
+        part = self._codes.frames_in_call(code, address, sample.thread)
+        if self._has_same_code(address, note):
             self._sites[key] = part
         return part
 

@@ -1,0 +1,205 @@
+"""JavaScript frames of node processes, named from V8's own structures."""
+
+import re
+import shutil
+import struct
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.running import Running
+from tests.live.tools import tool
+from tests.live.workloads import WORKLOADS
+
+# The first has V8 in its executable, and the others in libnode.
+NODES = ["static", "node-20", "node-22", "node-24", "node-26"]
+MAP_FLAGS = ("--perf-basic-prof", "--interpreted-frames-native-stack")
+COLLECTOR = "(garbage collector)"
+LINES_IN_FAMILY = {"outer": 4, "inner": 3, "tiny": 2}
+
+
+def path_of(node):
+    return Path(shutil.which("node")).resolve() if node == "static" else tool(node, "node")
+
+
+@pytest.fixture
+def record(tmp_path):
+    def record(program, script, *words, flags=(), options=()):
+        command = [program, *flags, WORKLOADS / "node" / script, *words]
+        return record_workload(command, *options, cwd=tmp_path)
+
+    return record
+
+
+def main_stacks(recorded):
+    """Each stack of the main thread, with its number of samples."""
+    stacks = recorded.profile.stacks.items()
+    return [(stack.frames, w.samples) for (thread, stack), w in stacks if thread.tid == thread.pid]
+
+
+def share(stacks, condition):
+    total = sum(samples for _, samples in stacks)
+    assert total >= 100
+    return sum(samples for frames, samples in stacks if condition(frames)) / total
+
+
+def names(frames, file=""):
+    return [f.function for f in frames if f.kind in ("jit", "interpreted") and file in f.file]
+
+
+def has(frames, prefix):
+    return any(frame.function.startswith(prefix) for frame in frames)
+
+
+def assert_chain(recorded):
+    stacks = main_stacks(recorded)
+    chain = ["(anonymous)", "top", "middle", "compare", "tiny"]
+    for frames, _ in stacks:
+        found = names(frames, "chain.js")
+        assert found == [name for name in chain if name in found]
+    assert share(stacks, lambda frames: names(frames, "chain.js")[:3] == chain[:3]) >= 0.95
+    assert share(stacks, lambda frames: "compare" in names(frames)) >= 0.03
+    return stacks
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_chain_through_a_comparator(record, node):
+    recorded = record(path_of(node), "chain.js", 3)
+    stacks = assert_chain(recorded)
+    assert "v8" in recorded.summary["sources"]
+    assert not recorded.profile.notes
+    extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 23)}
+    calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
+    lines, tiers = Counter(), set()
+    for frames, samples in stacks:
+        functions = [frame.function for frame in frames]
+        if "compare" in functions:
+            between = functions[functions.index("middle") : functions.index("compare")]
+            assert "Builtins_ArrayPrototypeSort" in between
+        for frame in (frame for frame in frames if frame.function in extents):
+            first, last = extents[frame.function]
+            assert (frame.file, frame.start_line) == (str(WORKLOADS / "node/chain.js"), first)
+            assert first <= frame.line <= last or not frame.line
+            tiers.add((frame.tier, frame.inlined))
+            if frame.function == "middle":
+                for builtin in calls.keys() & functions:
+                    assert frame.line in (calls[builtin], 0)
+                    lines[bool(frame.line)] += samples
+    assert lines[True] >= 0.95 * lines.total() > 0
+    assert tiers >= {("interpreted", False), ("turbofan", False), ("turbofan", True)}
+    assert share(stacks, lambda frames: any(f.is_machinery for f in frames)) >= 0.95
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_no_impossible_chain_under_collection_and_recompilation(record, node):
+    flags = ("--expose-gc", "--allow-natives-syntax", "--no-compilation-cache")
+    recorded = record(path_of(node), "churn.js", 2, flags=(*flags, "--compact-on-every-full-gc"))
+    stacks, families, tiers = main_stacks(recorded), set(), set()
+    for frames, _ in stacks:
+        members = [f for f in frames if re.fullmatch(r"(outer|inner|tiny)_\d+", f.function)]
+        if not members:
+            continue
+        number = int(members[0].function.partition("_")[2])
+        expected = {f"{kind}_{number}": line for kind, line in LINES_IN_FAMILY.items()}
+        found = [frame.function for frame in members]
+        assert found == [name for name in expected if name in found]
+        assert {name for name in names(frames) if "lane_" in name} <= {f"lane_{number % 7}"}
+        for frame in members:
+            assert frame.file == f"family_{number}.js"
+            assert frame.start_line == expected[frame.function] + number % 5
+            assert frame.line in (frame.start_line, 0)
+            tiers.add(frame.tier)
+        families.add(number)
+    assert len(families) >= recorded.truth["families"] / 2 >= 5
+    assert tiers >= {"interpreted", "baseline", "turbofan"}
+
+    marking = "v8::internal::MarkCompactCollector::"
+    collecting = [(frames, n) for frames, n in stacks if has(frames, marking)]
+    assert share(collecting, lambda frames: [f.function for f in frames].count(COLLECTOR) == 1) == 1
+    for frames, _ in stacks:
+        functions = [frame.function for frame in frames]
+        assert COLLECTOR not in functions or not names(frames[functions.index(COLLECTOR) :])
+
+
+def assert_cases(recorded):
+    stacks = [(f, n) for f, n in main_stacks(recorded) if "spin" in names(f)]
+    seen = set()
+    for frames, _ in stacks:
+        assert names(frames).count("spin") == 1
+        caller = frames[[frame.function for frame in frames].index("spin") - 1]
+        if caller.named:
+            case = recorded.truth[caller.file]
+            assert (caller.function, caller.start_line) == (case["name"], case["line"])
+            seen.add((caller.file, caller.line - caller.start_line))
+    assert seen >= {(file, 1) for file in recorded.truth}
+    return stacks
+
+
+@pytest.mark.parametrize("node", NODES[1:])
+def test_names_scripts_and_lines(record, node):
+    assert_cases(record(path_of(node), "names.js", 1))
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_perf_map_doubles_nothing(record, node):
+    """The first samples have names from the map alone, so both sources are in the profile."""
+    recorded = record(path_of(node), "names.js", 1, flags=MAP_FLAGS)
+    assert {"v8", "perf_map"} <= set(recorded.summary["sources"])
+    stacks = assert_cases(recorded)
+    frames = {frame for frames, _ in stacks for frame in frames}
+    for function in ("main", "spin", "plain"):
+        assert len({frame.identity for frame in frames if frame.function == function}) == 1
+    assert {frame.line for frame in frames if frame.function == "plain"} == {0, 102}
+
+
+@pytest.mark.parametrize("node", ["static", "node-26"])
+def test_each_worker_has_its_own_functions(node, tmp_path):
+    with Running(path_of(node), WORKLOADS / "node/workers.js", cwd=tmp_path) as workload:
+        tids = workload.await_json() | workload.await_json()
+        with recording("-p", workload.pid, "-d", 4) as recorded:
+            pass
+    for name, other in (("apples", "pears"), ("pears", "apples")):
+        stacks = recorded.profile.stacks.items()
+        own = [(s.frames, w.samples) for (thread, s), w in stacks if thread.tid == tids[name]]
+        assert share(own, lambda frames, name=name: name in names(frames)) >= 0.75
+        assert share(own, lambda frames, other=other: other in names(frames)) == 0
+
+
+@pytest.mark.parametrize("node", ["node-20", "node-26"])
+def test_webassembly_never_gets_a_javascript_name(record, node):
+    stacks = main_stacks(record(path_of(node), "split.js", 2, "wasm"))
+
+    def is_unnamed_below_drive(frames):
+        return names(frames).count("drive") == 1 and names(frames)[-1] == "[unknown jit]"
+
+    assert share(stacks, is_unnamed_below_drive) >= 0.85
+    assert all(names(frames).count("drive") <= 1 for frames, _ in stacks)
+
+
+def test_a_stripped_executable(record, tmp_path):
+    subprocess.run(["strip", "-o", tmp_path / "node", path_of("static")], check=True)
+    assert_chain(record(tmp_path / "node", "chain.js", 3))
+
+
+def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
+    node = shutil.copy(path_of("static"), tmp_path / "node")
+    version = subprocess.check_output([node, "-p", "process.versions.v8"], text=True)
+    major, minor, build, patch = map(int, re.findall(r"\d+", version)[:4])
+    data, numbers = Path(node).read_bytes(), struct.pack("<4i", patch, build, minor, major)
+    assert data.count(numbers) == 1
+    Path(node).write_bytes(data.replace(numbers, struct.pack("<4i", patch, build, 9, 99)))
+
+    recorded = record(node, "chain.js", 1, flags=MAP_FLAGS)
+    assert "V8 99.9" in recorded.tidprof.stderr
+    assert "v8" not in recorded.summary["sources"]
+    assert_share(recorded.lines, lambda line: line.holds("top_[j]"), 0.7)
+
+
+def test_no_runtimes(record):
+    recorded = record(path_of("node-22"), "chain.js", 1, options=["--no-runtimes"])
+    assert "v8" not in recorded.summary["sources"]
+    assert count(recorded.lines, lambda line: line.holds("top_[j]")) == 0
+    assert_share(recorded.lines, lambda line: line.holds("[unknown jit]_[j]"), 0.5)
