@@ -1,6 +1,7 @@
 """Recording, loading and saving from Python. `tidprof` itself offers these names."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import threading
@@ -63,7 +64,7 @@ def record(
         raise UsageError(f"duration is {duration!r}. Give a number of seconds above 0.")
     _check_frequency(frequency)
     _check_choice("mode", mode, MODE_TITLES)
-    target = selectors.resolve()
+    target = dataclasses.replace(selectors.resolve(), mode=mode)
     with _environment_kept("OPENBLAS_NUM_THREADS"):
         pipeline = open_pipeline(frequency, mode)
     with contextlib.closing(pipeline):

@@ -154,7 +154,8 @@ def self_split(function: FunctionTotal) -> str:
         return _tier_split(function.self_by_tier)
     states = Counter({name.strip("[]"): ns for name, ns in function.self_by_wait.items()})
     states["on CPU"] = function.self_ns - function.self_by_wait.total()
-    return _tier_split(+states)
+    # What would round to 0% is only clutter.
+    return _tier_split(Counter({s: ns for s, ns in states.items() if 200 * ns > function.self_ns}))
 
 
 def _tier_split(by_tier: Counter[str]) -> str:

@@ -10,7 +10,7 @@ from functools import cache
 from tidprof.errors import TidprofError
 from tidprof.export.folded import INLINED_SUFFIX
 from tidprof.export.imported import ASSUMED_RATE, RATE_NOTE, marked_stack
-from tidprof.export.labels import cut_reason, is_placeholder
+from tidprof.export.labels import cut_reason, is_placeholder, visible
 from tidprof.export.unpacking import MAX_RECORDS, MAX_STACK_FRAMES, too_large
 from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Thread
 from tidprof.profile.text import printable
@@ -79,20 +79,20 @@ def _weights(data: bytes) -> dict[_Fields, Decimal]:
         data = data.decode("utf-16", "replace").encode()
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_RECORDS:
         raise too_large(f"{MAX_RECORDS:,} lines")
-    name_of = cache(lambda field: printable(field.strip()))
+    name_of = cache(lambda field: visible(printable(field.strip())))
     weights: dict[_Fields, Decimal] = {}
     for number, raw in enumerate(data.splitlines(), 1):
         # Joining files with `cat` leaves a byte order mark at the start of each.
         line = raw.removeprefix(codecs.BOM_UTF8).strip(b" \t\x1a")
         if not line or (line.startswith(b"#") and (line[1:2] == b" " or b";" not in line)):
             continue
-        *rest, last = line.rsplit(None, 1) or [b""]
+        stack, _, last = line.replace(b"\t", b" ").rpartition(b" ")
         if not _WEIGHT.fullmatch(weight := last.decode("latin-1")):
             raise _bad_line(number, line, "does not end in a space and a count, such as ' 12'")
         if line.count(b";") > MAX_STACK_FRAMES:
             raise _bad_line(number, line, f"has more than {MAX_STACK_FRAMES:,} frames")
         # py-spy writes a bare count for the samples that had no Python frame.
-        fields = tuple(filter(None, map(name_of, b"".join(rest).split(b";"))))
+        fields = tuple(map(name_of, filter(None, stack.split(b";"))))
         weights[fields] = weights.get(fields, 0) + Decimal(weight)
     if not any(weights):
         raise TidprofError("it holds no stacks. Record it again.")

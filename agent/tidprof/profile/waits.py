@@ -25,7 +25,7 @@ def self_index(stack: Stack) -> int:
     """Which frame the stack's time is the self time of; -1 if it has no frames.
 
     Every wait ends in the scheduler, and most pass through the same few wrappers in the C
-    library, so a wait belongs to the code that called those.
+    library or a runtime, so a wait belongs to the code that called those.
     """
     frames, wait = stack.frames, wait_of(stack)
     if not wait:
@@ -36,11 +36,16 @@ def self_index(stack: Stack) -> int:
         return len(frames) - 1
     if wait == _PREEMPTED and user[0] == len(frames) - 2:
         return user[0]
-    return next((index for index in user if not _is_plumbing(frames[index])), user[0])
+    # A runtime is known by being among the callers of the code that it runs.
+    script = next((index for index in user if frames[index].kind is not CodeKind.NATIVE), 0)
+    runtime = {frame.module.name for frame in frames[:script] if frame.kind is CodeKind.NATIVE}
+    return next((index for index in user if not _is_plumbing(frames[index], runtime)), user[0])
 
 
-def _is_plumbing(frame: Frame) -> bool:
-    return frame.is_machinery or _is_system_library(frame.module.name)
+def _is_plumbing(frame: Frame, runtime: set[str]) -> bool:
+    module = frame.module.name
+    is_runtime = frame.kind is CodeKind.NATIVE and module in runtime
+    return frame.is_machinery or is_runtime or _is_system_library(module)
 
 
 @lru_cache(maxsize=1024)

@@ -92,6 +92,10 @@ def test_py_spy_gives_threads_files_and_lines():
     ]
 
 
+def test_a_blank_frame_keeps_its_own_time():
+    assert folded.render(parse(b"f;  3\nf; 1", Hints())) == b"f 1\nf;[no name] 3\n"
+
+
 def test_hints_set_the_time():
     def nanoseconds(hints):
         return sum(weight.nanoseconds for weight in parse(b"f 50", hints).stacks.values())

@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from tests.unit.export.examples import LIBC, MAIN, native, wait, waiting_profile
+from tests.unit.export.examples import LIBC, MAIN, native, script, wait, waiting_profile
 from tidprof.cli.terminal_report import print_report
 from tidprof.export import folded, summary
 from tidprof.profile.advice import advise
-from tidprof.profile.model import Stack
+from tidprof.profile.model import Module, Stack
 from tidprof.profile.quality import quality_line, total_quality
 from tidprof.profile.totals import function_totals
 from tidprof.profile.waits import self_index
@@ -31,6 +31,8 @@ def test_a_wait_is_charged_to_the_code_that_waits():
     [
         ([native("f"), native("eval")._replace(is_machinery=True), wait()], "f"),
         ([native("start", module=LIBC), native("poll", module=LIBC), wait()], "poll"),
+        ([native("main"), script("nap", ""), native("time_sleep"), wait()], "nap"),
+        ([native("main"), script("f", ""), native("query", module=Module("db")), wait()], "query"),
         ([wait()], "[sleeping]"),
     ],
 )
