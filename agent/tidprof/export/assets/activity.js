@@ -4,6 +4,7 @@ const LANE_HEIGHT = 20;
 // A slice holds a few samples, so that its height is a load and not noise, within these widths.
 const SAMPLES_IN_SLICE = 8;
 const SLICE_WIDTHS = [2, 6];
+const LANE_SCALES = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5];
 // Room for the longest time on the axis.
 const AXIS_SPACING = 80;
 // A shorter drag is a click that slipped.
@@ -20,6 +21,8 @@ class Activity {
   #width = 0;
   #sliceWidth = 0;
   #shares = [];
+  // The share of a thread's time that fills a lane: less than all if no thread was that busy.
+  #fullShare = 1;
   #chosen = new Set();
   #range = null;
 
@@ -109,6 +112,9 @@ class Activity {
       const wanted = Math.ceil((width * SAMPLES_IN_SLICE * periodNs) / endNs);
       this.#sliceWidth = clamp(wanted, ...SLICE_WIDTHS);
       this.#shares = sliceLanes(this.#profile, this.#lanes, width / this.#sliceWidth);
+      const peak = Math.max(...this.#shares.map((lane) => lane.peak));
+      this.#fullShare = LANE_SCALES.find((share) => share >= peak) ?? 1;
+      byId("lane-scale").textContent = `full lane: ${100 * this.#fullShare}% of the time`;
       this.#drawAxis();
     }
     sizeCanvas(this.#canvas, width, this.#lanes.length * LANE_HEIGHT);
@@ -121,18 +127,16 @@ class Activity {
     });
   }
 
-  #drawLane(pen, shares, bottom, { tracks }) {
-    const layers = [...LEAF_PAINTS, "unnamed"].filter((paint) => shares.has(paint));
-    const stacked = new Float32Array(Math.ceil(this.#width / this.#sliceWidth));
-    const totals = stacked.map((_, at) => layers.reduce((sum, p) => sum + shares.get(p)[at], 0));
-    // One thread fills its lane by running all the time; a crowd does at its peak.
-    const isOne = tracks.length === 1 && tracks[0].tid !== null;
-    const peak = isOne ? 1 : Math.max(1, ...totals);
-    for (const paint of layers) {
+  #drawLane(pen, { layers, totals, peak }, bottom, { tracks }) {
+    // Only a crowd can exceed one thread's time. In one thread, an excess is sampling noise.
+    const isCrowd = tracks.length > 1 || tracks[0].tid === null;
+    const full = isCrowd ? Math.max(this.#fullShare, peak) : this.#fullShare;
+    const stacked = new Float32Array(totals.length);
+    for (const [paint, shares] of layers) {
       pen.fillStyle = markOf(paint);
-      shares.get(paint).forEach((share, at) => {
+      shares.forEach((share, at) => {
         if (!share) return;
-        const height = (share / Math.max(peak, totals[at])) * (LANE_HEIGHT - 3);
+        const height = (share / Math.max(full, totals[at])) * (LANE_HEIGHT - 3);
         stacked[at] += height;
         pen.fillRect(at * this.#sliceWidth, bottom - stacked[at], this.#sliceWidth, height);
       });

@@ -16,7 +16,8 @@ function lanesOf(profile) {
   return lanes;
 }
 
-// For each lane, a map from a paint to its share of each slice. 1 is one thread all the time.
+// For each lane, `layers` [paint, its share of each slice] from the bottom up, their `totals`, and
+// the `peak` of those. A share of 1 is one thread all the time.
 function sliceLanes(profile, lanes, slices) {
   const shares = lanes.map(() => new Map());
   const sharesOfTrack = [];
@@ -35,7 +36,12 @@ function sliceLanes(profile, lanes, slices) {
       sums[slice] += Math.min(to, slice + 1) - Math.max(from, slice);
     }
   }
-  return shares;
+  return shares.map((byPaint) => {
+    const paints = [...LEAF_PAINTS, "unnamed"].filter((paint) => byPaint.has(paint));
+    const layers = paints.map((paint) => [paint, byPaint.get(paint)]);
+    const totals = blank().map((_, at) => layers.reduce((sum, [, layer]) => sum + layer[at], 0));
+    return { layers, totals, peak: Math.max(...totals) };
+  });
 }
 
 // Round times, in nanoseconds, that are at least `leastNs` apart.

@@ -4,7 +4,8 @@
 const MAX_TITLE_NAMES = 3;
 
 function showHeader(data, groups) {
-  const names = [...new Set(groups.map((group) => group.process))];
+  // Other tools' profiles may name no process.
+  const names = [...new Set(groups.map((group) => group.process))].filter((n) => n !== "[no name]");
   if (names.length) {
     const more = names.length - MAX_TITLE_NAMES;
     const title = names.slice(0, MAX_TITLE_NAMES).join(", ") + (more > 0 ? ` and ${more} more` : "");

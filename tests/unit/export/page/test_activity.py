@@ -93,3 +93,13 @@ def test_a_wait_is_the_self_time_of_the_code_that_waited(show):
     page.open_view("functions")
     own = [(row[2], row[0]) for row in page.rows("function-rows") if row[0]]
     assert own == [("work", "2.00 s 50.0%"), ("save", "1.50 s 37.5%"), ("compute", "500 ms 12.5%")]
+
+
+def test_a_light_load_is_magnified_and_the_scale_says_so(show):
+    profile = profile_of()
+    profile.duration_ns = 500 * 10**9
+    for start in range(0, 500_000, 100):
+        add_run(profile, WORKER, [native("poll")], start, start + 10)
+    page = show(profile)
+    assert page.text("lane-scale") == "full lane: 20% of the time"
+    assert load(page, "worker", 0.5)[0] == pytest.approx(0.5, abs=0.1)
