@@ -11,7 +11,9 @@ WAIT_KINDS = {
     "[uninterruptible]": "uninterruptible",
     "[waiting for CPU]": "waiting_for_cpu",
 }
-_PREEMPTED = "[waiting for CPU]"
+_RUNNABLE = "[waiting for CPU]"
+# What follows user code that made no system call: an interrupt's entry, or the wait itself.
+_PREEMPTION = re.compile(r"asm_(sysvec|common_interrupt)|el0t_64_irq|\[waiting")
 _SYSTEM_LIBRARY = re.compile(r"(libc|libpthread|librt|libstdc\+\+|libc\+\+|ld-musl)[.-]")
 
 
@@ -34,7 +36,7 @@ def self_index(stack: Stack) -> int:
     user = [index for index in outwards if frames[index].kind is not CodeKind.KERNEL]
     if not user:
         return len(frames) - 1
-    if wait == _PREEMPTED and user[0] == len(frames) - 2:
+    if wait == _RUNNABLE and _PREEMPTION.match(frames[user[0] + 1].function):
         return user[0]
     # A runtime is known by being among the callers of the code that it runs.
     script = next((index for index in user if frames[index].kind is not CodeKind.NATIVE), 0)

@@ -7,7 +7,7 @@ from tests.unit.export.examples import LIBC, MAIN, native, script, wait, waiting
 from tidprof.cli.terminal_report import print_report
 from tidprof.export import folded, summary
 from tidprof.profile.advice import advise
-from tidprof.profile.model import Module, Stack
+from tidprof.profile.model import CodeKind, Module, Stack
 from tidprof.profile.quality import quality_line, total_quality
 from tidprof.profile.totals import function_totals
 from tidprof.profile.waits import self_index
@@ -38,6 +38,15 @@ def test_a_wait_is_charged_to_the_code_that_waits():
 )
 def test_waits_without_ordinary_callers(frames, charged):
     assert frames[self_index(Stack(tuple(frames)))].function == charged
+
+
+@pytest.mark.parametrize(
+    ("entry", "charged"), [("asm_sysvec_apic_timer_interrupt", "inner"), ("entry_SYSCALL_64", "f")]
+)
+def test_a_preempted_thread_is_charged_where_it_stood(entry, charged):
+    kernel = native(entry)._replace(kind=CodeKind.KERNEL)
+    frames = native("f"), native("inner", module=LIBC), kernel, wait("[waiting for CPU]")
+    assert frames[self_index(Stack(frames))].function == charged
 
 
 @pytest.mark.parametrize(("mode", "on_cpu"), [("wall", 0.1), ("off-cpu", 0)])
