@@ -19,6 +19,7 @@ from tidprof.export import summary
 from tidprof.export.destination import Destination
 from tidprof.export.formats import STDOUT, renderer_for
 from tidprof.pipeline.startup import open_pipeline
+from tidprof.profile.filters import hide_machinery
 from tidprof.profile.model import Profile
 from tidprof.targets.launch import Launch, sudo_caller
 from tidprof.targets.target import MODES, Target, find_process
@@ -55,10 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="cpu",
         help="measure time on a CPU (default), off it, or both",
     )
+    target_options.add_runtimes_argument(parser)
     parser.add_argument(
-        "--no-runtimes",
-        action="store_true",
-        help="do not read the structures of V8, HotSpot and CPython",
+        "--hide-interpreter", action="store_true", help="leave out an interpreter's native frames"
     )
     parser.add_argument(
         "command",
@@ -75,7 +75,9 @@ def run(arguments: argparse.Namespace) -> int:
             f"both a running process and a command ('{command[0]}') are given. Drop one."
         )
     if not command and not target_options.chooses_processes(arguments):
-        raise UsageError("there is nothing to profile. Give -p PID, -t TID or -- COMMAND.")
+        raise UsageError(
+            "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or -- COMMAND."
+        )
     outputs = _prepare_outputs(arguments)
     uses_stdout = any(output.destination.path == STDOUT for output in outputs)
     target = dataclasses.replace(target_options.read_target(arguments), mode=arguments.mode)
@@ -87,6 +89,8 @@ def run(arguments: argparse.Namespace) -> int:
         target = dataclasses.replace(target, processes=(child,), children=True, launched=True)
 
     profile, signals = _record(target, launch, arguments)
+    if arguments.hide_interpreter:
+        profile = hide_machinery(profile)
     is_saved = _save(profile, outputs)
     _report(profile, to_stderr=uses_stdout)
     status = 0 if launch is None else _await(launch, signals)

@@ -27,6 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     target_options.add_target_arguments(parser)
     target_options.add_rate_argument(parser)
+    parser.add_argument(
+        "--waits", action="store_true", help="measure the command line's target off the CPU too"
+    )
+    target_options.add_runtimes_argument(parser)
     parser.set_defaults(frequency=None)
 
 
@@ -35,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     selectors, path = target_options.read_selectors(arguments), arguments.config
     if not selectors.chooses_processes:
-        if selectors != Selectors():
+        if selectors != Selectors() or arguments.waits:
             raise UsageError(
-                "--thread, --exclude-thread and --children need processes to apply to. "
+                "--thread, --exclude-thread, --children and --waits need processes to apply to. "
                 "Add -p, --process, --unit or --cgroup, or move them into the config file."
             )
         if path is None and not os.path.exists(path := DEFAULT_CONFIG):
@@ -51,6 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.listen,
         arguments.frequency,
         target_options.DEFAULT_RATE,
+        arguments.waits,
+        not arguments.no_runtimes,
     )
     if arguments.check:
         from tidprof.service.preparation import prepare

@@ -54,6 +54,14 @@ def add_rate_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_runtimes_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-runtimes",
+        action="store_true",
+        help="do not read the structures of V8, HotSpot and CPython",
+    )
+
+
 def positive_integer(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")

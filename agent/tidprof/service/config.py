@@ -29,7 +29,17 @@ _MIN_RESOLUTION, _MAX_RESOLUTION = SECOND, 600 * SECOND
 _MIN_HISTORY_SIZE = 64_000
 
 KEYS = {
-    "": ("listen", "frequency", "allowed_hosts", "history", "auth", "tls", "metrics", "targets"),
+    "": (
+        "listen",
+        "frequency",
+        "runtimes",
+        "allowed_hosts",
+        "history",
+        "auth",
+        "tls",
+        "metrics",
+        "targets",
+    ),
     "history": ("directory", "retention", "max_size", "resolution"),
     "auth": ("token_file", "protect_metrics"),
     "tls": ("certificate_file", "key_file"),
@@ -37,7 +47,7 @@ KEYS = {
         *("max_processes", "max_threads", "max_functions", "expire_after"),
         *("fold_numbers", "thread_names"),
     ),
-    "targets.NAME": (*(each.name for each in dataclasses.fields(Selectors)), "labels"),
+    "targets.NAME": (*(each.name for each in dataclasses.fields(Selectors)), "waits", "labels"),
 }
 _HOMES = {
     key: f"under [{section}]" if section else "at the top, before the first [table]"
@@ -50,6 +60,7 @@ _HOMES = {
 class TargetSettings:
     selectors: Selectors
     labels: dict[str, str] = field(default_factory=dict)
+    waits: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +88,7 @@ class MetricSettings:
 class Config:
     listen: Address
     frequency: int
+    runtimes: bool
     allowed_hosts: tuple[str, ...]
     token_file: str
     protect_metrics: bool
@@ -96,6 +108,8 @@ class ConfigSource:
     listen: Address | None
     frequency: int | None
     default_frequency: int
+    waits: bool = False
+    runtimes: bool = True
 
     def read(self) -> Config:
         data = b"" if self.path is None else _read_file(self.path)
@@ -107,7 +121,7 @@ class ConfigSource:
                     f"{self.path} leaves no room for the command line's target, which is named "
                     "'default'. Move that target into the file."
                 )
-            targets["default"] = TargetSettings(self.selectors)
+            targets["default"] = TargetSettings(self.selectors, waits=self.waits)
         if not targets:
             raise TidprofError(
                 f'{self.path}: there is no target. Add one, like [targets.web] with unit = "nginx".'
@@ -116,6 +130,7 @@ class ConfigSource:
             config,
             listen=self.listen or config.listen,
             frequency=self.frequency or config.frequency,
+            runtimes=self.runtimes and config.runtimes,
             targets=targets,
         )
 
@@ -137,6 +152,7 @@ def parse_config(data: bytes, path: str, default_frequency: int) -> Config:
     config = Config(
         listen=listen._replace(path=beside_file(listen.path)),
         frequency=top.number("frequency", default_frequency),
+        runtimes=top.flag("runtimes", True),
         allowed_hosts=top.texts("allowed_hosts"),
         token_file=beside_file(auth.text("token_file")),
         protect_metrics=auth.flag("protect_metrics", False),
@@ -233,4 +249,5 @@ def _target(targets: Table, name: str) -> TargetSettings:
             labels.refuse(label, "name a label with letters, digits and '_', a letter first.")
         if label in _RESERVED_LABELS:
             labels.refuse(label, "tidprof or Prometheus sets this label. Choose another name.")
-    return TargetSettings(selectors, {key: printable(labels.text(key)) for key in labels.names()})
+    values = {key: printable(labels.text(key)) for key in labels.names()}
+    return TargetSettings(selectors, values, table.flag("waits", False))

@@ -21,6 +21,6 @@ def merge(
 
 
 def copied(profile: Profile) -> Profile:
-    copy = Profile(profile.start_ns, profile.period_ns, profile.duration_ns)
+    copy = Profile(profile.start_ns, profile.period_ns, profile.duration_ns, profile.mode)
     merge(copy, profile)
     return copy

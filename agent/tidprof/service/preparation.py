@@ -1,5 +1,6 @@
 """A config that has been checked against the host, and is ready to be put in force."""
 
+import dataclasses
 from typing import NamedTuple
 
 from tidprof.errors import TidprofError
@@ -15,6 +16,10 @@ class Setup(NamedTuple):
     targets: dict[str, Target]
     access: Access
 
+    @property
+    def wants_waits(self) -> bool:
+        return any(target.wants_waits for target in self.targets.values())
+
     def notes(self) -> list[str]:
         targets = self.config.targets.items()
         return [f"{name}: {note}" for name, each in targets for note in each.selectors.notes()]
@@ -28,11 +33,12 @@ def prepare(source: ConfigSource, earlier: Setup | None = None, dry_run: bool = 
     targets = {}
     for name, settings in config.targets.items():
         try:
-            targets[name] = settings.selectors.resolve(name, earlier and earlier.targets.get(name))
+            target = settings.selectors.resolve(name, earlier and earlier.targets.get(name))
         except TidprofError as error:
             if name == "default" and source.selectors is not None:
                 raise
             raise TidprofError(f"{source.path}: targets.{name}: {error}") from None
+        targets[name] = dataclasses.replace(target, mode="wall" if settings.waits else "cpu")
     check_limits(targets.values())
     return Setup(config, targets, load_access(config, create_token=not dry_run))
 
@@ -42,6 +48,7 @@ def needing_restart(running: Config, wanted: Config) -> list[str]:
     differs = {
         "listen": running.listen != wanted.listen,
         "frequency": running.frequency != wanted.frequency,
+        "runtimes": running.runtimes != wanted.runtimes,
         "history.directory": running.history.directory != wanted.history.directory,
     }
     return [key for key in differs if differs[key]]

@@ -23,7 +23,7 @@ from tidprof.service.quantities import SECOND, moment_text
 from tidprof.service.query import Query
 from tidprof.service.recorder import Recorder
 from tidprof.service.render_child import Stretch
-from tidprof.service.roster import Group
+from tidprof.service.roster import WAITS, Group
 
 Part = TypeVar("Part")
 
@@ -38,6 +38,7 @@ FORMATS = {
     "folded": Format(".folded", "text/plain; charset=utf-8"),
     "pprof": Format(".pb.gz", "application/octet-stream"),
 }
+_PAST_PARAMETERS = ("last", "from", "to", "format", "mode", "target", "thread", "stride")
 _PPROF_HEADERS = {"Content-Disposition": 'attachment; filename="tidprof.pb.gz"'}
 # Scrapers allow one second past the window, and encoding needs some of it.
 _LATEST_END_NS = 3 * SECOND // 4
@@ -49,14 +50,26 @@ _CHILD = f"from {render_child.__name__} import main; main()"
 _ASK_FOR_LESS = "Ask for a shorter time, narrow it with target= or thread=, or add stride=10."
 
 
+class _Scope(NamedTuple):
+    targets: frozenset[str]
+    mode: str
+
+    def pick(self, parts: dict[Group, Part]) -> list[Part]:
+        return [part for group, part in parts.items() if not group or self._wants(group)]
+
+    def _wants(self, group: Group) -> bool:
+        has_mode = self.mode in ("wall", "off-cpu" if WAITS in group else "cpu")
+        return has_mode and not self.targets.isdisjoint(group)
+
+
 class Profiles:
     def __init__(self, recorder: Recorder, ledger: Ledger, pulse: Pulse) -> None:
         self._recorder, self._ledger, self._pulse = recorder, ledger, pulse
         self._children = threading.Semaphore(_MAX_CHILDREN)
 
     def next_seconds(self, request: Request) -> Response:
-        query = Query(request.query, ("seconds", "target", "thread"))
-        targets = query.targets(self._ledger.tallies)
+        query = Query(request.query, ("seconds", "mode", "target", "thread"))
+        scope = self._scope(query)
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         with self._recorder.capturing(query.capture_ns()) as window:
             self._pulse.wake()
@@ -65,25 +78,25 @@ class Profiles:
                     break
                 _check_wanted(request)
         self._pulse.require_health()
-        profile = self._empty_profile(window.wall_start, len(window.span))
+        profile = self._empty_profile(window.wall_start, len(window.span), scope.mode)
         if not window.finished.is_set():
             profile.notes.append("The last samples are missing, since the agent was busy.")
         with self._recorder.computing:
-            for part in _wanted(window.parts, targets):
+            for part in scope.pick(window.parts):
                 merge(profile, part, threads.accepts)
             body = pprof.render(profile)
         return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
 
     def past(self, request: Request) -> Response:
-        query = Query(request.query, ("last", "from", "to", "format", "target", "thread", "stride"))
-        targets, name = query.targets(self._ledger.tallies), query.format(FORMATS, "html")
+        query = Query(request.query, _PAST_PARAMETERS)
+        scope, name = self._scope(query), query.format(FORMATS, "html")
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         start, end = query.period()
         # Only the flame graph is sure to tell its reader that it was thinned.
         stride = query.stride() or (None if name == "html" else 1)
-        stretches = self._gather(start, end, targets)
+        stretches = self._gather(start, end, scope)
         held = _joined((stretch.start, stretch.end) for stretch in stretches)
-        profile = self._empty_profile(held[0][0], 0)
+        profile = self._empty_profile(held[0][0], 0, scope.mode)
         if len(held) > 1 or held[0][0] > start + SECOND:
             profile.notes.append(f"Of the time asked for, the history holds {_listed(held)}.")
         job = render_child.Job(profile, stretches, threads, FORMATS[name].ending, stride)
@@ -96,19 +109,29 @@ class Profiles:
         }
         return Response(body, FORMATS[name].content_type, headers=headers)
 
-    def _gather(self, start: int, end: int, targets: frozenset[str]) -> list[Stretch]:
+    def _scope(self, query: Query) -> _Scope:
+        mode, targets = query.mode(), query.targets(self._ledger.tallies)
+        if mode != "cpu":
+            # In a wall profile, a target whose waits are not measured would look idle.
+            targets &= {name for name, settings in self._ledger.targets.items() if settings.waits}
+            if not targets:
+                why = f"mode={mode} needs a target with waits = true, or 'tidprof serve --waits'."
+                raise Refusal(HTTPStatus.BAD_REQUEST, why)
+        return _Scope(targets, mode)
+
+    def _gather(self, start: int, end: int, scope: _Scope) -> list[Stretch]:
         self._pulse.freshen()
         store = self._recorder.store
         # In this order, a window that is saved meanwhile is seen twice rather than not at all.
         recent = self._recorder.recent()
         found = {
-            each.start: Stretch(each.start, each.end, _wanted(store.chunks_of(each), targets))
+            each.start: Stretch(each.start, each.end, scope.pick(store.chunks_of(each)))
             for each in store.overlapping(start, end)
         }
         for window in recent:
             if window.start < end and window.end > start and window.start not in found:
                 with self._recorder.computing:
-                    chunks = map(pprof.render, _wanted(window.parts, targets))
+                    chunks = map(pprof.render, scope.pick(window.parts))
                     found[window.start] = Stretch(window.start, window.end, [*chunks])
         if not found:
             held = [(each.start, each.end) for each in store.everything()]
@@ -118,14 +141,12 @@ class Profiles:
             raise Refusal(HTTPStatus.NOT_FOUND, why)
         return [found[start] for start in sorted(found)]
 
-    def _empty_profile(self, start: int, duration: int) -> Profile:
+    def _empty_profile(self, start: int, duration: int, mode: str) -> Profile:
         with self._ledger.lock:
             notes, sources = list(self._ledger.notes), set(self._ledger.sources)
-        return Profile(start, self._recorder.period_ns, duration, sources=sources, notes=notes)
-
-
-def _wanted(parts: dict[Group, Part], targets: frozenset[str]) -> list[Part]:
-    return [part for group, part in parts.items() if not group or not targets.isdisjoint(group)]
+        return Profile(
+            start, self._recorder.period_ns, duration, mode, sources=sources, notes=notes
+        )
 
 
 def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 from tidprof.profile.text import printable
 from tidprof.service.exchange import Refusal
 from tidprof.service.quantities import SECOND, parse_duration, parse_moment
+from tidprof.targets.target import MODES
 
 # Go's own default. The longest bounds the memory that waiting requests hold.
 _DEFAULT_CAPTURE_NS, _MAX_CAPTURE_NS = 30 * SECOND, 300 * SECOND
@@ -37,6 +38,12 @@ class Query:
             if name not in configured:
                 _refuse(f"There is no target {_quoted(name)}. {_choices(name, configured)}")
         return frozenset(self._values.get("target", configured))
+
+    def mode(self) -> str:
+        name = self._one("mode") or "cpu"
+        if name not in MODES:
+            _refuse(f"There is no mode {_quoted(name)}. {_choices(name, MODES)}")
+        return name
 
     def threads(self) -> tuple[str, ...]:
         return tuple(map(printable, self._values.get("thread", ())))

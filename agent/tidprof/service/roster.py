@@ -10,6 +10,8 @@ from tidprof.targets.target import Target
 
 # The sorted names of all the targets that something belongs to.
 Group = tuple[str, ...]
+# Ends a group that holds those targets' waits. No target can have this name.
+WAITS = "+waits"
 
 _FOR_EVER = 1 << 63
 # Overlapping targets give a few masks, but can in theory give any number.
@@ -79,6 +81,17 @@ class Roster:
         parts.pop((), None)
         if batch.lost:
             parts[()].lost = batch.lost
+        return parts
+
+    def split_waits(self, batch: Batch) -> dict[Group, Batch]:
+        parts: defaultdict[Group, Batch] = defaultdict(Batch)
+        for wait in batch.waits:
+            if wait.time >= self._changed_at:
+                group = self.group_of(wait.targets)
+            else:
+                group = self._group_at(wait.targets, wait.time)
+            if group:
+                parts[(*group, WAITS)].waits.append(wait)
         return parts
 
     def _group_at(self, mask: int, moment: int) -> Group:

@@ -57,11 +57,13 @@ class Signals:
 
 def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
     notifier, setup, signals = Notifier(), prepare(source), Signals()
+    mode = "wall" if setup.wants_waits else "cpu"
     with (
         contextlib.closing(Server(setup.config.listen, log)) as server,
         contextlib.closing(Store(setup.config.history)) as store,
-        contextlib.closing(open_pipeline(setup.config.frequency)) as pipeline,
+        contextlib.closing(open_pipeline(setup.config.frequency, mode)) as pipeline,
     ):
+        pipeline.reads_runtimes = setup.config.runtimes
         measures_delays = delays.kernel_accounts_delays()
         for_delays = [capabilities.NET_ADMIN] if measures_delays else []
         capabilities.keep_only([*capabilities.FOR_SAMPLING, *for_delays])
@@ -133,6 +135,8 @@ class Service:
     def reload(self) -> None:
         try:
             setup = prepare(self._source, self._setup)
+            if setup.wants_waits and self._pipeline.sampler.wait_hooks is None:
+                raise TidprofError("the first target with waits takes a restart of tidprof.")
             self._retarget(self._roster.plan(setup.targets.values()))
         except TidprofError as error:
             self.ledger.count_reload(str(error))
@@ -193,7 +197,8 @@ class Service:
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
         parts = self._roster.split(batch)
         self.ledger.add(parts, began)
-        return Drain(parts, began, swept, self._pipeline.complete_until)
+        complete_until = min(self._pipeline.complete_until, self._pipeline.waits_complete_until)
+        return Drain(parts | self._roster.split_waits(batch), began, swept, complete_until)
 
     def _take_stock(self) -> None:
         threads = defaultdict(list)

@@ -3,9 +3,9 @@
 import threading
 from typing import NamedTuple
 
-from tidprof.pipeline.batch import Batch
+from tidprof.pipeline.batch import Batch, Sample
 from tidprof.profile.model import Profile
-from tidprof.service.roster import Group
+from tidprof.service.roster import WAITS, Group
 
 # About 100 MB. Beyond it, samples are counted as lost.
 MAX_STACKS = 200_000
@@ -55,7 +55,9 @@ class Window:
     def part(self, group: Group) -> Profile:
         profile = self.parts.get(group)
         if profile is None:
-            profile = self.parts[group] = Profile(self.wall_start, self._period_ns, len(self.span))
+            mode = "off-cpu" if WAITS in group else "cpu"
+            profile = Profile(self.wall_start, self._period_ns, len(self.span), mode)
+            self.parts[group] = profile
         return profile
 
     def follow(self, drain: Drain) -> None:
@@ -67,6 +69,7 @@ class Window:
         is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
         for group, batch in drain.parts.items():
             samples = [s for s in batch.samples if s.time < stop and max(s.time, horizon) >= start]
+            samples += filter(None, map(self._part_within, batch.waits))
             if samples and is_full:
                 self.part(()).lost["too_many_stacks"] += len(samples)
             elif samples:
@@ -78,3 +81,9 @@ class Window:
         self.follow(drain)
         if self._horizon >= stop and not self._sweeps_due:
             self.finished.set()
+
+    def _part_within(self, wait: Sample) -> Sample | None:
+        if wait.time < self._horizon:
+            return wait if self._horizon in self.span else None
+        weight = min(wait.time, self.span.stop) - max(wait.time - wait.weight, self.span.start)
+        return wait._replace(weight=weight) if weight > 0 else None
