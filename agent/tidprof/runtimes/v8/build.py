@@ -1,8 +1,8 @@
 """Where one build of V8 keeps things: from its v8dbg_* symbols, and a table for the rest."""
 
-import functools
 from collections.abc import Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -115,7 +115,7 @@ class Build:
         )
         self._first_function_type = published("type_JSFunction__")
         self._last_function_type = published(
-            "LastJSFunctionType", default=self._first_function_type + 14
+            "LastJSFunctionType", default=self._first_function_type + 15
         )
 
     def layout(self, function_register: int) -> bytes:
@@ -156,8 +156,18 @@ class Build:
         return [name for name in self._constants if name.startswith(prefix)]
 
 
+# A pool of processes shares one file.
+_builds: WeakKeyDictionary[ElfModule, tuple[Build, bytes]] = WeakKeyDictionary()
+
+
 def read_build(module: ElfModule) -> tuple[Build, bytes]:
     """Return the build and its layout for BPF. Raises UnsupportedRuntimeError."""
+    if module not in _builds:
+        _builds[module] = _read_build(module)
+    return _builds[module]
+
+
+def _read_build(module: ElfModule) -> tuple[Build, bytes]:
     if module.elf.machine not in _FUNCTION_REGISTERS:
         raise UnsupportedRuntimeError("is read on x86-64 only")
     integers = _integer_symbols(module.elf)
@@ -174,7 +184,6 @@ def read_build(module: ElfModule) -> tuple[Build, bytes]:
     return build, build.layout(_FUNCTION_REGISTERS[module.elf.machine])
 
 
-@functools.lru_cache(maxsize=1)  # a pool of processes shares one file
 def _integer_symbols(elf: ElfFile) -> dict[bytes, int]:
     """The first value of each four-byte variable, from the first table that has V8's constants."""
     for section_type in (SHT_DYNSYM, SHT_SYMTAB):
