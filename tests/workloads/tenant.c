@@ -15,8 +15,8 @@ enum { BLOCK_SIZE = 64 << 10 };
 extern char __start_template[], __stop_template[];
 
 /* Copied to anonymous memory, which makes generated code of it on any architecture. */
-__attribute__((section("template"), used, optimize("no-omit-frame-pointer")))
-static void template(void (*callback)(void))
+__attribute__((section("template"), used, optimize("no-omit-frame-pointer", "no-optimize-sibling-calls")))
+static void call_back(void (*callback)(void))
 {
 	callback();
 }
