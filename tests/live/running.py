@@ -90,3 +90,15 @@ def run_tidprof(*arguments, **options):
         tidprof.status = tidprof.finish()
     assert "Traceback" not in tidprof.stderr, tidprof.stderr
     return tidprof
+
+
+def cpu_seconds(tid):
+    return int(Path(f"/proc/{tid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def let_run(tid, seconds):
+    """Returns how much CPU time the thread really had."""
+    start = cpu_seconds(tid)
+    while cpu_seconds(tid) < start + seconds:
+        time.sleep(0.02)
+    return cpu_seconds(tid) - start

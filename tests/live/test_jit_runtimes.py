@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.live.recording import assert_share, count, record_workload, recording
-from tests.live.running import Running, run_tidprof
+from tests.live.running import Running, let_run, run_tidprof
 from tests.live.service.serving import serving
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS
+from tidprof.export import pprof_reader
 from tidprof.profile.totals import function_totals
 
 UNKNOWN = "[unknown jit]_[j]"
@@ -141,13 +142,15 @@ def test_workers_chosen_one_at_a_time(version):
     with Running(*node(version, "workers.js", "--perf-basic-prof", *NO_INLINING)) as workload:
         tids = workload.await_json() | workload.await_json()
         for name, other in (("apples", "pears"), ("pears", "apples")):
-            with recording("-t", tids[name], "-d", 2, "--no-runtimes", rate=999) as recorded:
-                pass
+            with recording("-t", tids[name], "--no-runtimes") as recorded:
+                let_run(tids[name], 1)
+                recorded.tidprof.process.terminate()
             assert_whole_and_named(recorded.lines, "clone3", *generated(name))
             assert count(recorded.lines, lambda x, other=other: f"{other}_[j]" in x.frames) == 0
 
 
-def assert_each_has_its_own_time(seconds, truth):
+def assert_each_has_its_own_time(profile, truth):
+    seconds = {total.frame.function: total.self_ns / 1e9 for total in function_totals(profile)}
     # The truth is the whole process's clock, and the shortest function gets about 150 samples.
     assert {name: seconds.get(name, 0) for name in truth} == pytest.approx(truth, rel=0.2)
 
@@ -169,8 +172,7 @@ def test_address_reuse_through_record(switch):
         if switch == "--perf-basic-prof":
             assert_an_address_was_reused(workload.pid)
 
-    totals = function_totals(recorded.profile)
-    assert_each_has_its_own_time({t.frame.function: t.self_ns / 1e9 for t in totals}, truth)
+    assert_each_has_its_own_time(recorded.profile, truth)
 
 
 def test_address_reuse_through_serve_with_records_unflushed():
@@ -179,13 +181,10 @@ def test_address_reuse_through_serve_with_records_unflushed():
         with serving("-p", workload.pid, "-F", 999, "--no-runtimes") as served:
             workload.send()
             truth = workload.await_json()
-            metric = "tidprof_function_cpu_seconds_total"
-            scrape = served.scrape_until(
-                lambda scrape: scrape.total(metric, function="reused_11") > 0.8 * truth["reused_11"]
-            )
+            profile = pprof_reader.parse(served.get("/profile?format=pprof").body)
         assert b"*reused_11" not in Path(f"jit-{workload.pid}.dump").read_bytes()
 
-    assert_each_has_its_own_time(scrape.by("function", metric), truth)
+    assert_each_has_its_own_time(profile, truth)
 
 
 @pytest.mark.parametrize(

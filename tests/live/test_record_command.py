@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ import pytest
 from tests.consumers import pprof
 from tests.consumers.browser import flame_graph
 from tests.live.recording import assert_share, count, parse_folded, recording
-from tests.live.running import TIDPROF, Running, run_tidprof
+from tests.live.running import TIDPROF, Running, let_run, run_tidprof
 from tests.live.workloads import build
 
 NOBODY = pwd.getpwnam("nobody")
@@ -35,18 +34,6 @@ def public_directory():
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o755)
         yield Path(directory)
-
-
-def cpu_seconds(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-
-def let_run(pid, seconds):
-    """Returns how much CPU time the process really had."""
-    start = cpu_seconds(pid)
-    while cpu_seconds(pid) < start + seconds:
-        time.sleep(0.02)
-    return cpu_seconds(pid) - start
 
 
 def assert_holds_all_of(recorded, seconds):

@@ -60,6 +60,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hide-interpreter", action="store_true", help="leave out an interpreter's native frames"
     )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--no-source", action="store_true", help="leave out inlined frames, files and lines"
+    )
+    source.add_argument(
+        "--debuginfod",
+        action="store_true",
+        help="download missing debug files from the servers in DEBUGINFOD_URLS",
+    )
     parser.add_argument(
         "command",
         nargs=argparse.REMAINDER,
@@ -115,10 +124,17 @@ def _generated_name() -> str:
 def _record(
     target: Target, launch: Launch | None, arguments: argparse.Namespace
 ) -> tuple[Profile, StopSignals]:
+    debuginfod = None
+    if arguments.debuginfod:
+        from tidprof.source.debuginfod import Debuginfod
+
+        debuginfod = Debuginfod()
     with contextlib.closing(open_pipeline(arguments.frequency, target.mode)) as pipeline:
         from tidprof.pipeline.recording import Recording
 
         pipeline.reads_runtimes = not arguments.no_runtimes
+        if not arguments.no_source:
+            pipeline.symbols.keep_files()
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         recording = Recording(pipeline, target)
@@ -136,7 +152,7 @@ def _record(
                 shown_at = elapsed
             recording.collect(duration - elapsed)
         show_progress("")
-        return recording.finish(), signals
+        return recording.finish(debuginfod), signals
 
 
 def _save(profile: Profile, outputs: list[Output]) -> bool:

@@ -52,7 +52,7 @@ class Pipeline:
         # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
         self.reads_runtimes = True
         self.started_at = 0
-        self._symbols = symbols
+        self.symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
         self._followers = Followers(sampler, symbols, findings)
         self._waits = Waits()
@@ -139,7 +139,7 @@ class Pipeline:
         return batches
 
     def close(self) -> None:
-        self._symbols.demangler.close()
+        self.symbols.demangler.close()
         self.sampler.close()
 
     def _sweep(self) -> list[ClockReading]:
@@ -212,7 +212,7 @@ class Pipeline:
         self._followers.tidy(present, previous_sweep, long_ago)
         self._accounting.forget_unseen_since(now - 3 * _SWEEP_INTERVAL_NS)
         self._waits.forget(min(previous_sweep, long_ago) - 2 * _SWEEP_INTERVAL_NS)
-        self._symbols.demangler.close_if_idle()
+        self.symbols.demangler.close_if_idle()
         totals = {kind: self.sampler.counter(which) for which, kind in _PROBLEMS.items()}
         totals["lost_mapping_records"] = self._followers.history.gaps
         totals["timer_throttled"] = self.sampler.timers.throttles

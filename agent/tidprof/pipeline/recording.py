@@ -3,13 +3,18 @@
 import os
 import select
 import time
+from typing import TYPE_CHECKING
 
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.advice import advise
 from tidprof.profile.model import Profile, Stack, Tick
+from tidprof.source.detail import add_source_detail
 from tidprof.targets.target import Target, Task
+
+if TYPE_CHECKING:
+    from tidprof.source.debuginfod import Debuginfod
 
 # About 150 MB: three hours of one busy thread at 99 Hz.
 _MAX_TIMELINE = 1_000_000
@@ -51,13 +56,14 @@ class Recording:
         chosen = self._pipeline.sampler.selection.chosen_processes
         return not (self._watch_one_of(chosen()) or self._watch_one_of(chosen()))
 
-    def finish(self) -> Profile:
+    def finish(self, debuginfod: "Debuginfod | None" = None) -> Profile:
         profile, findings = self._profile, self._pipeline.findings
         profile.duration_ns = time.monotonic_ns() - self._started
         for batch in self._pipeline.stop():
             self._add(batch)
         if self._witness is not None:
             os.close(self._witness)
+        add_source_detail(profile, self._pipeline.symbols, debuginfod)
         profile.sources, profile.problems = findings.sources, findings.problems
         profile.notes = findings.notes + advise(profile)
         return profile
