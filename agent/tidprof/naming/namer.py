@@ -30,11 +30,11 @@ class Namer:
         self._program = program
         self._symbols = symbols
         self._frames: AddressCache[Frame] = AddressCache()
-        self._stacks: dict[Hashable, Stack] = {}
+        # Each with its frames, whose ids must stay theirs.
+        self._stacks: dict[Hashable, tuple[Stack, list[Frame]]] = {}
         # Generated code that had no name when the code map was at `_version`.
         self._nameless: list[int] = []
         self._version = 0
-        self._is_cacheable = True
         self.met_generated_code = False
 
     def clear(self) -> None:
@@ -48,31 +48,33 @@ class Namer:
         if self._nameless and code_map is not None and code_map.version != self._version:
             changed = [*changed, *((address, address + 1) for address in self._nameless)]
             self._nameless.clear()
-        if changed and self._frames.forget(changed):
-            self._stacks.clear()
+        if changed:
+            self._frames.forget(changed)
 
     def name(self, sample: RawSample, walk: Walk) -> Stack:
         addresses = addresses_of(walk.frames)
         leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
+        frames = self._name_addresses(leaf, addresses.tolist())
         if (reader := self._program.reader) is not None:
-            frames = self._name_addresses(leaf, addresses)
             capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf)
-            return self._stack(sample, walk, reader.interpret(capture))
-        key = sample.kernel_frames, addresses.tobytes(), walk.cut, walk.used_frame_pointer, leaf
-        stack = self._stacks.get(key)
-        if stack is None:
-            self._is_cacheable = True
-            stack = self._stack(sample, walk, self._name_addresses(leaf, addresses))
+            frames = reader.interpret(capture)
+        # Frames come from caches, and hashing their ids is ten times as fast as hashing them.
+        # Only those at the leaf end are often made anew.
+        key = (
+            sample.kernel_frames,
+            walk.cut,
+            walk.used_frame_pointer,
+            *frames[:2],
+            *map(id, frames[2:]),
+        )
+        known = self._stacks.get(key)
+        if known is None:
             if len(self._stacks) >= _MAX_STACKS:
                 self._stacks.clear()
-            if self._is_cacheable:
-                self._stacks[key] = stack
-        return stack
-
-    def _stack(self, sample: RawSample, walk: Walk, frames: list[Frame]) -> Stack:
-        kernel = self._symbols.kernel_frames(sample.kernel_frames)
-        stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
-        return self._program.runtime.amend(stack)
+            kernel = self._symbols.kernel_frames(sample.kernel_frames)
+            stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
+            known = self._stacks[key] = self._program.runtime.amend(stack), frames
+        return known[0]
 
     def _name_addresses(self, leaf: Frame | None, addresses: Sequence[int]) -> list[Frame]:
         known, frames = self._frames.get, [leaf] if leaf else []
@@ -93,7 +95,6 @@ class Namer:
         program = self._program
         region = program.region_at(address)
         if region is None:
-            self._is_cacheable = False
             return _UNKNOWN_FRAME
         frame = UNKNOWN_JIT_FRAME
         if region.is_generated:

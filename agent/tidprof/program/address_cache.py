@@ -24,15 +24,13 @@ class AddressCache(dict[int, Answer]):
         self[address] = answer
         return answer
 
-    def forget(self, ranges: Iterable[tuple[int, int]]) -> bool:
-        """Drop the answers about generated code in these ranges. Returns whether there were any."""
-        before = len(self)
+    def forget(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Drop the answers about generated code in these ranges."""
         for start, end in ranges:
             span = slice(bisect_left(self._generated, start), bisect_left(self._generated, end))
             for address in self._generated[span]:
                 del self[address]
             del self._generated[span]
-        return len(self) < before
 
     def clear(self) -> None:
         super().clear()
