@@ -23,7 +23,8 @@ def contained(*arguments, before=""):
         mount -t tmpfs none /tmp
         {before}
         exec unshare --pid --mount-proc --fork \\
-            setpriv --reuid {USER} --regid {USER} --clear-groups --pdeathsig KILL /proc/self/fd/3 "$@"
+            setpriv --reuid {USER} --regid {USER} --clear-groups --pdeathsig KILL \\
+            /proc/self/fd/3 "$@"
     """
     with Running("unshare", "--mount", "sh", "-c", script, "sh", *arguments) as container:
         container.await_line("ready")
