@@ -24,6 +24,7 @@
 #define BLOB_NMETHOD 0x00646f6874656d6e /* "nmethod" */
 #define BLOB_NATIVE_NMETHOD 0x6e2065766974616e /* "native n" */
 #define BLOB_VTABLE 0x6320656c62617476 /* "vtable c" */
+#define BLOB_ROUTINES 0x74756f5262757453 /* "StubRout" */
 #define BLOB_DEOPTIMIZATION 0x696d6974706f6544 /* "Deoptimi" */
 #define BLOB_UNCOMMON_TRAP 0x6e6f6d6d6f636e55 /* "Uncommon" */
 
@@ -34,9 +35,8 @@ struct hotspot_layout {
 	u64 segment_maps[HOTSPOT_HEAPS];
 	u64 interpreter_start;
 	u64 interpreter_size;
-	u64 returns_end; /* up to here, the interpreter takes up a frame again after a call */
-	u64 entries_start; /* the interpreter's method entries, which build frames */
-	u64 entries_size;
+	u64 running_start; /* the part of the interpreter to which no Java method returns */
+	u64 running_size;
 	u64 call_stub_return;
 	u64 collection_count;
 	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
@@ -184,8 +184,7 @@ static __always_inline bool note_interpreted(const struct context *context, bool
 	 * Before a frame is built and after it is removed, the register may point at an older one.
 	 * That one is in a call, and so has saved its stack pointer.
 	 */
-	if ((is_leaf ? frame->pc >= layout->returns_end :
-		       frame->pc - layout->entries_start < layout->entries_size) &&
+	if (frame->pc - layout->running_start < layout->running_size &&
 	    user_u64(context, frame->fp + HOTSPOT_LAST_SP))
 		return false;
 	u64 method = user_u64(context, frame->fp + HOTSPOT_METHOD);
@@ -345,8 +344,10 @@ static __always_inline u64 compiled_depth(const struct context *context, u64 blo
 	}
 	if (first == 0x5d) /* pop rbp */
 		return 16;
-	/* After push rbp: sub rsp, n or mov rbp, rsp */
-	if (before == 0x55 && ((opcode & 0xff00ff) == 0xec0048 || opcode == 0xe58948))
+	bool subtracts = (opcode & 0xfffdff) == 0xec8148; /* sub rsp, n */
+	bool links = opcode == 0xec8b48 || opcode == 0xe58948; /* mov rbp, rsp */
+
+	if (before == 0x55 ? subtracts || links : subtracts && offset < complete) /* push rbp */
 		return 16;
 	if (offset < complete) {
 		*saved_fp = (opcode & 0x3fffff) != 0x2c8948; /* mov [rsp + n], rbp */
@@ -371,7 +372,8 @@ static __always_inline u32 step_hotspot_leaf(const struct context *context)
 		top += compiled_depth(context, cursor->blob, &saved_fp);
 	} else if (cursor->blob_name == BLOB_VTABLE) {
 		top += frame->sp & 8;
-	} else if (calls_blob(context, user_u64(context, frame->fp + 8), cursor->blob)) {
+	} else if (cursor->blob_name == BLOB_ROUTINES &&
+		   calls_blob(context, user_u64(context, frame->fp + 8), cursor->blob)) {
 		/* No older frame was called there, so the frame pointer is this stub's own. */
 		top = frame->fp + 16;
 		saved_fp = true;

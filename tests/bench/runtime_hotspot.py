@@ -6,11 +6,12 @@ Usage: python -m tests.bench.runtime_hotspot [21|25] [SECONDS] [JVM_FLAG...]
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from collections import Counter
 from pathlib import Path
 
-from tests.bench.agent_cost import measure
+from tests.bench.agent_cost import cpu_seconds, measure
 from tests.live.recording import recording
 from tests.live.running import Running
 from tests.live.tools import tool
@@ -72,13 +73,21 @@ def compare(java, pid, directory, seconds):
     print_top_ten("Method with a frame", ours[1], theirs[1])
 
 
+def measure_cost(pid, seconds):
+    """On a shared machine the JVM gets less CPU, and the agent fewer samples: print both."""
+    began, used = time.monotonic(), cpu_seconds(pid)
+    cost = measure(pid, warm_up=seconds, seconds=seconds)
+    cores = (cpu_seconds(pid) - used) / (time.monotonic() - began)
+    print(f"{cost}\nThe JVM kept {cores:.2f} cores busy.", flush=True)
+    return cost
+
+
 def main(version="21", seconds="30", *flags):
     java, seconds = tool(f"jdk-{version}", "java"), int(seconds)
     with tempfile.TemporaryDirectory() as directory:
         command = [java, *flags, WORKLOADS / "java/Javac.java", *javac_arguments(java, directory)]
         with Running(*command, cwd=directory) as javac:
-            cost = measure(javac.pid, warm_up=seconds, seconds=seconds)
-            print(cost, flush=True)
+            cost = measure_cost(javac.pid, seconds)
             compare(java, javac.pid, directory, seconds)
             assert javac.await_line("status") == "status 0"
     results = {

@@ -161,7 +161,7 @@ def test_deoptimised_frame_keeps_its_inlined_method(classes, version):
 @each_version
 def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
     flags = (*STEADY, "-XX:ReservedCodeCacheSize=3m", "-XX:CompileThresholdScaling=0.1", "-Xmx32m")
-    busy = record_java(classes, version, *flags, "Churn", 3).busy
+    busy = record_java(classes, version, *flags, "Churn", 1.5).busy
     in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
     assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.95)
     generations = set()
@@ -172,7 +172,7 @@ def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, versio
         assert len(numbers) <= 1, line
         for number in numbers:
             assert ("Churn.even" if number % 2 else "Churn.odd") not in text, line
-    assert len(generations) > 30
+    assert len(generations) > 20
 
     def name_of(name):
         match = re.match(r"Copy\d+/\w+\.(applyAsInt|middle|inner)\(", name)

@@ -50,6 +50,8 @@ class Blob:
     tier: str = ""
     deopt_handlers: tuple[int, ...] = ()
     original_pc_offset: int = 0
+    # Where the method's own code ends.
+    stubs_position: int = 0
     # In order, the offsets from the blob that have a scope, and where each is in `scopes`.
     positions: "array[int]" = field(default_factory=lambda: array("q"))
     scope_offsets: "array[int]" = field(default_factory=lambda: array("i"))
@@ -70,6 +72,7 @@ class Blobs:
         self._header_size = min(vm("nmethod"), _MAX_HEADER)
         self._method = vm("nmethod::_method", "CompiledMethod::_method")
         self._level = vm("nmethod::_comp_level")
+        self._stubs = vm("nmethod::_stub_offset")
         self._pcs = vm("nmethod::_scopes_pcs_offset")
         self._pc_size = vm("PcDesc") // 4 or 1
         self._pc_fields = vm("PcDesc::_pc_offset") // 4, vm("PcDesc::_scope_decode_offset") // 4
@@ -178,6 +181,7 @@ class Blobs:
         blob.tier = _TIERS.get(number(header, self._level, 1), "")
         blob.deopt_handlers = position(layout.deopt_handler), position(layout.deopt_mh_handler)
         blob.original_pc_offset = number(header, layout.original_pc_offset, 4)
+        blob.stubs_position = number(header, self._stubs, 4)
         pcs, blob.scopes, blob.metadata = (
             self._memory.read(start, min(end - start, _MAX_TABLE))
             for start, end in self._tables(address, header)

@@ -9,8 +9,14 @@ _MAX_SCOPES = 128
 _LONG_PAIR = 0xFF
 _PARAMETER = re.compile(rb"(\[*)(?:L([^;]*);|([BCDFIJSZ]))")
 _PRIMITIVES = {
-    b"B": b"byte", b"C": b"char", b"D": b"double", b"F": b"float",
-    b"I": b"int", b"J": b"long", b"S": b"short", b"Z": b"boolean",
+    b"B": b"byte",
+    b"C": b"char",
+    b"D": b"double",
+    b"F": b"float",
+    b"I": b"int",
+    b"J": b"long",
+    b"S": b"short",
+    b"Z": b"boolean",
 }
 _HIDDEN_SUFFIX = re.compile(rb"\+(?=0x[0-9a-f]+\Z)")
 

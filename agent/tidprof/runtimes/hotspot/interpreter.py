@@ -20,8 +20,8 @@ class Codelet(NamedTuple):
 
 class Interpreter(NamedTuple):
     code: range
-    # Up to here it takes up a frame again after a call.
-    returns_end: int
+    # The part to which no Java method returns.
+    running: range
     # The pieces by which methods are entered.
     entries: range
     codelets: list[Codelet]
@@ -50,6 +50,7 @@ def read_interpreter(vm: VmStructs) -> Interpreter | None:
         return range(found[0].start, found[-1].start + len(found[-1].code)) if found else range(0)
 
     entries, returns = span(b"method entry point"), span(b"invoke return entry points")
-    if offset != size or not entries or not returns:
+    running = range(returns.stop, span(b"deoptimization entry points").start)
+    if offset != size or not entries or not returns or not running:
         return None
-    return Interpreter(range(start, start + size), returns.stop, entries, codelets)
+    return Interpreter(range(start, start + size), running, entries, codelets)

@@ -1,17 +1,19 @@
 """A JVM that has started up, and the frames that stand for a place in its code."""
 
 from bisect import bisect_left, bisect_right
+from functools import cached_property
 
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.hotspot.blobs import Blob, Blobs
 from tidprof.runtimes.hotspot.encoding import Scope, read_scopes
 from tidprof.runtimes.hotspot.interpreter import Interpreter
-from tidprof.runtimes.hotspot.layout import NO_BCI, describe
+from tidprof.runtimes.hotspot.layout import IN_CALLED_STUB, NO_BCI, describe
 from tidprof.runtimes.hotspot.methods import INTERPRETED, Methods
-from tidprof.runtimes.hotspot.structs import VmStructs, read_number
+from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs, read_number
 
 INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
+_CALLED_STUB = Frame("to_interpreter_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True)
 _UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
 _FIRST_WITHOUT_ZERO_BYTES = 20
 
@@ -27,26 +29,39 @@ class Jvm:
         self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
         self.methods = Methods(vm, layout, self._excluded_bytes)
         self.blobs = Blobs(vm, layout, self.methods)
-        self._describes_all_code = vm.flag(b"DebugNonSafepoints")
+        self._vm = vm
+
+    @cached_property
+    def _describes_all_code(self) -> bool:
+        try:
+            return self._vm.flag(b"DebugNonSafepoints")
+        except UnpublishedError:
+            return False
 
     def count_collections(self) -> int:
         return read_number(self.memory, self.layout.collection_count, 4)
 
-    def interpreted_frames(self, bci: int, address: int, identity: int) -> tuple[Frame, ...]:
+    def interpreted_frames(
+        self, bci: int, address: int, identity: int, time: int
+    ) -> tuple[Frame, ...]:
         if not address:
             return (INTERPRETER_FRAME,)
         method = self.methods.find(address, identity)
         if method is None:
             return (UNKNOWN_JIT_FRAME,)
+        method.known_since = min(method.known_since, time)
         return (method.frame(0 if bci == NO_BCI else method.line_at(bci), INTERPRETED),)
 
     def blob_frames(
-        self, position: int, address: int, identity: int, is_leaf: bool
+        self, position: int, address: int, identity: int, time: int, is_leaf: bool
     ) -> tuple[Frame, ...]:
         """From the innermost inlined method outwards."""
         blob = self.blobs.find(address, identity)
         if blob is None:
             return (UNKNOWN_JIT_FRAME,)
+        blob.known_since = min(blob.known_since, time)
+        if position == IN_CALLED_STUB:
+            return (_CALLED_STUB,)
         if blob.method is None:
             return (Frame(printable(blob.name), CodeKind.JIT, JIT_MODULE),)
         if self._describes_all_code and is_leaf:

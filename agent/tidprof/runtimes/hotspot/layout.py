@@ -8,15 +8,19 @@ from tidprof.runtimes.hotspot.structs import VmStructs, read_number
 
 HEAPS = 3
 NO_BCI = 0xFFFFFFFF
+# The position of a stub, in a compiled method's blob, that the method calls.
+IN_CALLED_STUB = 0xFFFFFFFF
 LOW_HALF = 0xFFFFFFFF
 # As struct hotspot_note: sp, position, subject, identity.
 NOTE = struct.Struct("IIQQ")
+# Added to the sp in the note of a leaf that has nothing on the stack.
+EMPTY_LEAF = 1
 _ABOVE_ALL_CODE = 1 << 62
 # A Symbol's hash is the upper half of its first field, and its length follows.
 _HASH_OFFSET = 2
 
 _ADDRESSES = (
-    *("interpreter_start", "interpreter_size", "returns_end", "entries_start", "entries_size"),
+    *("interpreter_start", "interpreter_size", "running_start", "running_size"),
     *("call_stub_return", "collection_count"),
 )
 # Each with its names in the tables, the newest first.
@@ -67,8 +71,7 @@ def describe(vm: VmStructs, interpreter: Interpreter) -> Layout:
     layout.code_start = vm.static("CodeCache::_low_bound")
     layout.code_size = vm.static("CodeCache::_high_bound") - layout.code_start
     layout.interpreter_start, layout.interpreter_size = interpreter.code[0], len(interpreter.code)
-    layout.entries_start, layout.entries_size = interpreter.entries[0], len(interpreter.entries)
-    layout.returns_end = interpreter.returns_end
+    layout.running_start, layout.running_size = interpreter.running[0], len(interpreter.running)
     layout.call_stub_return = vm.static("StubRoutines::_call_stub_return_address")
     collector = vm.static("Universe::_collectedHeap")
     layout.collection_count = collector + vm("CollectedHeap::_total_collections")

@@ -107,26 +107,29 @@ class Methods:
         holder = read_number(memory, pool + layout.pool_holder)
         holder_name = read_number(memory, holder + layout.class_name)
         name = self._pool_entry(pool, number(header, layout.constants_name_index, 2))
-        holder_tag = read_number(memory, holder_name + layout.symbol_tag, 4)
-        name_tag = read_number(memory, name + layout.symbol_tag, 4)
-        if not holder_tag or not name_tag:
+        if not (identity := self._identity(holder_name, name)):
             return None
         start = constants + layout.constants_size
         code = range(start, start + number(header, layout.constants_code_size, 2))
-        return Bytecode(code, holder_tag << 32 | name_tag, header, pool, holder_name, name)
+        return Bytecode(code, identity, header, pool, holder_name, name)
 
     def of(self, address: int, bytecode: Bytecode) -> Method | None:
         method = self._known.get((address, bytecode.identity))
         if method is None:
             method = self._read(bytecode)
             # The class may have been unloaded in the middle of that.
-            again = self.bytecode(address)
-            if method is None or again is None or again.identity != bytecode.identity:
+            identity = self._identity(bytecode.holder_name, bytecode.name)
+            if method is None or identity != bytecode.identity:
                 return None
             if len(self._known) >= _MAX_METHODS:
                 self._known.clear()
             self._known[address, bytecode.identity] = method
         return method
+
+    def _identity(self, holder_name: int, name: int) -> int:
+        holder_tag = read_number(self._memory, holder_name + self._layout.symbol_tag, 4)
+        name_tag = read_number(self._memory, name + self._layout.symbol_tag, 4)
+        return holder_tag and name_tag and holder_tag << 32 | name_tag
 
     def _read(self, bytecode: Bytecode) -> Method | None:
         code, _, header, pool, *names = bytecode
@@ -148,5 +151,5 @@ class Methods:
         return read_number(self._memory, pool + self._layout.pool_size + 8 * index)
 
     def _symbol(self, address: int) -> bytes:
-        length = read_number(self._memory, address + self._symbol_length, 2)
-        return self._memory.read(address + self._symbol_body, min(length, _MAX_SYMBOL))
+        data = self._memory.read(address, _MAX_SYMBOL)
+        return data[self._symbol_body :][: number(data, self._symbol_length, 2)]

@@ -7,7 +7,7 @@ from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import read_interpreter
 from tidprof.runtimes.hotspot.jvm import Jvm
-from tidprof.runtimes.hotspot.layout import LOW_HALF, NOTE
+from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, LOW_HALF, NOTE
 from tidprof.runtimes.hotspot.stepper import HotSpotStepper
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs
 from tidprof.runtimes.hotspot.x86_64 import Caller, by_instructions
@@ -101,16 +101,16 @@ class HotSpotReader(Reader):
                 is_call_stub = address + bool(frames) == jvm.layout.call_stub_return
                 frames += _CALL_STUB if is_call_stub else (UNKNOWN_JIT_FRAME,)
             else:
-                key = note if frames else (*note, True)
-                frames += places(key) or self._name(jvm, key)
+                key = note if frames else (*notes.get(sp + EMPTY_LEAF & LOW_HALF, note), True)
+                frames += places(key) or self._name(jvm, key, capture.time)
         return frames
 
-    def _name(self, jvm: Jvm, key: tuple[int, ...]) -> tuple[Frame, ...]:
+    def _name(self, jvm: Jvm, key: tuple[int, ...], time: int) -> tuple[Frame, ...]:
         position, subject, identity, *is_leaf = key
         if subject in jvm.code:
-            frames = jvm.blob_frames(position, subject, identity, bool(is_leaf))
+            frames = jvm.blob_frames(position, subject, identity, time, bool(is_leaf))
         else:
-            frames = jvm.interpreted_frames(position, subject, identity)
+            frames = jvm.interpreted_frames(position, subject, identity, time)
         if frames[-1].named:
             self._host.findings.sources.add("hotspot")
             if len(self._places) >= _MAX_PLACES:

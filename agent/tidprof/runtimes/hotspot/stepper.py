@@ -9,7 +9,7 @@ from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.hotspot import x86_64 as shapes
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.jvm import Jvm
-from tidprof.runtimes.hotspot.layout import LOW_HALF, NO_BCI, NOTE
+from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF, NO_BCI, NOTE
 from tidprof.runtimes.hotspot.x86_64 import Caller
 from tidprof.runtimes.reader import Stepper
 from tidprof.unwind.machine_state import MachineState
@@ -40,6 +40,7 @@ class HotSpotStepper(Stepper):
         self._jvm = jvm
         self._time = sample.time
         self._find_caller = find_caller
+        self._leaf_sp = sample.leaf and native.stack_pointer(sample.leaf.registers)
         header, *notes = NOTE.iter_unpack(sample.notes)
         self._collections = header[-1]
         self._kernels = {sp: (subject, identity) for sp, _, subject, identity in notes}
@@ -59,7 +60,13 @@ class HotSpotStepper(Stepper):
             native.SP: evaluate(caller.sp, state),
             native.FP: evaluate(caller.fp, state),
         }
-        if registers[native.SP] <= sp or (is_java and registers[native.PC] not in self.code):
+        if registers[native.SP] == sp == self._leaf_sp and not after_call:
+            # Its return address is in a register, and its caller's note will have the same sp.
+            _, *rest = NOTE.unpack(self.notes[-NOTE.size :])
+            self._note(sp + EMPTY_LEAF, *rest)
+        elif registers[native.SP] <= sp:
+            raise CutError(Cut.NO_UNWIND_INFO)
+        if is_java and registers[native.PC] not in self.code:
             raise CutError(Cut.NO_UNWIND_INFO)
         if registers[native.PC] not in self.code and not self._follows_call(registers[native.PC]):
             raise CutError(Cut.NO_UNWIND_INFO)
@@ -79,17 +86,19 @@ class HotSpotStepper(Stepper):
 
     def _interpreted(self, state: MachineState, pc: int, sp: int, after_call: bool) -> Caller:
         interpreter, fp = self._jvm.interpreter, state.get(native.FP)
-        is_entry = pc in interpreter.entries
+        may_be_calling = pc not in interpreter.running
         if not after_call:
             self._note(sp, 0, 0, 0)
             codelet = interpreter.codelet_at(pc)
             if caller := shapes.in_epilogue(codelet, pc):
                 return caller
-            if is_entry and (caller := shapes.in_prologue(codelet, pc, fp - sp)):
+            may_be_calling |= b"invoke" in codelet.description
+            if pc in interpreter.entries and (caller := shapes.in_prologue(codelet, pc, fp - sp)):
                 self._note_method(sp, state.get(shapes.METHOD_REGISTER), None)
                 return caller
-        # An entry with no frame leaves the register at an older one, which is in a call.
-        if sp + shapes.FIXED_FRAME > fp or (is_entry and state.read_word(fp + shapes.LAST_SP)):
+        # Where there is no frame, the register may point at an older one, which is in a call.
+        has_frame = sp + shapes.FIXED_FRAME <= fp
+        if not has_frame or (not may_be_calling and state.read_word(fp + shapes.LAST_SP)):
             raise CutError(Cut.BAD_RETURN_ADDRESS if after_call else Cut.NO_UNWIND_INFO)
         pointers = [] if after_call else [state.get(shapes.BCP_REGISTER)]
         pointers.append(state.read_word(fp + shapes.BCP))
@@ -129,6 +138,8 @@ class HotSpotStepper(Stepper):
         is_at_safepoint = is_deoptimized or (after_call and blob.has_scope_at(position))
         if after_call and not is_at_safepoint and not self._follows_call(pc):
             raise CutError(Cut.BAD_RETURN_ADDRESS)
+        if blob.method and not after_call and sp % 16 and position >= blob.stubs_position:
+            position = IN_CALLED_STUB
         self._note(sp, position, start, blob.identity)
 
         caller: Caller | None = shapes.by_frame_size(blob.frame_size)

@@ -9,6 +9,7 @@ from tidprof.runtimes.reader import Host
 _MAX_ENTRIES = 4096
 _MAX_STRIDE = 128
 _MAX_NAME = 128
+_PAGE_SIZE = 4096
 
 
 class UnpublishedError(Exception):
@@ -36,6 +37,7 @@ class VmStructs:
         self.memory = host.memory
         # The offset of each field, the address of each static one, sizes, and constants.
         self._values: dict[str, int] = {}
+        self._pages: dict[int, bytes] = {}
         fields = ("TypeName", "FieldName", "IsStatic", "Offset", "Address")
         for kind, field, is_static, offset, address in self._entries("Struct", *fields):
             name = f"{self._text(kind)}::{self._text(field)}"
@@ -44,6 +46,7 @@ class VmStructs:
             self._values[self._text(kind)] = size
         for constant, value in self._entries("IntConstant", "Name", "Value"):
             self._values[self._text(constant)] = value & 0xFFFFFFFF
+        self._pages.clear()
 
     @property
     def is_filled_in(self) -> bool:
@@ -77,7 +80,14 @@ class VmStructs:
         return False
 
     def _text(self, address: int) -> str:
-        return read_text(self.memory, address).decode("latin-1")
+        """Until the kernel has the layout, stacks are cut, so whole pages of names are read."""
+        offset = address % _PAGE_SIZE
+        page = self._pages.get(address - offset)
+        if page is None:
+            page = self._pages[address - offset] = self.memory.read(
+                address - offset, _PAGE_SIZE + _MAX_NAME
+            )
+        return page[offset : offset + _MAX_NAME].partition(b"\0")[0].decode("latin-1")
 
     def _entries(self, table: str, *members: str) -> Iterator[list[int]]:
         stride = exported(self._host, f"{table}EntryArrayStride")

@@ -10,7 +10,7 @@ from tidprof.arch.x86_64.symbolic import Value
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
 
-_RAX, _RBX, _R13 = 0, 3, 13
+_RAX, _RDX, _RBX, _R13 = 0, 1, 3, 13
 BCP_REGISTER = _R13
 METHOD_REGISTER = _RBX
 # An interpreter frame, from its frame pointer.
@@ -83,6 +83,10 @@ def by_instructions(blob: Blob, pc: int, sp: int, fp: int, read: ReadCode) -> Ca
             return caller._replace(sp=machine.get(_R13))
         if way is Way.RETURN or (way is not Way.STAY and misalignment == 8):
             return caller
+        has_popped_pc = machine.get(_RDX) == machine.load(machine.get(SP, -8))
+        if way is Way.INDIRECT_JUMP and blob.method is None and has_popped_pc:
+            # It goes to the caller's exception handler.
+            return Caller(machine.get(_RDX), machine.get(SP), machine.get(FP))
         if way is Way.STAY and blob.method is not None and misalignment == 0:
             size = blob.frame_size
             slots = machine.get(SP, size - 8), machine.get(SP, size - 16)
