@@ -7,10 +7,11 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
-from tests.bench.agent_cost import measure
+from tests.bench.agent_cost import cpu_seconds, measure
 from tests.live.recording import recording
 from tests.live.running import Running
 from tests.live.tools import tool
@@ -24,8 +25,11 @@ COLLECTOR = "(garbage collector)"
 def cost(node, directory):
     with Running(node, SCRIPT, 600, cwd=directory) as compiler:
         compiler.await_line("ready")
+        began = time.monotonic()
         read = measure(compiler.pid, warm_up=60, seconds=20)
         unread = measure(compiler.pid, "--no-runtimes", warm_up=20, seconds=20)
+        busy = cpu_seconds(compiler.pid) / (time.monotonic() - began)
+    print(f"the compiler had {busy:.0%} of a core; with less than one, the agent has less to do")
     print(f"with --no-runtimes: {unread.share_of_a_core:.2%}, {unread.resident_megabytes:.0f} MB")
     results = {
         f"{read.share_of_a_core:.2%} of a core (1%)": read.share_of_a_core <= 0.01,
@@ -51,8 +55,8 @@ def own_profile(path):
 
 def compare(node, directory):
     """Both profilers watch the same run. V8 counts a builtin's time as its caller's."""
-    flags = ("--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=2000")
-    with recording("--", node, *flags, SCRIPT, 12, cwd=directory) as recorded:
+    flags = ("--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=5000")
+    with recording("--", node, *flags, SCRIPT, 10, rate=199, cwd=directory) as recorded:
         pass
     ours, shares = Counter(), Counter()
     for (thread, stack), weight in recorded.profile.stacks.items():

@@ -185,15 +185,17 @@ def test_a_stripped_executable(record, tmp_path):
 
 
 def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
-    node = shutil.copy(path_of("static"), tmp_path / "node")
-    version = subprocess.check_output([node, "-p", "process.versions.v8"], text=True)
-    major, minor, build, patch = map(int, re.findall(r"\d+", version)[:4])
-    data, numbers = Path(node).read_bytes(), struct.pack("<4i", patch, build, minor, major)
-    assert data.count(numbers) == 1
-    Path(node).write_bytes(data.replace(numbers, struct.pack("<4i", patch, build, 9, 99)))
+    # V8 checks its own version, so only the symbol is changed: it is moved to the build number.
+    node = Path(shutil.copy(path_of("static"), tmp_path / "node"))
+    symbols = subprocess.check_output(["nm", "-D", node], text=True)
+    minor, build = (
+        struct.pack("<QQ", int(re.search(rf"(\w+) D \w+7Version6{part}_E", symbols)[1], 16), 4)
+        for part in ("minor", "build")
+    )
+    node.write_bytes(node.read_bytes().replace(minor, build))
 
     recorded = record(node, "chain.js", 1, flags=MAP_FLAGS)
-    assert "V8 99.9" in recorded.tidprof.stderr
+    assert re.search(r"V8 \d+\.\d{3} is not", recorded.tidprof.stderr)
     assert "v8" not in recorded.summary["sources"]
     assert_share(recorded.lines, lambda line: line.holds("top_[j]"), 0.7)
 

@@ -150,6 +150,15 @@ def test_a_string_that_holds_itself_ends():
     assert world.frame() == UNKNOWN_JIT_FRAME
 
 
+def test_reading_stops_at_a_limit_and_goes_on_later():
+    world = World()
+    for _ in range(22_000):  # three reads each
+        world.frame(thread=THREAD + 1)
+    assert world.frame() == UNKNOWN_JIT_FRAME
+    world.reader.refresh(10**9)
+    assert world.frame().function == "work"
+
+
 @given(st.data(), st.sampled_from([TRAMPOLINE, UNKNOWN_JIT_FRAME]))
 def test_a_corrupt_heap_raises_nothing(data, frame):
     world = World()

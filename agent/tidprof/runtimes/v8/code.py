@@ -99,7 +99,7 @@ class CodeIndex:
         """JavaScript must be that of one of the notes. Raises BadObjectError."""
         index = bisect_right(self._starts, address) - 1
         if index >= 0 and address < (code := self._codes[index]).end:
-            header = self._heap.memory.read(code.start - len(code.header), len(code.header))
+            header = self._heap.read(code.start - len(code.header), len(code.header))
             # Once the process has gone, what was last there is the best evidence left.
             if header in (code.header, b"") and _is_of(code.function, notes):
                 return code
@@ -158,7 +158,7 @@ class CodeIndex:
         while address - end < _MAX_CODE_SIZE:
             start = end - 1 & -_PAGE_SIZE
             skipped = -(start + header_size) % _CODE_ALIGNMENT
-            data = heap.memory.read(start, end - start)
+            data = heap.read(start, end - start)
             if len(data) < end - start:
                 break
             words = memoryview(data).cast("Q")[skipped // 8 :: stride]

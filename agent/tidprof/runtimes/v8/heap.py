@@ -5,6 +5,10 @@ from collections.abc import Container, Iterator
 from tidprof.process.memory import Memory
 from tidprof.runtimes.v8.build import Build
 
+# Bounds the work that one process can cause, at several times that of a large program's warm-up.
+_BYTES_PER_SECOND = 256 << 20
+# A system call takes about as long as going through this many bytes.
+_BYTES_PER_READ = 4096
 # One read of this size holds every fixed field that is wanted, of any object.
 _HEAD_SIZE = 72
 # The kinds of object that are read have a few dozen maps between them.
@@ -47,12 +51,24 @@ class Heap:
     """Every method may raise BadObjectError."""
 
     def __init__(self, memory: Memory, build: Build) -> None:
-        self.memory = memory
+        self._memory = memory
         self.build = build
         self._types: dict[int, int] = {}
+        self._allowance = _BYTES_PER_SECOND
+
+    def allow_more(self, elapsed_ns: int) -> None:
+        earned = _BYTES_PER_SECOND * elapsed_ns // 10**9
+        self._allowance = min(max(self._allowance, 0) + earned, _BYTES_PER_SECOND)
+
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes: fewer, or none, where memory cannot be read."""
+        self._allowance -= size + _BYTES_PER_READ
+        if self._allowance < 0:
+            raise BadObjectError
+        return self._memory.read(address, size)
 
     def exactly(self, address: int, size: int) -> bytes:
-        data = self.memory.read(address, size)
+        data = self.read(address, size)
         if len(data) != size:
             raise BadObjectError
         return data
@@ -65,10 +81,10 @@ class Heap:
         if not pointer & 1:
             raise BadObjectError
         address = pointer & ~3
-        head = self.memory.read(address, _HEAD_SIZE)
+        head = self.read(address, _HEAD_SIZE)
         map_word = int.from_bytes(head[:8], "little")
         if not map_word & 1:  # it has just been moved, and this is where to
-            address, head = map_word, self.memory.read(map_word, _HEAD_SIZE)
+            address, head = map_word, self.read(map_word, _HEAD_SIZE)
             map_word = int.from_bytes(head[:8], "little")
         instance_type = self.type_of_map(map_word)
         if types and instance_type not in types:

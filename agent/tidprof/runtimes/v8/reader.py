@@ -69,7 +69,7 @@ class V8Reader(Reader):
         self._host = host
         self._heap = Heap(host.memory, self._build)
         self._barren_pages: set[int] = set()
-        self._barren_since = 0
+        self._barren_since = self._refreshed_at = 0
         # Addresses of the collector's code.
         self._collecting: set[int] = set()
         # By a frame's address and its note's site, if it has one.
@@ -77,6 +77,8 @@ class V8Reader(Reader):
         self._forget_objects()
 
     def refresh(self, now_ns: int) -> None:
+        self._heap.allow_more(now_ns - self._refreshed_at)
+        self._refreshed_at = now_ns
         if now_ns - self._barren_since > _FORGET_BARREN_AFTER_NS:
             self._barren_pages.clear()
             self._barren_since = now_ns

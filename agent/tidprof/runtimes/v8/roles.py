@@ -18,8 +18,6 @@ _MACHINERY = re.compile(
     r"|Call(?:Function)?_ReceiverIs\w+|Construct(?:Function)?(?:_Baseline)?|JS\w*ConstructStub\w*"
     r"|InterpreterPushArgs\w+|BaselineOutOfLinePrologue|BaselineLeaveFrame|CEntry_\w+)"
 )
-# Not bytecode handlers, in spite of their names.
-_OTHER_HANDLERS = ("Builtins_Promise", "Builtins_Proxy", "Builtins_Wasm", "Builtins_Store")
 
 
 def is_collector(function: str) -> bool:
@@ -27,7 +25,7 @@ def is_collector(function: str) -> bool:
 
 
 def is_machinery(function: str) -> bool:
-    return _MACHINERY.fullmatch(function) is not None and not function.startswith(_OTHER_HANDLERS)
+    return _MACHINERY.fullmatch(function) is not None
 
 
 def collector_frame(outermost: Frame) -> Frame:
