@@ -59,14 +59,25 @@ class Stopwatch:
         self.laps = {}
 
     def time(self, name, work, *arguments):
+        self._wait_until_idle()
         cpu_before, began = self._cpu_seconds(), time.monotonic()
         work(*arguments)
         wall = time.monotonic() - began
-        cpu = sum(now - cpu_before.get(pid, 0) for pid, now in self._cpu_seconds().items())
-        self.laps.setdefault(name, []).append((wall, cpu))
+        self.laps.setdefault(name, []).append((wall, self._cpu_since(cpu_before)))
 
     def medians(self, name):
         return [statistics.median(column) for column in zip(*self.laps[name], strict=True)]
+
+    def _wait_until_idle(self):
+        """A new window spends more than a second of CPU on its own controls."""
+        for _ in range(60):
+            before = self._cpu_seconds()
+            time.sleep(0.5)
+            if self._cpu_since(before) < 0.015:
+                return
+
+    def _cpu_since(self, before):
+        return sum(now - before.get(pid, 0) for pid, now in self._cpu_seconds().items())
 
     def _cpu_seconds(self):
         processes = self._session.send("SystemInfo.getProcessInfo")["processInfo"]

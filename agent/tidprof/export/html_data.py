@@ -69,17 +69,16 @@ def _samples(profile: Profile) -> dict[str, object]:
         for offset_ns, nanoseconds, thread, stack in profile.timeline
         if (thread, stack) in profile.stacks
     )
+    paths = _without_shared_roots(path for path, _ in rows)
     return {
         "functions": list(frames.functions),
         "frames": list(frames.frames),
         "groups": groups,
-        "integers": {
-            "paths": _packed("I", _without_shared_roots(path for path, _ in rows)),
+        "columns": {
+            "paths": _packed("H" if max(paths, default=0) < 2**16 else "I", paths),
             "rowTail": _packed("I", (tail_of[path] for path, _ in rows)),
             "rowTrack": _packed("I", (track for _, track in rows)),
             "tickRow": _packed("I", (row for _, _, row in ticks)),
-        },
-        "floats": {
             "rowNs": _packed("d", (weights[row][0] for row in rows)),
             "rowSamples": _packed("d", (weights[row][1] for row in rows)),
             "tickStart": _packed("d", (start for start, _, _ in ticks)),
@@ -124,9 +123,9 @@ def _without_shared_roots(paths: Iterable[Path]) -> list[int]:
     return numbers
 
 
-def _packed(type_code: str, numbers: Iterable[int]) -> str:
+def _packed(type_code: str, numbers: Iterable[int]) -> tuple[str, str]:
     """A browser inflates this into a typed array several times faster than it parses JSON."""
-    return base64.b64encode(zlib.compress(array(type_code, numbers), 3)).decode()
+    return type_code, base64.b64encode(zlib.compress(array(type_code, numbers), 3)).decode()
 
 
 def _namesakes(threads: Iterable[Thread]) -> Namesakes:

@@ -4,13 +4,13 @@
 // stack, and a tick is one sample of a row. Rows and ticks are columns of typed arrays: there may
 // be millions of frames, and an object for each would take seconds to make.
 
+const ARRAY_TYPES = { H: Uint16Array, I: Uint32Array, d: Float64Array };
+
 async function loadProfile(data) {
   const column = {};
-  await Promise.all([[data.integers, Uint32Array], [data.floats, Float64Array]].flatMap(
-    ([packed, Type]) => Object.entries(packed).map(async ([name, text]) => {
-      column[name] = new Type(await inflate(text));
-    }),
-  ));
+  await Promise.all(Object.entries(data.columns).map(async ([name, [type, text]]) => {
+    column[name] = new ARRAY_TYPES[type](await inflate(text));
+  }));
 
   const functions = [];
   const frames = [];
@@ -60,12 +60,17 @@ async function loadProfile(data) {
   };
 }
 
-function inflate(base64) {
+function fromBase64(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  const inflated = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(inflated).arrayBuffer();
+  return bytes;
+}
+
+function inflate(base64) {
+  const deflated = new Response(fromBase64(base64)).body;
+  return new Response(deflated.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }
 
 // A row's frames, root first, lie in `frames` from starts[row] up to starts[row + 1].

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.consumers.browser import FlameGraphPage
 from tests.unit.export.examples import (
     HOSTILE_NAMES,
     HOSTILE_THREAD,
@@ -182,3 +183,17 @@ def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
     assert page.page.evaluate("labels.at(-1)") == name
     page.reset_zoom()
     assert page.page.evaluate("labels.at(-1)") == "ns::Parser::next"
+
+
+def test_more_frames_than_fit_in_sixteen_bits(show):
+    stacks = [[native(f"f{row}_{depth}") for depth in range(660)] for row in range(100)]
+    page = show(profile_of(*((MAIN, stack, 1) for stack in stacks), (MAIN, [native("last")], 100)))
+    assert page.width_share("last") == pytest.approx(0.5)
+
+
+def test_a_browser_without_a_base64_decoder_for_bytes(show):
+    page = show(mixed_profile())
+    before = page.frames()
+    page.page.add_init_script("delete Uint8Array.fromBase64")
+    page.page.reload()
+    assert FlameGraphPage(page.page).frames() == before
