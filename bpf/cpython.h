@@ -123,13 +123,15 @@ static __always_inline void cpython_note(const struct context *context, u8 kind,
 		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
 }
 
-static __always_inline u64 cpython_at_most(u64 size, u64 limit)
+/* The limit is a power of two. Branch-free: older verifiers go through each path of each lap. */
+static __always_inline u64 cpython_below(u64 size, u64 limit)
 {
+	s64 negative_if_over = limit - 1 - size;
+
+	OPAQUE(negative_if_over);
+	size |= negative_if_over >> 63;
 	OPAQUE(size);
-	if (size > limit)
-		size = limit;
-	OPAQUE(size);
-	return size;
+	return size & (limit - 1);
 }
 
 /* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
@@ -152,7 +154,7 @@ static __always_inline u64 cpython_hash_string(const struct context *context, u6
 	text->size = header.length * text->character_size * is_compact;
 	text->address = string + layout->string_wide_data -
 			is_ascii * (layout->string_wide_data - layout->string_ascii_data);
-	u64 size = cpython_at_most(text->size, sizeof(end));
+	u64 size = cpython_below(text->size, sizeof(end));
 
 	if (!read_bytes(context, end, size, text->address + text->size - size))
 		return 0;
@@ -166,7 +168,7 @@ static __always_inline void cpython_note_text(const struct context *context,
 					      const struct cpython_text *text)
 {
 	struct cpython_note *note = (void *)add_notes(context, CPYTHON_TEXT_WORDS);
-	u64 size = cpython_at_most(text->size, CPYTHON_TEXT_BYTES);
+	u64 size = cpython_below(text->size, CPYTHON_TEXT_BYTES);
 
 	if (!note)
 		return;

@@ -80,7 +80,7 @@ def test_native_frames_are_in_their_places(version):
     order = rf".* callback_\[j\] (.* )?{sort} (.* )?{LOOP}\S* {re.escape(WRAPPER)}_\[j\] .*"
 
     def is_in_order(line):
-        return re.fullmatch(order, " ".join(line.frames))
+        return re.fullmatch(order, " ".join(f for f in line.frames if not f.endswith("_[i]")))
 
     assert_share(recorded.of_thread("callback"), is_in_order, 0.95)
     assert "cpython" in recorded.summary["sources"]

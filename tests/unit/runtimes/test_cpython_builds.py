@@ -107,7 +107,7 @@ def test_offsets_are_those_of_the_headers(version, tmp_path):
     build = identify(module_of(python(version).read_bytes()))
     expressions = {
         **{n: f"offsetof({m})" for n, first, last, m in MEMBERS if first <= build.minor <= last},
-        **(FREE_THREADED_MEMBERS if version == "3.14t" else {}),
+        **(FREE_THREADED_MEMBERS if version.endswith("t") else {}),
         "string_ascii_data": "sizeof(PyASCIIObject)",
         "string_wide_data": "sizeof(PyCompactUnicodeObject)",
         "string_kind_shift": "kind_shift()",

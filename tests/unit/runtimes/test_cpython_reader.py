@@ -34,7 +34,7 @@ def note(kind, subject=0, value=0):
 
 
 def text(data, character_size=1):
-    start = data[:512]
+    start = data[:511]
     header = NOTE.pack(0x5000, len(data), len(start), character_size, NoteKind.TEXT)
     return header + start + bytes(-len(start) % 8)
 
@@ -146,7 +146,7 @@ def test_the_rest_of_a_long_line_table_counts_only_if_it_is_still_there(memory, 
 def test_names_are_decoded_and_made_printable():
     notes = state(frame("é\x1b[2J"), frame("数", character_size=2), frame("x" * 600), entry(0))
 
-    assert chain([LOOP, "main"], notes)[:3] == ["é\\x1b[2J", "数", "x" * 512 + "..."]
+    assert chain([LOOP, "main"], notes)[:3] == ["é\\x1b[2J", "数", "x" * 511 + "..."]
 
 
 @given(

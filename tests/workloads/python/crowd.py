@@ -24,8 +24,7 @@ def work(name, seconds):
 
 
 def in_child():
-    work(b"forked", 0.3)
-    time.sleep(0.3)
+    work(b"forked", 0.6)
     work(b"child", 0.7)
     os._exit(0)
 
@@ -55,8 +54,7 @@ def in_first_interpreter():
 print("ready", flush=True)
 sys.stdin.readline()
 os.waitpid(os.fork() or in_child(), 0)
-work(b"starting", 0.3)
-time.sleep(0.3)
+work(b"starting", 0.6)
 in_crowd()
 in_first_interpreter()
 print({})

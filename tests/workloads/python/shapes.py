@@ -56,8 +56,11 @@ class Scale:
         return -value
 
 
+SCALE = Scale()
+
+
 def callback():
-    sorted(range(10), key=Scale().weigh)
+    sorted(range(10), key=SCALE.weigh)
 
 
 def construct():
@@ -163,8 +166,8 @@ def main():
     print("ready", flush=True)
     sys.stdin.readline()
     # Samples have no Python frames until the profiler has seen the process run.
-    spin(2_000_000)
-    time.sleep(0.3)
+    while time.thread_time() < 0.6:
+        spin()
     for shapes in sys.argv[2:]:
         for thread in [start(shape) for shape in shapes.split("+")]:
             thread.join()
