@@ -1,6 +1,7 @@
 """Whether this host can sample, found by trying."""
 
 import contextlib
+import ctypes
 import os
 import platform
 import time
@@ -42,6 +43,7 @@ def check_host() -> Iterator[Check]:
         yield _try_sampling()
         yield _check_other_users()
         yield _check_kernel_symbols()
+    yield _check_libdw()
     yield _check_delay_accounting()
 
 
@@ -80,6 +82,15 @@ def _check_kernel_symbols() -> Check:
     if KernelSymbols(findings).text_start:
         return Check(Grade.OK, "kernel names", "/proc/kallsyms shows addresses")
     return Check(Grade.WARNING, "kernel names", " ".join(findings.notes))
+
+
+def _check_libdw() -> Check:
+    try:
+        ctypes.CDLL("libdw.so.1")
+    except OSError:
+        text = "no inlined frames or lines without libdw. Install libdw1 or elfutils-libs."
+        return Check(Grade.WARNING, "source detail", text)
+    return Check(Grade.OK, "source detail", "libdw is installed")
 
 
 def _check_delay_accounting() -> Check:

@@ -1,6 +1,5 @@
 """Targets in, named samples out. Every command that samples is a thin user of this."""
 
-import random
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,15 +12,13 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch, Sample
 from tidprof.pipeline.followers import Followers
+from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
 from tidprof.pipeline.waits import Waits
 from tidprof.profile.findings import Findings
 from tidprof.targets.target import Target
 
 _SECOND = 1_000_000_000
 _SWEEP_INTERVAL_NS = 5 * _SECOND
-_DRAIN_INTERVAL_SECONDS = 0.25
-_HURRIED_INTERVAL_SECONDS = 0.01
-_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
 # A sample is stamped before its walk, so it can reach the ring this much later.
 _IN_FLIGHT_NS = 20_000_000
 # The kernel frees a finished thread after an RCU grace period, which takes some milliseconds.
@@ -60,9 +57,7 @@ class Pipeline:
         self._waits_swept_at = self._adopts_waits_since = 0
         self._lost: Counter[str] = Counter()
         self._expects_misses = False
-        period = sampler.period_ns / _SECOND
-        periods = max(round(_SHORTEST_PAUSE_SECONDS / period), 1)
-        self._longest_pause = min(periods * period, _LONGEST_PAUSE_SECONDS)
+        self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
         self._swept_at = 0
         self._stopped_at: int | None = None
 
@@ -90,17 +85,10 @@ class Pipeline:
         self._prepare(readings, targets)
         self._follow_waits(now)
 
-    def wait(self, at_most_seconds: float = _DRAIN_INTERVAL_SECONDS) -> None:
+    def wait(self, at_most_seconds: float = DRAIN_INTERVAL_SECONDS) -> None:
         """Sleep until the next `drain` is due."""
         hurried = self._followers.is_in_a_hurry or self._owes_wait_sweep
-        interval = _HURRIED_INTERVAL_SECONDS if hurried else _DRAIN_INTERVAL_SECONDS
-        # Work that starts just after a sample is never sampled, so on a shared CPU its time would
-        # go to the target. A random pause spreads it over the period.
-        pause = random.uniform(0, self._longest_pause)
-        if self._expects_misses:
-            time.sleep(min(pause + self._longest_pause / 2, max(at_most_seconds, 0)))
-        elif self.sampler.wait(min(interval, at_most_seconds)):
-            time.sleep(pause)
+        self._pacing.wait(at_most_seconds, hurried, self._expects_misses)
 
     def drain(self, sweep: bool = False) -> Batch:
         """With `sweep`, or now and then without, the batch brings all accounting up to date."""
@@ -132,7 +120,7 @@ class Pipeline:
             return some and time.monotonic_ns() - stopped_at < _FREE_WAIT_NS
 
         while self.complete_until < stopped_at or awaits_threads():
-            self.wait(_HURRIED_INTERVAL_SECONDS)
+            self.wait(HURRIED_INTERVAL_SECONDS)
             batches.append(self.drain())
         batches.append(self._drain(time.monotonic_ns(), unfreed()))
         self._followers.retire_all()
@@ -186,7 +174,7 @@ class Pipeline:
             self._followers.add(sample, finished)
         misses = sum(sample.outcome >= abi.Outcome.NO_MAPPING for sample in raw_samples)
         self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
-        self._expects_misses = misses > 1
+        self._expects_misses = misses > 1 and 2 * misses > len(raw_samples)
 
         if self._stopped_at is not None:
             sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]

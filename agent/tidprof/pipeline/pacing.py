@@ -1,0 +1,42 @@
+"""When the agent drains the kernel.
+
+BPF wakes the agent just after a sample. On a shared CPU that skews the profile twice over: work
+done right then is never sampled, so its time goes to the target, and a target that is preempted
+right then has had a whole sample for part of a period. So the agent pauses for a random part of a
+period before it works, and when wake-ups come often it stops listening and polls.
+"""
+
+import random
+import time
+from collections.abc import Callable
+
+DRAIN_INTERVAL_SECONDS = 0.25
+HURRIED_INTERVAL_SECONDS = 0.01
+_POLLING_INTERVAL_SECONDS = 0.04
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
+# A wake-up costs up to half a period of bias, so this many between them keep that near 1%.
+_PERIODS_BETWEEN_WAKEUPS = 50
+
+
+class Pacing:
+    def __init__(self, period_seconds: float, listen: Callable[[float], bool]) -> None:
+        """`listen` sleeps for at most so many seconds, and returns whether it was woken."""
+        self._listen = listen
+        periods = max(round(_SHORTEST_PAUSE_SECONDS / period_seconds), 1)
+        self._longest_pause = min(periods * period_seconds, _LONGEST_PAUSE_SECONDS)
+        self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, 1)
+        self._woken_at = self._polls_until = 0.0
+
+    def wait(self, at_most_seconds: float, is_hurried: bool, expects_misses: bool) -> None:
+        pause = random.uniform(0, self._longest_pause)
+        interval = HURRIED_INTERVAL_SECONDS if is_hurried else DRAIN_INTERVAL_SECONDS
+        if expects_misses or time.monotonic() < self._polls_until:
+            interval = min(interval, _POLLING_INTERVAL_SECONDS)
+            interval = self._longest_pause / 2 if expects_misses else interval
+            time.sleep(max(min(interval + pause, at_most_seconds), 0))
+        elif self._listen(min(interval, at_most_seconds)):
+            now = time.monotonic()
+            if now - self._woken_at < 2 * self._quiet_span:
+                self._polls_until = now + self._quiet_span
+            self._woken_at = now
+            time.sleep(pause)
