@@ -1,16 +1,14 @@
 """Opens files that a target names, without trusting it."""
 
-import ctypes
 import errno
 import os
 import stat
-import struct
 import weakref
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_SYS_OPENAT2 = 437  # the same on every architecture
-_RESOLVE_NO_MAGICLINKS = 0x02
-_RESOLVE_IN_ROOT = 0x10
+# The kernel's own limit.
+_MAX_LINKS = 40
+# Each directory on the way holds a descriptor.
+_MAX_DEPTH = 128
 _KINDS = {stat.S_IFLNK: "a symbolic link", stat.S_IFIFO: "a FIFO", stat.S_IFDIR: "a directory"}
 
 
@@ -49,21 +47,42 @@ class Root:
 
     def open(self, path: bytes) -> OpenFile:
         """Open a regular file. Symbolic links are followed, but cannot leave this root."""
-        return _open_for_reading(self._locate(path, 0), None)
+        return _open_for_reading(self._locate(path, True), None)
 
     def open_owned(self, path: bytes, user_ids: frozenset[int]) -> OpenFile:
         """Open a regular file that is no symbolic link and belongs to `user_ids` or root."""
-        return _open_for_reading(self._locate(path, os.O_NOFOLLOW), user_ids | {0})
+        return _open_for_reading(self._locate(path, False), user_ids | {0})
 
-    def _locate(self, path: bytes, flags: int) -> int:
+    def _locate(self, path: bytes, follows_last_link: bool) -> int:
+        """One name at a time. openat2 could do this, but systemd's DynamicUser forbids it."""
         if b"\0" in path:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        resolve = _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS
-        how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | flags, 0, resolve)
-        fd: int = _libc.syscall(_SYS_OPENAT2, self._fd, path, how, ctypes.c_size_t(len(how)))
-        if fd < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return fd
+        remaining, trail, links = path.split(b"/")[::-1], [self._fd], 0
+        try:
+            while remaining:
+                name = remaining.pop()
+                if name == b".." and len(trail) > 1:
+                    os.close(trail.pop())
+                if name in (b"", b".", b".."):
+                    continue
+                trail.append(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=trail[-1]))
+                is_link = stat.S_ISLNK(os.fstat(trail[-1]).st_mode)
+                if is_link and (remaining or follows_last_link):
+                    if (links := links + 1) > _MAX_LINKS:
+                        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+                    destination = os.readlink(b"", dir_fd=trail[-1])
+                    remaining += destination.split(b"/")[::-1]
+                    _close_all(trail, keep=1 if destination.startswith(b"/") else len(trail) - 1)
+                if len(trail) > _MAX_DEPTH:
+                    raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+            return os.dup(trail[-1])
+        finally:
+            _close_all(trail, keep=1)
+
+
+def _close_all(descriptors: list[int], keep: int) -> None:
+    while len(descriptors) > keep:
+        os.close(descriptors.pop())
 
 
 def open_proc_link(path: str, user_ids: frozenset[int] | None = None) -> OpenFile:

@@ -100,7 +100,8 @@ def test_stacks_need_a_token_that_other_users_cannot_read():
     assert agent.get("/profile?last=1m").status == 401
     assert agent.get("/debug/pprof/profile?seconds=1").status == 401
     assert count(agent.stacks("last=5m"), lambda line: line.holds("Py_BytesMain")) > 0
-    assert "Permission denied" in run("runuser", "-u", "nobody", "cat", TOKEN, check=False).stdout
+    as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+    assert "Permission denied" in run(*as_nobody, "cat", TOKEN, check=False).stdout
 
 
 def test_no_thread_is_root_or_keeps_sys_admin():
