@@ -202,7 +202,9 @@ def test_no_runtimes_cuts_at_generated_code(classes):
 def test_no_runtimes_goes_by_frame_pointers_and_the_perf_map(classes):
     arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
     recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"], has_perf_map=True)
-    assert_share(recorded.busy, is_whole_with("Java_Sorting_sort", SORTING[-1]), 0.95)
+    # The map is a snapshot, and only these two are compiled for good by then.
+    chain = (OUTER, "Sorting.sort(int)", "Java_Sorting_sort", "call_back")
+    assert_share(recorded.busy, is_whole_with(*chain), 0.95)
     assert "hotspot" not in recorded.summary["sources"]
 
 
