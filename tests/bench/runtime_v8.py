@@ -20,6 +20,7 @@ from tests.live.workloads import WORKLOADS
 PACKAGES = ("typescript@5.9.3", "@types/node@20.19.43")
 SCRIPT = WORKLOADS / "node/typescript.js"
 COLLECTOR = "(garbage collector)"
+NO_FUNCTION = "(program)", 0
 
 
 def cost(node, directory):
@@ -64,7 +65,7 @@ def compare(node, directory):
             continue
         frames = [f for f in stack.frames if f.module.name == "[jit]" or f.function == COLLECTOR]
         named = [frame for frame in frames if frame.named]
-        ours[(named[-1].function, named[-1].start_line) if named else ("", 0)] += weight.samples
+        ours[(named[-1].function, named[-1].start_line) if named else NO_FUNCTION] += weight.samples
         shares["whole stacks"] += weight.samples * (not stack.cut)
         shares["stacks with all JavaScript named"] += weight.samples * (named == frames)
     for name, samples in shares.items():

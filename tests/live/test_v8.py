@@ -117,8 +117,8 @@ def test_no_impossible_chain_under_collection_and_recompilation(record, node):
     assert tiers >= {"interpreted", "baseline", "turbofan"}
 
     marking = "v8::internal::MarkCompactCollector::"
-    collecting = [(frames, n) for frames, n in stacks if has(frames, marking)]
-    assert share(collecting, lambda frames: [f.function for f in frames].count(COLLECTOR) == 1) == 1
+    collecting = [frames for frames, _ in stacks if has(frames, marking)]
+    assert {[f.function for f in frames].count(COLLECTOR) for frames in collecting} == {1}
     for frames, _ in stacks:
         functions = [frame.function for frame in frames]
         assert COLLECTOR not in functions or not names(frames[functions.index(COLLECTOR) :])
@@ -144,15 +144,24 @@ def test_names_scripts_and_lines(record, node):
 
 
 @pytest.mark.parametrize("node", NODES)
-def test_a_perf_map_doubles_nothing(record, node):
-    """The first samples have names from the map alone, so both sources are in the profile."""
-    recorded = record(path_of(node), "names.js", 1, flags=MAP_FLAGS)
-    assert {"v8", "perf_map"} <= set(recorded.summary["sources"])
-    stacks = assert_cases(recorded)
-    frames = {frame for frames, _ in stacks for frame in frames}
-    for function in ("main", "spin", "plain"):
-        assert len({frame.identity for frame in frames if frame.function == function}) == 1
-    assert {frame.line for frame in frames if frame.function == "plain"} == {0, 102}
+def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
+    command = [path_of(node), *MAP_FLAGS, WORKLOADS / "node/names.js", 1]
+    with Running(*command, cwd=tmp_path) as workload:
+        workload.await_line("ready")
+        with (
+            recording("-p", workload.pid) as merged,
+            recording("-p", workload.pid, "--no-runtimes") as mapped,
+        ):
+            workload.send()
+            merged.truth = workload.await_json()
+    assert {"v8", "perf_map"} <= set(merged.summary["sources"])
+    assert_cases(merged)
+
+    def identities(recorded):
+        frames = (frame for frames, _ in main_stacks(recorded) for frame in frames)
+        return {f.identity for f in frames if "case_" in f.file and f.function != "(anonymous)"}
+
+    assert identities(merged) == identities(mapped)
 
 
 @pytest.mark.parametrize("node", ["static", "node-26"])
