@@ -126,7 +126,7 @@ def too_deep():
     descend(900)
 
 
-def digest(data=bytes(1 << 22)):
+def digest(data=bytes(1 << 26)):
     hashlib.sha256(data).digest()
 
 
