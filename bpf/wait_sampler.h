@@ -101,14 +101,11 @@ static __always_inline u32 draw_lots(u64 site, u64 now)
 	return bpf_get_prandom_u32() % overall ? 0 : rarity * overall;
 }
 
-static __always_inline void send_wait(const struct config *config, u64 task, struct wait *wait)
+static __always_inline void send_wait(const struct config *config, struct wait *wait)
 {
-	u32 pid = visible_id(config, leader_of(task));
 	u64 flags = wakeup_flag(config, false);
 
 	wait->header.kind = RECORD_WAIT;
-	identify(config, task, pid, process_targets(config, task, pid) & config->wait_targets,
-		 &wait->thread);
 	if (records.ringbuf_output(wait, sizeof(*wait), flags))
 		count(COUNTER_WAITS_LOST);
 }
@@ -129,9 +126,12 @@ static __always_inline void end_wait(const struct config *config, u64 task, u64 
 	}
 	if (weight || waiter->span.rarity) {
 		struct wait wait = { .span = waiter->span, .weight = weight, .is_final = true };
+		u32 pid = visible_id(config, leader_of(task));
+		u64 targets = process_targets(config, task, pid) & config->wait_targets;
 
 		wait.header.time = now;
-		send_wait(config, task, &wait);
+		identify(config, task, pid, targets, &wait.thread);
+		send_wait(config, &wait);
 	}
 	waiter->span.since = 0;
 }

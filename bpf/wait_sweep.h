@@ -32,12 +32,9 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 	struct sample *sample = &walk->sample;
 
 	if (state->task != task) {
-		u32 pid = visible_id(config, leader_of(task));
-
 		state->task = task;
 		state->since = waiter->span.since;
 		sample->weight = 0;
-		identify(config, task, pid, wait_targets(config, task, pid), &sample->thread);
 		long size = bpf_get_task_stack(context->remote_task, sample->frames,
 					       MAX_KERNEL_FRAMES * sizeof(u64), 0);
 
@@ -80,7 +77,16 @@ int sweep_waits(unsigned long long *ctx)
 	if (!context.notes)
 		return NEXT_TASK;
 	bpf_probe_read_kernel(&task, sizeof(task), &task);
-	if (!wait_targets(config, task, visible_id(config, leader_of(task))) || is_on_cpu(task))
+	struct thread_identity *thread = &context.walk->sample.thread;
+	u32 pid = visible_id(config, leader_of(task));
+	u64 targets = process_targets(config, task, pid) & config->wait_targets;
+
+	if (!targets || is_on_cpu(task))
+		return NEXT_TASK;
+	/* Only once, and by way of a map: old verifiers would walk the rest for each way through it. */
+	identify(config, task, pid, targets, thread);
+	asm volatile("" ::: "memory");
+	if (!thread->targets)
 		return NEXT_TASK;
 	u32 task_state = kernel_u32(task + OFFSET_task_struct____state);
 	struct waiter *waiter = task_state & TASK_DEAD ? NULL : get_waiter(task);
@@ -107,11 +113,11 @@ int sweep_waits(unsigned long long *ctx)
 	}
 	if (state->reports_all) {
 		waiter->span.rarity = 1;
-		struct wait wait = { .span = waiter->span };
+		struct wait wait = { .thread = *thread, .span = waiter->span };
 
 		wait.header.time = bpf_ktime_get_ns();
 		if (wait.span.since)
-			send_wait(config, task, &wait);
+			send_wait(config, &wait);
 	}
 	return NEXT_TASK;
 }

@@ -9,7 +9,9 @@ from tidprof.process.procfs import living_thread
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.process_vm_readv.restype = ctypes.c_ssize_t
 _IoVector = ctypes.c_uint64 * 2
-_ONE = ctypes.c_ulong(1)
+_ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
+# Most reads are small, and making a buffer would cost more than the read.
+_USUAL_SIZE = 4096
 
 
 class Memory(Protocol):
@@ -23,19 +25,23 @@ class ProcessMemory:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._reader: int | None = pid
+        self._buffer = ctypes.create_string_buffer(_USUAL_SIZE)
+        self._local, self._remote = _IoVector(), _IoVector()
 
     def read(self, address: int, size: int) -> bytes:
         if self._reader is None or size <= 0 or not 0 < address < 1 << 63:
             return b""
-        buffer = ctypes.create_string_buffer(size)
-        local, remote = _IoVector(ctypes.addressof(buffer), size), _IoVector(address, size)
-        count = _libc.process_vm_readv(self._reader, local, _ONE, remote, _ONE, ctypes.c_ulong())
+        buffer = self._buffer if size <= _USUAL_SIZE else ctypes.create_string_buffer(size)
+        local, remote = self._local, self._remote
+        local[0], remote[0] = ctypes.addressof(buffer), address
+        local[1] = remote[1] = size
+        count = _libc.process_vm_readv(self._reader, local, _ONE, remote, _ONE, _NO_FLAGS)
         if count < 0 and ctypes.get_errno() == errno.ESRCH:
             # A thread that has exited, the leader included, no longer leads to the memory.
             other = living_thread(self._pid)
             self._reader = None if other == self._reader else other
             return self.read(address, size)
-        return buffer.raw[: max(count, 0)]
+        return bytes(memoryview(buffer)[: max(count, 0)])
 
     def close(self) -> None:
         self._reader = None

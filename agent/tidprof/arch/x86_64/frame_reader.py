@@ -22,6 +22,7 @@ _MAX_KNOWN_CALLEES = 8192
 _DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
 _NOT_CALLS = {Mnemonic.SYSCALL, Mnemonic.SYSENTER}
 _MAY_GO_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
+_WAYS_OUT = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH}
 _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 
 
@@ -72,22 +73,27 @@ class FrameReader:
     def _search(
         self, pc: int, read: ReadCode, after_call: bool, framed_calls: bool, look_into_calls: bool
     ) -> Inference | None:
-        paths = [(pc, Machine(), after_call)]
+        # Each path has where the stack pointer was at its last call. A function that seems to
+        # begin or end right there is the next one: that call never returns.
+        paths: list[tuple[int, Machine, Value | None]]
+        paths = [(pc, Machine(), (SP, 0) if after_call else None)]
         visited: set[int] = set()
         fallback: Inference | None = INCONCLUSIVE
         while paths and len(visited) < _MAX_INSTRUCTIONS:
-            start, machine, has_called = paths.pop()
+            start, machine, called_at = paths.pop()
             previous = Mnemonic.NOP
             for instruction in instructions_from(start, read, visited):
                 flow, found = instruction.flow_control, None
                 if flow == FlowControl.NEXT or instruction.mnemonic in _NOT_CALLS:
                     machine.run(instruction)
                     if instruction.op0_register == Register.RBP and _has_new_frame(machine):
-                        if has_called and machine.get(FP) == (SP, -8):
-                            break  # that call never returns, and this is the next function
+                        if machine.get(FP, 8) == called_at:
+                            break
                         fallback = _through_frame(machine) or fallback
                 elif flow == FlowControl.CONDITIONAL_BRANCH:
-                    paths.append((instruction.near_branch_target, machine.copy(), has_called))
+                    paths.append((instruction.near_branch_target, machine.copy(), called_at))
+                elif flow in _WAYS_OUT and machine.get(SP) == called_at and not framed_calls:
+                    break
                 elif flow == FlowControl.RETURN:
                     found = _returning(machine)
                     fallback = None if fallback is INCONCLUSIVE else fallback
@@ -95,9 +101,9 @@ class FrameReader:
                     if framed_calls:
                         found = self._at_call(instruction, machine, read, look_into_calls)
                     machine.call()
-                    has_called = True
+                    called_at = machine.get(SP)
                 elif (target := _jump_target(instruction, read)) is not None:
-                    paths.append((target, machine, has_called))
+                    paths.append((target, machine, called_at))
                 elif flow == FlowControl.INDIRECT_BRANCH and _is_tail_call(instruction, previous):
                     found = _returning(machine)
                     found = found and found._replace(is_certain=found.rule is None)
