@@ -73,10 +73,10 @@ class FrameReader:
     def _search(
         self, pc: int, read: ReadCode, after_call: bool, framed_calls: bool, look_into_calls: bool
     ) -> Inference | None:
-        # Each path has where the stack pointer was at its last call. A function that seems to
-        # begin or end right there is the next one: that call never returns.
-        paths: list[tuple[int, Machine, Value | None]]
-        paths = [(pc, Machine(), (SP, 0) if after_call else None)]
+        # Each path has where the stack pointer was at its calls. A function that seems to begin
+        # or end right there is the next one: that call never returns.
+        paths: list[tuple[int, Machine, tuple[Value, ...]]]
+        paths = [(pc, Machine(), ((SP, 0),) if after_call else ())]
         visited: set[int] = set()
         fallback: Inference | None = INCONCLUSIVE
         while paths and len(visited) < _MAX_INSTRUCTIONS:
@@ -87,12 +87,12 @@ class FrameReader:
                 if flow == FlowControl.NEXT or instruction.mnemonic in _NOT_CALLS:
                     machine.run(instruction)
                     if instruction.op0_register == Register.RBP and _has_new_frame(machine):
-                        if machine.get(FP, 8) == called_at:
+                        if machine.get(FP, 8) in called_at:
                             break
                         fallback = _through_frame(machine) or fallback
                 elif flow == FlowControl.CONDITIONAL_BRANCH:
                     paths.append((instruction.near_branch_target, machine.copy(), called_at))
-                elif flow in _WAYS_OUT and machine.get(SP) == called_at and not framed_calls:
+                elif flow in _WAYS_OUT and machine.get(SP) in called_at and not framed_calls:
                     break
                 elif flow == FlowControl.RETURN:
                     found = _returning(machine)
@@ -101,7 +101,7 @@ class FrameReader:
                     if framed_calls:
                         found = self._at_call(instruction, machine, read, look_into_calls)
                     machine.call()
-                    called_at = machine.get(SP)
+                    called_at += (machine.get(SP),)
                 elif (target := _jump_target(instruction, read)) is not None:
                     paths.append((target, machine, called_at))
                 elif flow == FlowControl.INDIRECT_BRANCH and _is_tail_call(instruction, previous):
