@@ -8,7 +8,7 @@
 #define MAX_FRAME_WORDS (MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES)
 #define MAX_NOTE_WORDS 3968 /* what a per-CPU map value of 32 kB leaves */
 #define LAYOUT_WORDS 96
-#define MAX_PATTERNS 256
+#define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
 #define COPY_PAGE_SIZE 4096
 #define LEAF_CODE_SIZE 64

@@ -53,11 +53,18 @@ def wait_for(condition):
 def bpf_objects():
     """All that are in the kernel, except those with which systemd confines units."""
     return {
-        (kind, each["id"])
+        (kind, each["id"], each.get("name"), each.get("type"))
         for kind in ("prog", "map", "link")
         for each in json.loads(run("bpftool", "--json", kind, "list").stdout)
         if not each.get("type", "").startswith("cgroup")
     }
+
+
+def wait_until_gone(objects):
+    deadline = time.monotonic() + 30
+    while left := objects & bpf_objects():
+        assert time.monotonic() < deadline, sorted(left)
+        time.sleep(1)
 
 
 class Agent(Served):
@@ -190,8 +197,8 @@ def test_a_killed_agent_leaves_nothing_in_the_kernel_and_returns():
     killed_at = time.time()
     os.kill(int(pid), signal.SIGKILL)
 
-    assert {kind for kind, _ in loaded} == {"prog", "map", "link"}
-    wait_for(lambda: not loaded & bpf_objects())
+    assert {kind for kind, *_ in loaded} == {"prog", "map", "link"}
+    wait_until_gone(loaded)
     wait_for(lambda: shown("tidprof", "SubState") == "running")
     assert shown("tidprof", "MainPID") != pid
     assert TOKEN.read_text() == token
@@ -213,7 +220,7 @@ def test_removal_keeps_config_and_history_and_purging_does_not():
     run("dpkg", "--remove", "tidprof")
 
     assert shown("tidprof", "ActiveState") == "inactive"
-    wait_for(lambda: not bpf_objects())
+    wait_until_gone(bpf_objects())
     assert not Path("/usr/lib/tidprof").exists()
     assert "targets.tenant" in CONFIG.read_text()
     assert TOKEN.exists()

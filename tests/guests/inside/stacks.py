@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.live.recording import count, recording
+from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true_and_whole
 from tests.live.workloads import build
@@ -54,3 +54,14 @@ def test_the_totals_agree_with_the_kernel(recorded):
     assert {line.thread for line in recorded.lines} == {"shape"}
     assert total["lost_samples"] == 0
     assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
+
+
+def test_the_stack_of_a_thread_that_was_already_blocked():
+    with Running("sleep", 3600) as sleeper:
+        arguments = "-p", sleeper.pid, "--mode", "wall", "-d", 1
+        with recording(*arguments, "--no-source", rate=19) as recorded:
+            pass
+
+    assert_share(
+        recorded.lines, lambda x: not x.cut and x.holds("clock_nanosleep", "[sleeping]"), 0.9
+    )

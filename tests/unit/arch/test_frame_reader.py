@@ -1,5 +1,6 @@
 """Reading instructions must give what the compiler's own rules say, or say nothing."""
 
+import itertools
 import subprocess
 
 import pytest
@@ -34,9 +35,15 @@ def infer(code, after_call=False, keeps_frame_pointer=False):
     )
 
 
-@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
-def test_agrees_with_the_compiler_at_every_instruction(flag):
-    elf = ElfFile(BytesSource(build("waits.c", flag).read_bytes()))
+def test_agrees_with_the_compiler_at_every_instruction():
+    builds = itertools.product(
+        ("waits.c", "threads.c", "small_jit.c"), ("-fomit-frame-pointer", "-fno-omit-frame-pointer")
+    )
+    assert sum(count_agreements(build(*how)) for how in builds) > 1500
+
+
+def count_agreements(program):
+    elf = ElfFile(BytesSource(program.read_bytes()))
     module, text = ElfModule(elf, b"", lambda path: None, Findings()), elf.section(".text")
     agreed = 0
     for instruction in Decoder(64, elf.section_data(text), ip=text.address):
@@ -52,7 +59,7 @@ def test_agrees_with_the_compiler_at_every_instruction(flag):
         elif found and found.rule and found.is_certain and row.rule.cfa.register == native.SP:
             assert found.rule.cfa == row.rule.cfa, hex(instruction.ip)
             agreed += 1
-    assert agreed > 300
+    return agreed
 
 
 @pytest.mark.parametrize(
