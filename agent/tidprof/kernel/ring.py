@@ -21,11 +21,11 @@ class Ring:
         self._consumer = memoryview(self._consumer_page).cast("Q")
         self._producer = memoryview(self._data).cast("Q")
 
-    def drain(self) -> list[bytes]:
+    def drain(self, at_most: int) -> list[bytes]:
         records = []
         data, mask, first = self._data, self._size - 1, mmap.PAGESIZE
         position, end = self._consumer[0], self._producer[0]
-        while position < end:
+        while position < end and len(records) < at_most:
             header = first + (position & mask)
             (length,) = _read_length(data, header)
             if length & _BUSY:

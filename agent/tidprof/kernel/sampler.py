@@ -2,6 +2,7 @@
 
 import os
 import select
+import sys
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
@@ -50,6 +51,8 @@ class Sampler:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
         self._exiting = Map(descriptors["exiting"], c_uint64, abi.Clock)
         self._decoder = RecordDecoder()
+        # The time of the last record drained, if the ring held more.
+        self.stopped_short_at: int | None = None
         self._ring = Ring(descriptors["records"], ring_size)
         self._resources.callback(self._ring.close)
         self.tables = UnwindTables(descriptors)
@@ -83,8 +86,12 @@ class Sampler:
         # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.
         self._wakeups.register(descriptor, select.EPOLLIN | select.EPOLLET)
 
-    def drain(self) -> Records:
-        return self._decoder.decode(self._ring.drain())
+    def drain(self, at_most: int = sys.maxsize) -> Records:
+        records = self._ring.drain(at_most)
+        # Every record starts with its kind, its CPU and its time.
+        last_time = int.from_bytes(records[-1][8:16], "little") if records else 0
+        self.stopped_short_at = last_time if len(records) == at_most else None
+        return self._decoder.decode(records)
 
     def sweep(self) -> list[ClockReading]:
         """Read the clock of every thread of every chosen process."""

@@ -27,6 +27,10 @@ _FREE_WAIT_NS = _SECOND // 5
 _LONG_WAIT_NS = _SECOND // 5
 # Finding a runtime takes tens of milliseconds. With more processes, it waits for their samples.
 _MAX_PREPARED = 8
+# An agent that cannot keep up takes fewer records at a time, so that it still answers and reports
+# progress. The ring then fills, and the kernel counts what is lost.
+_LONGEST_DRAIN_NS = _SECOND
+_FIRST_PORTION, _SMALLEST_PORTION = 1024, 64
 _LOSSES = {abi.Counter.SAMPLES_LOST: "ring_full", abi.Counter.WAITS_LOST: "wait_lost"}
 _PROBLEMS = {
     abi.Counter.CLOCKS_LOST: "lost_clock_reading",
@@ -57,6 +61,7 @@ class Pipeline:
         self._waits_swept_at = self._adopts_waits_since = 0
         self._lost: Counter[str] = Counter()
         self._expects_misses = False
+        self._portion = _FIRST_PORTION
         self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
         self._swept_at = 0
         self._stopped_at: int | None = None
@@ -87,6 +92,8 @@ class Pipeline:
 
     def wait(self, at_most_seconds: float = DRAIN_INTERVAL_SECONDS) -> None:
         """Sleep until the next `drain` is due."""
+        if self.sampler.stopped_short_at:
+            return
         hurried = self._followers.is_in_a_hurry or self._owes_wait_sweep
         self._pacing.wait(at_most_seconds, hurried, self._expects_misses)
 
@@ -165,7 +172,7 @@ class Pipeline:
             self._sweep_waits(since, reports_all=True)
 
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
-        raw_samples, sent_readings, wait_reports = self.sampler.drain()
+        raw_samples, sent_readings, wait_reports = self.sampler.drain(self._portion)
         # After the samples, so that it has the mappings of all of them.
         self._followers.history.update()
         finished: list[Sample] = []
@@ -183,7 +190,12 @@ class Pipeline:
             if reading.is_final and reading.identity.thread.tid == reading.identity.process.pid:
                 self._followers.note_exit(reading.identity.process)
 
-        self.complete_until = self._followers.run(began - _IN_FLIGHT_NS, finished)
+        drained_at = (self.sampler.stopped_short_at or began) - _IN_FLIGHT_NS
+        self.complete_until = self._followers.run(drained_at, finished)
+        if time.monotonic_ns() - began > _LONGEST_DRAIN_NS:
+            self._portion = max(self._portion // 2, _SMALLEST_PORTION)
+        elif self.sampler.stopped_short_at:
+            self._portion *= 2
         batch.samples = [sample for sample in finished if sample.weight]
         self._waits.add((sample for sample in finished if not sample.weight), wait_reports)
         batch.waits = self._waits.take(self.complete_until)

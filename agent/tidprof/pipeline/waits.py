@@ -70,8 +70,8 @@ class Waits:
         samples: list[Sample] = []
         while self._reports and self._reports[0].time <= named_until:
             samples += self._samples_of(self._reports.popleft())
-        oldest = self._reports[0].time if self._reports else None
-        while self._sweeps and (oldest is None or self._sweeps[0] < oldest):
+        oldest = self._reports[0].time if self._reports else named_until
+        while self._sweeps and self._sweeps[0] < oldest:
             self.complete_until = self._sweeps.popleft()
         return samples
 

@@ -103,6 +103,15 @@ def test_installing_starts_the_agent_which_profiles_itself():
     agent.scrape_until(lambda scrape: scrape.total("tidprof_samples_total", target="tidprof") > 20)
 
 
+def test_a_restart_takes_a_new_rate():
+    # Emulated, a sample costs the agent about as long as 99 Hz leaves it. The rest needs more room.
+    CONFIG.write_text("frequency = 19\n" + CONFIG.read_text())
+    run("systemctl", "restart", "tidprof")
+
+    assert "sampling at 19 Hz" in shown("tidprof", "StatusText")
+    agent.scrape_until(lambda scrape: scrape.total("tidprof_samples_total", target="tidprof") > 5)
+
+
 def test_stacks_need_a_token_that_other_users_cannot_read():
     assert agent.get("/profile?last=1m").status == 401
     assert agent.get("/debug/pprof/profile?seconds=1").status == 401
