@@ -22,7 +22,7 @@ class Ring:
         self._producer = memoryview(self._data).cast("Q")
 
     def drain(self, at_most: int) -> list[bytes]:
-        records = []
+        records: list[bytes] = []
         data, mask, first = self._data, self._size - 1, mmap.PAGESIZE
         position, end = self._consumer[0], self._producer[0]
         while position < end and len(records) < at_most:
