@@ -59,7 +59,8 @@ class Follower:
         for sample in self._arrived:
             # These walks do not depend on the JIT's records, so only their names need wait.
             if program.keeps_frame_pointer:
-                self._waiting.append((sample._replace(pages={}), self._walk(sample)))
+                walk = self._walk(sample)
+                self._waiting.append((sample._replace(pages={}) if sample.pages else sample, walk))
             else:
                 self._waiting.append((sample, None))
                 self._waiting_pages += len(sample.pages)

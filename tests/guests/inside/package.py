@@ -60,11 +60,15 @@ def bpf_objects():
     }
 
 
-def wait_until_gone(objects):
-    deadline = time.monotonic() + 30
-    while left := objects & bpf_objects():
+def wait_until_gone(objects=None):
+    """By default, all of them."""
+    # bpftool opens each map, and a tail-call array that is opened while it is being cleared may
+    # never be freed. So let the agent's go first.
+    time.sleep(10)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while left := bpf_objects() if objects is None else objects & bpf_objects():
         assert time.monotonic() < deadline, sorted(left)
-        time.sleep(1)
+        time.sleep(5)
 
 
 class Agent(Served):
@@ -229,7 +233,7 @@ def test_removal_keeps_config_and_history_and_purging_does_not():
     run("dpkg", "--remove", "tidprof")
 
     assert shown("tidprof", "ActiveState") == "inactive"
-    wait_until_gone(bpf_objects())
+    wait_until_gone()
     assert not Path("/usr/lib/tidprof").exists()
     assert "targets.tenant" in CONFIG.read_text()
     assert TOKEN.exists()
