@@ -47,6 +47,8 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 
 	context->runtime = (void *)runtimes.lookup(process);
 	if (context->runtime && sample->outcome >= OUTCOME_NO_MAPPING) {
+		if (is_hotspot(context))
+			begin_hotspot_walk(context);
 		if (context->runtime->kind == RUNTIME_V8 && collect(context, RUNTIME_V8))
 			return true;
 		if (context->runtime->kind == RUNTIME_CPYTHON && collect(context, RUNTIME_CPYTHON))

@@ -168,7 +168,7 @@ def test_address_reuse_through_record(switch):
         with recording("-p", workload.pid, "--no-runtimes", rate=999) as recorded:
             workload.send()
             truth = workload.await_json()
-            workload.send()
+            recorded.tidprof.process.terminate()
         if switch == "--perf-basic-prof":
             assert_an_address_was_reused(workload.pid)
 
@@ -181,8 +181,14 @@ def test_address_reuse_through_serve_with_records_unflushed():
         with serving("-p", workload.pid, "-F", 999, "--no-runtimes") as served:
             workload.send()
             truth = workload.await_json()
+            # The buffer is flushed whenever it happens to fill, so go on until it has not.
+            dump = Path(f"jit-{workload.pid}.dump")
+            while f"*{[*truth][-1]}".encode() in dump.read_bytes():
+                assert len(truth) < 40
+                workload.send()
+                truth = workload.await_json()
+            served.get("/debug/pprof/profile?seconds=1")  # waits for the last samples
             profile = pprof_reader.parse(served.get("/profile?format=pprof").body)
-        assert b"*reused_11" not in Path(f"jit-{workload.pid}.dump").read_bytes()
 
     assert_each_has_its_own_time(profile, truth)
 

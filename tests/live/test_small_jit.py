@@ -30,19 +30,32 @@ def involves_the_jit(line):
     return any(frame.startswith(prefixes) for frame in line.frames)
 
 
-@pytest.mark.parametrize("rbp", ["data", "alone"])
-@pytest.mark.parametrize("publishing", ["write", "stdio", "gdb"])
-def test_whole_and_rightly_named(publishing, rbp, tmp_path):
+def record_true_stacks(directory, publishing, rbp, seconds, between_changes):
     # Native frame pointers make a chain that a blind step would follow, skipping a caller.
     program = build("small_jit.c", "-fno-omit-frame-pointer")
-    recorded = record_workload([program, publishing, rbp, 3], cwd=tmp_path)
+    recorded = record_workload([program, publishing, rbp, seconds, between_changes], cwd=directory)
 
     lines = [line for line in recorded.lines if involves_the_jit(line)]
     assert [line for line in lines if not is_true(line)] == []
     assert count(recorded.lines, lambda line: "decoy" in line.frames) == 0
-    assert_share(recorded.lines, lambda line: not line.cut and UNKNOWN not in line.frames, 0.99)
     for variant in range(4):
         for depth in (7, 9, 10):
             wanted = true_stack(variant)[:depth]
             assert count(lines, lambda line, wanted=wanted: line.user_frames == wanted) > 10
     assert ("gdb_jit" if publishing == "gdb" else "jitdump") in recorded.summary["sources"]
+    return recorded.lines
+
+
+@pytest.mark.parametrize("rbp", ["data", "alone"])
+@pytest.mark.parametrize("how", [("write", 3, 0.08), ("stdio", 3, 0.08), ("gdb", 8, 1)], ids=str)
+def test_whole_and_rightly_named(how, rbp, tmp_path):
+    publishing, *timing = how
+    lines = record_true_stacks(tmp_path, publishing, rbp, *timing)
+
+    assert_share(lines, lambda line: not line.cut and UNKNOWN not in line.frames, 0.99)
+
+
+@pytest.mark.parametrize("rbp", ["data", "alone"])
+def test_fast_changes_through_the_gdb_interface_make_nothing_false(rbp, tmp_path):
+    """It has no times, so the samples between the two polls around each change are cut."""
+    record_true_stacks(tmp_path, "gdb", rbp, 3, 0.08)

@@ -129,8 +129,9 @@ def assert_cases(recorded):
     seen = set()
     for frames, _ in stacks:
         assert names(frames).count("spin") == 1
-        caller = frames[[frame.function for frame in frames].index("spin") - 1]
-        if caller.named:
+        index = [frame.function for frame in frames].index("spin")
+        # A stack that is cut at spin has no caller.
+        if index and (caller := frames[index - 1]).named:
             case = recorded.truth[caller.file]
             assert (caller.function, caller.start_line) == (case["name"], case["line"])
             seen.add((caller.file, caller.line - caller.start_line))
@@ -158,7 +159,9 @@ def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
     assert_cases(merged)
 
     def identities(recorded):
-        frames = (frame for frames, _ in main_stacks(recorded) for frame in frames)
+        # Only the callers of spin run for long enough to be in both.
+        spinning = (frames for frames, _ in main_stacks(recorded) if "spin" in names(frames))
+        frames = (frame for frames in spinning for frame in frames)
         return {f.identity for f in frames if "case_" in f.file and f.function != "(anonymous)"}
 
     assert identities(merged) == identities(mapped)

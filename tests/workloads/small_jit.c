@@ -1,6 +1,6 @@
 /*
  * A JIT with no frame pointers that sets every trap for an unwinder.
- * Usage: small_jit write|stdio|gdb data|alone SECONDS
+ * Usage: small_jit write|stdio|gdb data|alone SECONDS SECONDS_BETWEEN_CHANGES
  *
  * Round N runs driver_N > outer_N > relay_N > inner_N > leaf_N, so a stack shows by itself
  * whether its names are right. Each round puts new code, with new frame sizes, at the old addresses.
@@ -98,6 +98,8 @@ int main(int argc, char **argv)
 	unsigned char *area = mmap(NULL, 4096, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	static struct code outer_code, inner_code;
 
+	double phase = atof(argv[4]);
+
 	uses_rbp_for_data = !strcmp(argv[2], "data");
 	decoy();
 	start_publishing(argv[1]);
@@ -113,10 +115,10 @@ int main(int argc, char **argv)
 		publish(&inner_code);
 		outer = (generated)outer_code.address;
 		inner = (generated)inner_code.address;
-		run_for(drivers[variant], 0.08);
+		run_for(drivers[variant], phase);
 		move(&inner_code, area + 2048);
 		inner = (generated)inner_code.address;
-		run_for(drivers[variant], 0.08);
+		run_for(drivers[variant], phase);
 	}
 	withdraw(&outer_code);
 	withdraw(&inner_code);

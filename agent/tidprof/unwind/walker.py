@@ -1,5 +1,6 @@
 """Checks the kernel's part of a walk, mends its leaf end, and finishes it from the copy."""
 
+import contextlib
 from array import array
 from collections.abc import Sequence
 
@@ -103,9 +104,23 @@ class Walker:
             index = self._frameless_callers[callers] = self._find_frameless_caller(callers)
         if index < 0 and sample.flags & abi.SAMPLE_LEAF_USED_FRAME_POINTER:
             pc = int.from_bytes(sample.user_frames[:8], "little")
-            if sample.leaf is None or self._has_no_frame(pc, False, sample.leaf.code):
+            if sample.leaf is None:
+                return 0
+            if self._has_no_frame(pc, False, sample.leaf.code) and self._may_hide_caller(sample):
                 return 0
         return index
+
+    def _may_hide_caller(self, sample: RawSample) -> bool:
+        """For a leaf whose code has gone. With no code address below its frame, none was skipped."""
+        assert sample.leaf is not None
+        pc, sp, fp = memoryview(sample.user_frames).cast("Q")[: abi.WORDS_PER_FRAME]
+        with contextlib.suppress(CutError):
+            self._steps.at(pc, False, sample.leaf.code)
+            return True
+        if not 0 <= fp - sp <= len(sample.leaf.stack) or (fp - sp) % 8:
+            return True
+        words = memoryview(sample.leaf.stack)[: fp - sp].cast("Q")
+        return any(map(self._program.table.find, words))
 
     def _find_frameless_caller(self, callers: bytes) -> int:
         known = self._steps.in_call

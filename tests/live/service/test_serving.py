@@ -6,6 +6,7 @@ import http.client
 import os
 import signal
 import socket
+import stat
 import ssl
 import stat
 import subprocess
@@ -230,10 +231,29 @@ def test_a_stuck_pipeline_fails_its_health_check_and_feeds_no_watchdog(tmp_path)
     assert messages.count(b"WATCHDOG=1") <= 2
 
 
+def readable_checkout():
+    """Its children have no capabilities, so another user's agent must be installed readably."""
+    checkout = Path(__file__).parents[3]
+    closed = [p for p in (checkout, *checkout.parents) if not p.stat().st_mode & stat.S_IXOTH]
+    if not closed:
+        return ()
+    # In a mount namespace of its own, an open directory with the same contents takes its place.
+    script = f"""
+        set -e; exec 3< {checkout}; umask 022
+        mount -t tmpfs -o mode=755 none {closed[-1]}; mkdir -p {checkout}
+        for name in .venv agent bpf; do
+            mkdir {checkout}/$name; mount -c --bind /proc/self/fd/3/$name {checkout}/$name
+        done
+        exec 3<&-; cd /; exec "$@"
+    """
+    return "unshare", "--mount", "sh", "-c", script, "sh"
+
+
 @pytest.mark.parametrize("as_root", [True, False])
 def test_no_thread_or_child_keeps_more_capabilities_than_it_needs(as_root):
     granted = "+sys_admin,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+syslog,+checkpoint_restore"
-    prefix = () if as_root else (*NOBODY, f"--inh-caps={granted}", f"--ambient-caps={granted}")
+    as_nobody = (*NOBODY, f"--inh-caps={granted}", f"--ambient-caps={granted}")
+    prefix = () if as_root else (*readable_checkout(), *as_nobody)
     name, other_user = unique_name(), ("setpriv", "--reuid=12345")
     with (
         serving("--process", name, "--process", f"{name}+", prefix=prefix) as served,

@@ -1,5 +1,6 @@
 // A dozen functions, each collected before the next is compiled, so that they share an address.
-// Needs --expose-gc --allow-natives-syntax --no-compilation-cache. Ends when it reads another line.
+// Needs --expose-gc --allow-natives-syntax --no-compilation-cache.
+// After the dozen, each line that it reads runs one more.
 const { awaitGo, report, cpuSeconds, seconds } = require('./protocol');
 
 function runOne(index) {
@@ -21,10 +22,12 @@ function runOne(index) {
 %NeverOptimizeFunction(runOne);
 awaitGo();
 const used = {};
-for (let index = 0; index < 12; index++) {
+for (let index = 0; ; index++) {
   used[`reused_${index}`] = runOne(index);
+  if (index >= 11) {
+    report(used);
+    awaitGo();
+  }
   gc();
   gc();
 }
-report(used);
-awaitGo();
