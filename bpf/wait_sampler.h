@@ -41,16 +41,6 @@ static __always_inline u32 kind_of_wait(u32 state)
 	return WAIT_SLEEPING;
 }
 
-/* The targets that want this thread's waits. */
-static __always_inline u64 wait_targets(const struct config *config, u64 task, u32 pid)
-{
-	u64 targets = process_targets(config, task, pid) & config->wait_targets;
-
-	if (targets && (config->pattern_count || config->selects_thread_ids))
-		return narrow_to_thread(config, task, visible_id(config, task), targets);
-	return targets;
-}
-
 static __always_inline struct waiter *get_waiter(u64 task)
 {
 	struct waiter *waiter = waiters.lookup(&task);
@@ -110,13 +100,13 @@ static __always_inline void send_wait(const struct config *config, struct wait *
 		count(COUNTER_WAITS_LOST);
 }
 
-static __always_inline void end_wait(const struct config *config, u64 task, u64 now)
+static __always_inline void end_wait(const struct config *config, u64 task)
 {
 	struct waiter *waiter = waiters.lookup(&task);
 
 	if (!waiter || !waiter->span.since)
 		return;
-	u64 weight = 0;
+	u64 weight = 0, now = bpf_ktime_get_ns();
 
 	if (waiter->span.rarity != 1) {
 		u64 unreported = waiter->unreported_ns + now - waiter->span.since;
@@ -136,26 +126,38 @@ static __always_inline void end_wait(const struct config *config, u64 task, u64 
 	waiter->span.since = 0;
 }
 
+/* A program of its own, because old verifiers cannot follow both halves in one. */
+int on_switch_in(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 next = ctx->args[2];
+	struct config *config = get_config();
+
+	if (config)
+		end_wait(config, next);
+	return 0;
+}
+
 int on_switch(struct bpf_raw_tracepoint_args *ctx)
 {
-	u64 is_preempted = ctx->args[0] & 0xff, task = ctx->args[1], next = ctx->args[2];
+	u64 is_preempted = ctx->args[0] & 0xff, task = ctx->args[1];
 	struct config *config = get_config();
 
 	if (!config)
 		return 0;
-	u64 now = bpf_ktime_get_ns();
 	u32 pid = current_pid(config, task);
-
-	end_wait(config, next, now);
-	u64 targets = wait_targets(config, task, pid);
-
-	if (!targets)
-		return 0;
-	u32 state = is_preempted ? 0 : kernel_u32(task + OFFSET_task_struct____state);
-	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task);
+	u64 targets = process_targets(config, task, pid) & config->wait_targets;
 	struct walk *walk = cpu_walk();
 
-	if (!waiter || !walk)
+	if (!targets || !walk)
+		return 0;
+	identify(config, task, pid, targets, &walk->sample.thread);
+	if (!walk->sample.thread.targets)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	u32 state = is_preempted ? 0 : kernel_u32(task + OFFSET_task_struct____state);
+	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task);
+
+	if (!waiter)
 		return 0;
 	u64 registers = (u64)bpf_task_pt_regs(bpf_get_current_task_btf());
 	u64 from_pc_to_sp[REGISTER_SP - REGISTER_PC + 1];
@@ -168,9 +170,6 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 		mix(mix(task + state, from_pc_to_sp[0]), from_pc_to_sp[REGISTER_SP - REGISTER_PC]);
 	waiter->span.rarity = draw_lots(waiter->span.site, now);
 	if (!waiter->span.rarity)
-		return 0;
-	identify(config, task, pid, targets, &walk->sample.thread);
-	if (!walk->sample.thread.targets)
 		return 0;
 	waiter->span.captured_at = now;
 	walk->sample.weight = 0;
@@ -193,7 +192,10 @@ int on_first_wakeup(struct bpf_raw_tracepoint_args *ctx)
 	u64 task = ctx->args[0];
 	struct config *config = get_config();
 
-	if (!config || !wait_targets(config, task, visible_id(config, leader_of(task))))
+	if (!config)
+		return 0;
+	/* Whether the thread itself is wanted is tested when the wait ends. */
+	if (!(process_targets(config, task, visible_id(config, leader_of(task))) & config->wait_targets))
 		return 0;
 	struct waiter *waiter = get_waiter(task);
 

@@ -7,10 +7,11 @@ from tidprof.kernel import abi, syscall
 from tidprof.kernel.maps import Map
 
 _HOOKS = {
-    "sched_process_free": "on_waiter_free",
-    "sched_wakeup_new": "on_first_wakeup",
-    "sched_wakeup": "on_wakeup",
-    "sched_switch": "on_switch",
+    "on_waiter_free": "sched_process_free",
+    "on_first_wakeup": "sched_wakeup_new",
+    "on_wakeup": "sched_wakeup",
+    "on_switch_in": "sched_switch",
+    "on_switch": "sched_switch",
 }
 
 
@@ -25,7 +26,7 @@ class WaitHooks:
         if on and not self._attached:
             self._attached = [
                 syscall.attach_raw_tracepoint(tracepoint, self._descriptors[program])
-                for tracepoint, program in _HOOKS.items()
+                for program, tracepoint in _HOOKS.items()
             ]
         while self._attached and not on:
             os.close(self._attached.pop())

@@ -111,7 +111,7 @@ class Walker:
         return index
 
     def _may_hide_caller(self, sample: RawSample) -> bool:
-        """For a leaf whose code has gone. With no code address below its frame, none was skipped."""
+        """If the leaf's code has gone: with no code address below its frame, none was skipped."""
         assert sample.leaf is not None
         pc, sp, fp = memoryview(sample.user_frames).cast("Q")[: abi.WORDS_PER_FRAME]
         with contextlib.suppress(CutError):

@@ -33,7 +33,7 @@ def recorded(tmp_path_factory):
             workloads.append(stack.enter_context(Running(*command, env=in_thread)))
             workloads[-1].await_line("ready")
         pids = ",".join(str(workload.pid) for workload in workloads)
-        with recording("-p", pids, "--thread", "shape", rate=199) as recorded:
+        with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
             for workload in workloads:
                 workload.send()
                 assert workload.finish() == 0, workload.stderr

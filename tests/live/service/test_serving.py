@@ -6,7 +6,6 @@ import http.client
 import os
 import signal
 import socket
-import stat
 import ssl
 import stat
 import subprocess
