@@ -59,13 +59,17 @@ def record_shape(name, *arguments, in_thread=False, seconds=1, **variables):
     return record_workload(command, "--thread", "shape", rate=999, env=environment)
 
 
-def assert_true_and_whole(recorded, root, below_repeat):
+def assert_true(recorded, root, below_repeat):
     true = re.compile(f"{root}( lib| {below_repeat})?")
     whole = {outline(line) for line in recorded.lines if not line.cut}
     assert [stack for stack in whole if not true.fullmatch(stack)] == []
     for line in recorded.lines:
         if line.cut:
             assert any(f" {outline(line)} " in f" {stack} " for stack in whole), line
+
+
+def assert_true_and_whole(recorded, root, below_repeat):
+    assert_true(recorded, root, below_repeat)
     assert_share(recorded.lines, lambda line: not line.cut, 0.99)
 
 

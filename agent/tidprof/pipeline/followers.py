@@ -67,7 +67,8 @@ class Followers:
             idle = follower.last_seen < idle_since and follower.oldest_waiting is None
             if idle and key not in present:
                 self._retire(key)
-        self.history.forget(needed_from, {f.program.image for f in self._followers.values()})
+        in_use = {follower.program.image for follower in self._followers.values()}
+        self.history.forget(needed_from, in_use, {key.pid for key in present})
 
     def retire_all(self) -> None:
         for key in list(self._followers):

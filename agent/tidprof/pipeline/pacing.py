@@ -11,6 +11,10 @@ import time
 from collections.abc import Callable
 
 DRAIN_INTERVAL_SECONDS = 0.25
+# Each drain starts with cold caches, which costs as much as tens of samples. Early on, much code
+# is new to the agent and should be read before it changes. Later that matters less than the cost.
+SETTLED_INTERVAL_SECONDS = 1.0
+_SETTLED_AFTER_SECONDS = 10
 HURRIED_INTERVAL_SECONDS = 0.01
 _POLLING_INTERVAL_SECONDS = 0.04
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
@@ -26,10 +30,13 @@ class Pacing:
         self._longest_pause = min(periods * period_seconds, _LONGEST_PAUSE_SECONDS)
         self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, 1)
         self._woken_at = self._polls_until = 0.0
+        self._settled_at = time.monotonic() + _SETTLED_AFTER_SECONDS
 
     def wait(self, at_most_seconds: float, is_hurried: bool, expects_misses: bool) -> None:
         pause = random.uniform(0, self._longest_pause)
-        interval = HURRIED_INTERVAL_SECONDS if is_hurried else DRAIN_INTERVAL_SECONDS
+        is_settled = time.monotonic() > self._settled_at
+        interval = SETTLED_INTERVAL_SECONDS if is_settled else DRAIN_INTERVAL_SECONDS
+        interval = HURRIED_INTERVAL_SECONDS if is_hurried else interval
         if expects_misses or time.monotonic() < self._polls_until:
             interval = min(interval, _POLLING_INTERVAL_SECONDS)
             interval = self._longest_pause / 2 if expects_misses else interval

@@ -1,5 +1,7 @@
 """Targets in, named samples out. Every command that samples is a thin user of this."""
 
+import itertools
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +29,8 @@ _FREE_WAIT_NS = _SECOND // 5
 _LONG_WAIT_NS = _SECOND // 5
 # Finding a runtime takes tens of milliseconds. With more processes, it waits for their samples.
 _MAX_PREPARED = 8
+# Reading a process's mappings takes about a millisecond.
+_MAX_WATCHED = 256
 # An agent that cannot keep up takes fewer records at a time, so that it still answers and reports
 # progress. The ring then fills, and the kernel counts what is lost.
 _LONGEST_DRAIN_NS = _SECOND
@@ -90,10 +94,12 @@ class Pipeline:
         self._prepare(readings, targets)
         self._follow_waits(now)
 
-    def wait(self, at_most_seconds: float = DRAIN_INTERVAL_SECONDS) -> None:
+    def wait(self, at_most_seconds: float = math.inf) -> None:
         """Sleep until the next `drain` is due."""
         if self.sampler.stopped_short_at:
             return
+        if self._wants_waits:
+            at_most_seconds = min(at_most_seconds, DRAIN_INTERVAL_SECONDS)
         hurried = self._followers.is_in_a_hurry or self._owes_wait_sweep
         self._pacing.wait(at_most_seconds, hurried, self._expects_misses)
 
@@ -159,6 +165,8 @@ class Pipeline:
         """A wait's stack is taken only once, so there a runtime must be known beforehand."""
         waiting = sum(1 << bit for bit, each in enumerate(targets) if each and each.wants_waits)
         chosen = {reading.identity.process for reading in readings if reading.identity.targets}
+        for key in itertools.islice(chosen, _MAX_WATCHED):
+            self._followers.history.watch(key.pid)
         if len(chosen) > _MAX_PREPARED:
             chosen = {each.identity.process for each in readings if each.identity.targets & waiting}
         for key in chosen:

@@ -80,6 +80,10 @@ class History:
         if gaps:
             self._recover(min(gaps))
 
+    def watch(self, pid: int) -> None:
+        """Read its mappings now: by the time its samples are looked at, it may have gone."""
+        self._image_at(pid, time.monotonic_ns())
+
     def claim(self, pid: int, moment: int) -> Image:
         """The image of a program that BPF has just reported for the first time."""
         image = self._image_at(pid, moment)
@@ -104,7 +108,7 @@ class History:
             image.fill_unknown([m._replace(since=known_from) for m in mappings], known_from)
         return True
 
-    def forget(self, before: int, in_use: Collection[Image]) -> None:
+    def forget(self, before: int, in_use: Collection[Image], watched: Collection[int]) -> None:
         """Drop what no sample from `before` on can need."""
         for pid, events in list(self._backlog.items()):
             self._backlog[pid] = [event for event in events if event.time >= before]
@@ -114,7 +118,9 @@ class History:
             images[:] = [
                 image
                 for image, successor in zip(images, [*images[1:], images[-1]], strict=True)
-                if image in in_use or successor.since >= before
+                if image in in_use
+                or successor.since >= before
+                or (image.is_current and pid in watched)
             ]
             for image in images:
                 del image.tables[: image.tables.index(image.table_at(before))]

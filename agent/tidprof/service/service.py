@@ -1,6 +1,7 @@
 """The long-running agent. The thread that runs it does the sampling, and never waits for others."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 # Python's default of 5 ms would let the ring overflow.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _FAREWELL_SECONDS = 1
+# More than one drain allocates, so that its short-lived objects are gone before any collection.
+_ALLOCATIONS_PER_COLLECTION = 5000
 
 
 class Signals:
@@ -68,6 +71,9 @@ def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
         for_delays = [capabilities.NET_ADMIN] if measures_delays else []
         capabilities.keep_only([*capabilities.FOR_SAMPLING, *for_delays])
         sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+        # Nothing that exists by now is garbage, and collections need not look at it again.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         pipeline.sampler.watch(signals.descriptor)
         service = Service(source, setup, pipeline, server, store, log)
         if measures_delays:

@@ -77,8 +77,9 @@ class CopyWalk:
             if step is None or step is NO_STEP:
                 step = self._find(state, pc, after_call, code)
             rule, inference, _ = step
-            # The signal trampoline is entered at its first byte, with no call before it.
-            self._add(state, pc if rule and rule.is_signal_frame else pc - after_call)
+            # The signal trampoline is returned to at its first byte, and interrupted past its last.
+            is_trampoline = rule is not None and rule.is_signal_frame
+            self._add(state, pc - (after_call != is_trampoline))
             if rule is None:
                 return False
             if inference is not None and not inference.is_certain and not self._holds(state, step):

@@ -106,6 +106,10 @@ class Steps:
         address = pc - after_call - bias
         if (row := module.frames.row_at(address)) is not None:
             return _published(row.rule)
+        # During sigreturn the pc is just past the trampoline's last instruction.
+        before = None if after_call else module.frames.row_at(address - 1)
+        if before is not None and before.rule.is_signal_frame:
+            return _published(before.rule)
         if address in bare_entry_code(module):
             return ROOT
         symbol = None if trusted else module.symbol_at(address)

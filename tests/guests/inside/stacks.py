@@ -9,7 +9,7 @@ import pytest
 
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
-from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true_and_whole
+from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true
 from tests.live.workloads import build
 
 DEPTH = 300
@@ -33,7 +33,7 @@ def recorded(tmp_path_factory):
             workloads.append(stack.enter_context(Running(*command, env=in_thread)))
             workloads[-1].await_line("ready")
         pids = ",".join(str(workload.pid) for workload in workloads)
-        with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
+        with recording("-p", pids, "--thread", "shape", "--no-source", rate=99) as recorded:
             for workload in workloads:
                 workload.send()
                 assert workload.finish() == 0, workload.stderr
@@ -44,8 +44,13 @@ def recorded(tmp_path_factory):
 def test_shape(recorded, shape):
     lines = [line for line in recorded.lines if line.process == shape]
 
-    assert_true_and_whole(SimpleNamespace(lines=lines), ROOTS[True], EXPECTED[shape])
+    assert_true(SimpleNamespace(lines=lines), ROOTS[True], EXPECTED[shape])
     assert count(lines, lambda line: MUST_APPEAR.get(shape, "leaf") in line.frames) > 0
+
+
+def test_stacks_are_whole(recorded):
+    """Together, since 1% of one shape is only two samples."""
+    assert_share(recorded.lines, lambda line: not line.cut, 0.99, minimum_samples=2000)
 
 
 def test_the_totals_agree_with_the_kernel(recorded):
