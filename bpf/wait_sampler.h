@@ -168,6 +168,9 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	begin_wait(waiter, now, kind_of_wait(state));
 	waiter->span.site =
 		mix(mix(task + state, from_pc_to_sp[0]), from_pc_to_sp[REGISTER_SP - REGISTER_PC]);
+	/* There might be no room for a copy. If the wait turns out long, a sweep takes its stack. */
+	if (ring_bytes_used() > config->ring_size / 2)
+		return 0;
 	waiter->span.rarity = draw_lots(waiter->span.site, now);
 	if (!waiter->span.rarity)
 		return 0;

@@ -25,6 +25,8 @@ from tidprof.targets.launch import Launch, sudo_caller
 from tidprof.targets.target import MODES, Target, find_process
 
 _PROGRESS_INTERVAL_SECONDS = 0.2
+# On a busy host the agent must get through its warm-up before the ring fills with stack copies.
+_NICENESS = -10
 # Ctrl-C reaches a launched command too, which then usually needs a moment to end.
 _GRACE_SECONDS = 2.0
 
@@ -135,6 +137,8 @@ def _record(
         pipeline.reads_runtimes = not arguments.no_runtimes
         if not arguments.no_source:
             pipeline.symbols.keep_files()
+        with contextlib.suppress(PermissionError):
+            os.nice(_NICENESS)
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         recording = Recording(pipeline, target)
