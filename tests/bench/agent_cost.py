@@ -1,5 +1,6 @@
 """What the agent costs on a busy node process at 99 Hz."""
 
+import os
 import sys
 import tempfile
 import time
@@ -56,9 +57,10 @@ def main():
     with tempfile.TemporaryDirectory() as directory, Running(*command, cwd=directory) as node:
         node.await_line("ready")
         node.send()
+        os.environ["CACHE_DIRECTORY"] = directory  # empty, so that this start is a first one
         cost = measure(node.pid, seconds=30)
     results = {
-        f"sampling starts after {cost.start_seconds:.2f} s (2 s)": cost.start_seconds <= 2,
+        f"a first start takes {cost.start_seconds:.2f} s (2 s)": cost.start_seconds <= 2,
         f"{cost.share_of_a_core:.2%} of a core (1%)": cost.share_of_a_core <= 0.01,
         f"{cost.resident_megabytes:.0f} MB resident (120 MB)": cost.resident_megabytes <= 120,
         f"{cost.share_of_walks_in_kernel:.1%} of walks finish in the kernel (90%)": (
