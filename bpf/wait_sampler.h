@@ -28,6 +28,8 @@ struct tally {
 };
 
 BPF_HASH(waiters, u64, struct waiter, 65536);
+/* Both halves of a switch use one time, or the gap between them would be nobody's. */
+BPF_PERCPU_ARRAY(switch_times, u64, 1);
 /* The last entry counts for the CPU as a whole. */
 BPF_PERCPU_ARRAY(site_tallies, struct tally, (1 << SITE_BITS) + 1);
 
@@ -100,13 +102,13 @@ static __always_inline void send_wait(const struct config *config, struct wait *
 		count(COUNTER_WAITS_LOST);
 }
 
-static __always_inline void end_wait(const struct config *config, u64 task)
+static __always_inline void end_wait(const struct config *config, u64 task, u64 now)
 {
 	struct waiter *waiter = waiters.lookup(&task);
 
 	if (!waiter || !waiter->span.since)
 		return;
-	u64 weight = 0, now = bpf_ktime_get_ns();
+	u64 weight = 0;
 
 	if (waiter->span.rarity != 1) {
 		u64 unreported = waiter->unreported_ns + now - waiter->span.since;
@@ -126,14 +128,18 @@ static __always_inline void end_wait(const struct config *config, u64 task)
 	waiter->span.since = 0;
 }
 
-/* A program of its own, because old verifiers cannot follow both halves in one. */
+/* It runs first. It is a program of its own because old verifiers cannot follow both halves in one. */
 int on_switch_in(struct bpf_raw_tracepoint_args *ctx)
 {
 	u64 next = ctx->args[2];
 	struct config *config = get_config();
+	int zero = 0;
+	u64 *now = switch_times.lookup(&zero);
 
-	if (config)
-		end_wait(config, next);
+	if (!config || !now)
+		return 0;
+	*now = bpf_ktime_get_ns();
+	end_wait(config, next, *now);
 	return 0;
 }
 
@@ -153,7 +159,12 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	identify(config, task, pid, targets, &walk->sample.thread);
 	if (!walk->sample.thread.targets)
 		return 0;
-	u64 now = bpf_ktime_get_ns();
+	int zero = 0;
+	u64 *switch_time = switch_times.lookup(&zero);
+
+	if (!switch_time)
+		return 0;
+	u64 now = *switch_time;
 	u32 state = is_preempted ? 0 : kernel_u32(task + OFFSET_task_struct____state);
 	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task);
 

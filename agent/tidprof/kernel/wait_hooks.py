@@ -6,6 +6,7 @@ from ctypes import c_uint32
 from tidprof.kernel import abi, syscall
 from tidprof.kernel.maps import Map
 
+# Programs on one tracepoint run in this order.
 _HOOKS = {
     "on_waiter_free": "sched_process_free",
     "on_first_wakeup": "sched_wakeup_new",
