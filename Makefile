@@ -45,12 +45,13 @@ build/landscape: $(wildcard deploy/demo/*)
 	@$(AS_OWNER) mkdir -p build
 	@$(AS_OWNER) gcc -O2 -fomit-frame-pointer -Wall -D_GNU_SOURCE -pthread $(filter %.c,$^) -lm -o $@
 
-lint: ## check style, formatting and types
+lint: ## check style, formatting, types and layers
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh dev
 	$(AS_OWNER) $(PYTHON) -m ruff check .
 	$(AS_OWNER) $(PYTHON) -m ruff format --check .
 	$(AS_OWNER) $(PYTHON) -m mypy
+	$(AS_OWNER) .venv/bin/lint-imports --no-cache
 
 test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
 	$(PYTEST) $(TESTS)

@@ -1,21 +1,18 @@
 """Compare two saved profiles, and tell real changes from sampling noise."""
 
 import argparse
-import math
 import sys
-from typing import TYPE_CHECKING
 
-from tidprof.cli import saved_profiles, target_options
+from tidprof.cli import outputs, saved_profiles, values
+from tidprof.cli.diff_table import print_comparison
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError, UsageError
-from tidprof.export.destination import Destination
+from tidprof.export.diff_graph import render_html, render_svg
+from tidprof.export.imported import RATE_NOTE
+from tidprof.profile.comparison import Comparison, compare
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import duration_text, headline, plural, quality_line, total_quality
 from tidprof.profile.text import printable
-from tidprof.targets.launch import sudo_caller
-
-if TYPE_CHECKING:
-    from tidprof.profile.comparison import Comparison
 
 _DEFAULT_ROWS = 25
 
@@ -32,14 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--fail-above",
-        type=_percent,
+        type=values.percent,
         metavar="PERCENT",
         help="exit with 1 if a function's self or total share grew, beyond sampling noise, "
         "by more than this many percentage points",
     )
     parser.add_argument(
         *("-n", "--limit"),
-        type=target_options.positive_integer,
+        type=values.positive_integer,
         default=_DEFAULT_ROWS,
         metavar="ROWS",
         help=f"(default {_DEFAULT_ROWS})",
@@ -48,24 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tidprof.cli.diff_table import print_comparison
-    from tidprof.export.diff_graph import render_html, render_svg
-    from tidprof.profile.comparison import compare
-
     paths = arguments.before, arguments.after
     for path in arguments.output:
         if not path.lower().endswith((".html", ".svg")):
             raise UsageError(f"a difference cannot go to '{printable(path)}'. Use .html or .svg.")
-    saved_profiles.check_outputs(arguments.output, paths)
-    destinations = [Destination(path, sudo_caller()) for path in arguments.output]
+    destinations = outputs.destinations(arguments.output, paths)
     loaded = saved_profiles.load(paths, arguments)
     before, after = (_prepare(*pair, arguments) for pair in zip(paths, loaded, strict=True))
     comparison = compare(before, after)
     captions = [_caption("Before", paths[0], before), _caption("After", paths[1], after)]
     for destination in destinations:
         render = render_svg if destination.path.lower().endswith(".svg") else render_html
-        destination.write(render(comparison, captions))
-        say(f"wrote {printable(destination.path)}")
+        outputs.write(destination, render(comparison, captions))
     try:
         print_comparison(comparison, captions, arguments.limit, sys.stdout)
     except BrokenPipeError:
@@ -89,8 +80,6 @@ def _prepare(path: str, profile: Profile, arguments: argparse.Namespace) -> Prof
 
 
 def _caption(side: str, path: str, profile: Profile) -> str:
-    from tidprof.export.imported import RATE_NOTE
-
     total = total_quality(profile)
     if RATE_NOTE in profile.notes:
         return f"{side}: {printable(path)}, {plural(total.samples, 'sample')}"
@@ -98,7 +87,7 @@ def _caption(side: str, path: str, profile: Profile) -> str:
     return f"{side}: {printable(path)}, {headline(profile, total)}; {sampled} sampled"
 
 
-def _has_regressed(comparison: "Comparison", limit: float | None) -> bool:
+def _has_regressed(comparison: Comparison, limit: float | None) -> bool:
     if limit is None:
         return False
     grown = [each for each in comparison.functions if each.real_growth > limit]
@@ -114,13 +103,3 @@ def _has_regressed(comparison: "Comparison", limit: float | None) -> bool:
             "Record for longer to be sure."
         )
     return bool(grown)
-
-
-def _percent(text: str) -> float:
-    try:
-        value = float(text.removesuffix("%"))
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 100:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 100, like 2.5")
-    return value

@@ -6,18 +6,17 @@ import shutil
 import sys
 import textwrap
 
-from tidprof.cli.target_options import positive_integer
+from tidprof.cli import values
 from tidprof.doctor.check import Grade
+from tidprof.doctor.host import check_host
+from tidprof.doctor.process import check_process
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-p", "--pid", type=positive_integer, help="check this process too")
+    parser.add_argument("-p", "--pid", type=values.positive_integer, help="check this process too")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tidprof.doctor.host import check_host
-    from tidprof.doctor.process import check_process
-
     has_failed = False
     width = max(shutil.get_terminal_size().columns, 60) if sys.stdout.isatty() else sys.maxsize
     for check in itertools.chain(

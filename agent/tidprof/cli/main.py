@@ -1,29 +1,23 @@
 """Parses the command line, and turns failures into messages and exit statuses."""
 
 import argparse
+import errno
 import os
 import signal
 import sys
 from collections.abc import Callable
+from importlib import import_module
 
 from tidprof import __version__
-from tidprof.cli import diff, doctor, record, report, serve, threads, top
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
 
-# Each imports its heavy modules only when it runs.
-_COMMANDS = {
-    "record": record,
-    "serve": serve,
-    "top": top,
-    "threads": threads,
-    "report": report,
-    "diff": diff,
-    "doctor": doctor,
-}
+# Each is a module of this package, with `add_arguments` and `run`.
+_COMMANDS = ("record", "serve", "top", "threads", "report", "diff", "doctor")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def _build_parser(first_word: str) -> argparse.ArgumentParser:
+    """Only the command that is asked for is imported."""
     parser = argparse.ArgumentParser(
         prog="tidprof",
         description="Profile exactly the threads you choose, through JIT code.",
@@ -31,7 +25,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"tidprof {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        module = import_module(f"{__package__}.{name}")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
@@ -41,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
-    arguments = build_parser().parse_args()
+    arguments = _build_parser("".join(sys.argv[1:2])).parse_args()
     run: Callable[[argparse.Namespace], int] = arguments.run
     try:
         status = run(arguments)
@@ -52,7 +47,18 @@ def main() -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # The reader has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has seen enough.
+        _discard_stdout()
         return 0
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _discard_stdout()
+        say("error: cannot write the results: the disk is full. Free some space.")
+        return 1
     return status
+
+
+def _discard_stdout() -> None:
+    """Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -8,16 +8,13 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
-from tidprof.cli import target_options
+from tidprof.cli import outputs, target_options, values
 from tidprof.cli.messages import say, show_progress
 from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import TidprofError, UsageError
-from tidprof.export import summary
 from tidprof.export.destination import Destination
-from tidprof.export.formats import STDOUT, renderer_for
+from tidprof.export.formats import generated_name, renderer_for
 from tidprof.pipeline.startup import open_pipeline
 from tidprof.profile.filters import hide_machinery
 from tidprof.profile.model import Profile
@@ -31,27 +28,14 @@ _NICENESS = -10
 _GRACE_SECONDS = 2.0
 
 
-class Output(NamedTuple):
-    destination: Destination
-    render: Callable[[Profile], bytes]
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -p PID\n       %(prog)s [options] -- COMMAND..."
     target_options.add_target_arguments(parser)
     target_options.add_rate_argument(parser)
     parser.add_argument(
-        "-d", "--duration", type=target_options.seconds, metavar="SECONDS", help="stop after this"
+        "-d", "--duration", type=values.seconds, metavar="SECONDS", help="stop after this"
     )
-    parser.add_argument(
-        *("-o", "--output"),
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="ending in .html, .folded, .pb.gz or .pprof, or - for folded stacks on stdout; "
-        "repeatable (default: an HTML file under a generated name)",
-    )
-    parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
+    outputs.add_arguments(parser, default="an HTML file under a generated name")
     parser.add_argument(
         "--mode",
         choices=MODES,
@@ -89,8 +73,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(
             "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or -- COMMAND."
         )
-    outputs = _prepare_outputs(arguments)
-    uses_stdout = any(output.destination.path == STDOUT for output in outputs)
+    wanted = [(path, renderer_for(path)) for path in arguments.output or [generated_name()]]
+    files = outputs.prepare(wanted, arguments.summary)
+    uses_stdout = outputs.uses_stdout(files)
     target = dataclasses.replace(target_options.read_target(arguments), mode=arguments.mode)
     launch = Launch(command, stdout_to_stderr=uses_stdout) if command else None
     if launch is None:
@@ -102,25 +87,10 @@ def run(arguments: argparse.Namespace) -> int:
     profile, signals = _record(target, launch, arguments)
     if arguments.hide_interpreter:
         profile = hide_machinery(profile)
-    is_saved = _save(profile, outputs)
+    is_saved = _save(profile, files)
     _report(profile, to_stderr=uses_stdout)
     status = 0 if launch is None else _await(launch, signals)
     return status if is_saved else 1
-
-
-def _prepare_outputs(arguments: argparse.Namespace) -> list[Output]:
-    wanted = [(path, renderer_for(path)) for path in arguments.output or [_generated_name()]]
-    if arguments.summary is not None:
-        wanted.append((arguments.summary, summary.render))
-    places = [path if path == STDOUT else os.path.realpath(path) for path, _ in wanted]
-    for (path, _), place in zip(wanted, places, strict=True):
-        if places.count(place) > 1 and place != os.devnull:
-            raise UsageError(f"two outputs would go to {path}. Give each its own file.")
-    return [Output(Destination(path, sudo_caller()), render) for path, render in wanted]
-
-
-def _generated_name() -> str:
-    return f"tidprof-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
 
 
 def _record(
@@ -159,18 +129,15 @@ def _record(
         return recording.finish(debuginfod), signals
 
 
-def _save(profile: Profile, outputs: list[Output]) -> bool:
+def _save(profile: Profile, files: list[outputs.Output]) -> bool:
     """One output that fails costs neither the others nor, if it was the only one, the profile."""
     failures = 0
-    for destination, render in outputs:
+    for destination, render in files:
         try:
-            destination.write(render(profile))
+            outputs.write(destination, render(profile))
         except TidprofError as error:
             say(f"error: {error}")
             failures += 1
-        else:
-            if destination.path != STDOUT:
-                say(f"wrote {destination.path}")
     if failures:
         _rescue(profile)
     return not failures

@@ -2,33 +2,21 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 from functools import partial
 
-from tidprof.cli import saved_profiles, target_options
+from tidprof.cli import outputs, saved_profiles, values
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
-from tidprof.export import summary
-from tidprof.export.destination import Destination
-from tidprof.export.formats import FORMATS, STDOUT, renderer_for
+from tidprof.export.formats import renderer_for
 from tidprof.profile.merging import merged
 from tidprof.profile.model import Profile
-from tidprof.profile.text import printable
-from tidprof.targets.launch import sudo_caller
 
 _DEFAULT_ROWS = 25
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="pprof or folded; - for stdin")
-    parser.add_argument(
-        *("-o", "--output"),
-        action="append",
-        default=[],
-        metavar="FILE",
-        help=f"ending in {', '.join(FORMATS)}, or - for folded stacks on stdout; repeatable",
-    )
-    parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
+    outputs.add_arguments(parser, default="none")
     parser.add_argument(
         "--module",
         metavar="NAME",
@@ -48,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tables.add_argument("--sort", choices=["self", "total"], help="(default self)")
     tables.add_argument(
         *("-n", "--limit"),
-        type=target_options.positive_integer,
+        type=values.positive_integer,
         metavar="ROWS",
         help=f"(default {_DEFAULT_ROWS})",
     )
@@ -56,23 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = _prepare_outputs(arguments)
+    files = _prepare_outputs(arguments)
     profile = merged(saved_profiles.load(arguments.files, arguments))
     profile = saved_profiles.narrow(profile, arguments, "the profile")
-    for destination, render in outputs:
-        destination.write(render(profile))
-        if destination.path != STDOUT:
-            say(f"wrote {printable(destination.path)}")
-    if not outputs or arguments.callers or arguments.lines or arguments.sort or arguments.limit:
-        _print_tables(profile, arguments, STDOUT in (*arguments.output, arguments.summary))
+    for destination, render in files:
+        outputs.write(destination, render(profile))
+    if not files or arguments.callers or arguments.lines or arguments.sort or arguments.limit:
+        _print_tables(profile, arguments, outputs.uses_stdout(files))
     for note in profile.notes:
         say(f"note: {note}")
     return 0
 
 
-def _prepare_outputs(
-    arguments: argparse.Namespace,
-) -> list[tuple[Destination, Callable[[Profile], bytes]]]:
+def _prepare_outputs(arguments: argparse.Namespace) -> list[outputs.Output]:
     orders = [path for path in arguments.output if path.lower().endswith(".order")]
     if arguments.module and not orders:
         raise UsageError("--module applies to an .order output only. Add -o FILE.order.")
@@ -80,10 +64,7 @@ def _prepare_outputs(
         (path, partial(_order, module=arguments.module) if path in orders else renderer_for(path))
         for path in arguments.output
     ]
-    if arguments.summary is not None:
-        wanted.append((arguments.summary, summary.render))
-    saved_profiles.check_outputs([path for path, _ in wanted], arguments.files)
-    return [(Destination(path, sudo_caller()), render) for path, render in wanted]
+    return outputs.prepare(wanted, arguments.summary, arguments.files)
 
 
 def _order(profile: Profile, module: str | None) -> bytes:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from rich.cells import cell_len
 from rich.text import Text
 
-from tidprof.cli.terminal_report import MAX_MODULE_WIDTH, function_text, self_split, share
+from tidprof.cli.terminal_report import self_split
 from tidprof.errors import TidprofError
 from tidprof.export.labels import cut_label, visible
+from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
 from tidprof.profile.calls import neighbours
 from tidprof.profile.model import Frame, Profile, Weight
 from tidprof.profile.quality import duration_text, plural
@@ -67,9 +68,7 @@ class Tables:
             line = Text(self._figures(Weight(each.self_samples, each.self_ns)))
             line.append(self._figures(Weight(each.total_samples, each.total_ns)))
             if width:
-                module = Text(each.frame.module.name, "dim")
-                module.truncate(width - 2, overflow="ellipsis", pad=True)
-                line.append_text(module).append("  ")
+                line.append_text(cell(each.frame.module.name, width - 2, "dim")).append("  ")
             line.append_text(label(each.frame))
             if split := self_split(each):
                 line.append(f"  {split}", "magenta")

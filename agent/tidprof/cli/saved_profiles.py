@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from tidprof.cli import target_options
-from tidprof.errors import TidprofError, UsageError
-from tidprof.export.formats import STDOUT
+from tidprof.cli import values
+from tidprof.errors import TidprofError
+from tidprof.export import loading
+from tidprof.export.folded_reader import PREFIXES, Hints
 from tidprof.profile import filters
 from tidprof.profile.model import Frame, Profile, Stack, Thread
+from tidprof.profile.quality import MODE_TITLES
 from tidprof.profile.text import printable
 from tidprof.targets.globs import NAME_BYTES, compile_glob
 
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     narrowing = parser.add_argument_group("narrowing (repeatable; globs know * and ?)")
     for flags, metavar in ((("-p", "--pid"), "PID[,PID]"), (("-t", "--tid"), "TID[,TID]")):
         narrowing.add_argument(
-            *flags, action="extend", type=_ids, default=[], metavar=metavar, help="only these"
+            *flags, action="extend", type=values.ids, default=[], metavar=metavar, help="only these"
         )
     for option, text in (
         ("--process", "only processes with this name"),
@@ -39,38 +41,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     folded = parser.add_argument_group("what a folded file does not say")
     folded.add_argument(
-        *("-F", "--frequency"), type=_rate, metavar="HZ", help="its sampling rate (default 99)"
+        *("-F", "--frequency"),
+        type=values.rate,
+        metavar="HZ",
+        help="its sampling rate (default 99)",
     )
     folded.add_argument(
         "--mode",
-        choices=["cpu", "off-cpu", "wall"],
+        choices=MODE_TITLES,
         help="weights are samples in cpu mode, and else microseconds (default: by its frames)",
     )
     folded.add_argument(
         "--folded-prefix",
-        choices=["process,thread", "thread", "none"],
-        metavar="process,thread|thread|none",
+        choices=PREFIXES,
+        metavar="|".join(PREFIXES),
         help="the fields before each line's frames (default: by their looks)",
     )
 
 
 def load(paths: Sequence[str], arguments: argparse.Namespace) -> list[Profile]:
     """The profiles all have one mode."""
-    from tidprof.export import loading
-    from tidprof.export.folded_reader import Hints
-
     expects_threads = bool(arguments.thread or arguments.exclude_thread or arguments.process)
     hints = Hints(arguments.frequency, arguments.mode, arguments.folded_prefix, expects_threads)
     return loading.load_all(paths, hints)
-
-
-def check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
-    places = [path if path == STDOUT else os.path.realpath(path) for path in outputs]
-    for path, place in zip(outputs, places, strict=True):
-        if places.count(place) > 1 and place != os.devnull:
-            raise UsageError(f"two outputs would go to {printable(path)}. Give each its own file.")
-        if place in map(os.path.realpath, inputs) and os.path.isfile(place):
-            raise UsageError(f"{printable(path)} is an input too. Give the output another name.")
 
 
 def narrow(profile: Profile, arguments: argparse.Namespace, name: str) -> Profile:
@@ -145,13 +138,3 @@ def _thread_advice(threads: set[Thread]) -> str:
         return "It names no threads. If it is a folded file that does, give --folded-prefix."
     more = f" and {len(names) - _MAX_NAMES_LISTED} more" if names[_MAX_NAMES_LISTED:] else ""
     return f"There are: {', '.join(names[:_MAX_NAMES_LISTED])}{more}"
-
-
-def _ids(text: str) -> list[int]:
-    return [target_options.positive_integer(part) for part in text.split(",")]
-
-
-def _rate(text: str) -> int:
-    if (rate := target_options.positive_integer(text)) > 10**9:
-        raise argparse.ArgumentTypeError(f"{text!r} is more than one sample a nanosecond")
-    return rate

@@ -2,8 +2,8 @@
 
 import argparse
 import dataclasses
-import math
 
+from tidprof.cli import values
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
 from tidprof.profile.text import printable
@@ -18,7 +18,13 @@ _MAX_NAMES_LISTED = 30
 def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     processes = parser.add_argument_group("choosing processes")
     processes.add_argument(
-        "-p", "--pid", action="extend", type=_ids, default=[], metavar="PID[,PID]", help="by id"
+        "-p",
+        "--pid",
+        action="extend",
+        type=values.ids,
+        default=[],
+        metavar="PID[,PID]",
+        help="by id",
     )
     for option, metavar, text in (
         ("--process", "GLOB", "by name, now or later"),
@@ -33,7 +39,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     threads.add_argument(
         *("-t", "--tid"),
         action="extend",
-        type=_ids,
+        type=values.ids,
         default=[],
         metavar="TID[,TID]",
         help="by id; alone, it implies its process",
@@ -47,7 +53,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
 def add_rate_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         *("-F", "--frequency"),
-        type=positive_integer,
+        type=values.positive_integer,
         default=DEFAULT_RATE,
         metavar="HZ",
         help=f"samples per second of CPU time (default {DEFAULT_RATE})",
@@ -62,26 +68,10 @@ def add_runtimes_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def positive_integer(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def seconds(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0, like 2.5")
-    return value
-
-
 def read_selectors(arguments: argparse.Namespace) -> Selectors:
     lists = (field.name for field in dataclasses.fields(Selectors) if field.name != "children")
-    values = {name: tuple(getattr(arguments, name)) for name in lists}
-    return Selectors(children=arguments.children, **values)
+    given = {name: tuple(getattr(arguments, name)) for name in lists}
+    return Selectors(children=arguments.children, **given)
 
 
 def chooses_processes(arguments: argparse.Namespace) -> bool:
@@ -118,8 +108,3 @@ def warn_of_unmatched_globs(target: Target) -> None:
     for glob in (*target.thread_globs, *target.excluded_globs):
         if names and not any(map(glob.matches, names)):
             say(f"warning: no thread matches '{printable(glob.text)}' yet. There are: {listing}")
-
-
-def _ids(text: str) -> list[int]:
-    """Spaces and line ends separate too, for the sake of "$(pgrep ...)"."""
-    return [positive_integer(part) for part in text.replace(",", " ").split() or [text]]

@@ -7,8 +7,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tidprof.export.labels import thread_label_parts, visible
-from tidprof.profile.model import CodeKind, Frame, Profile, Thread
+from tidprof.export.labels import thread_label_parts
+from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
+from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import (
     Quality,
     Verdict,
@@ -27,18 +28,8 @@ from tidprof.profile.waits import WAIT_KINDS
 # With these, the report about fills one screen; the files hold the rest.
 MAX_THREAD_ROWS = 10
 MAX_FUNCTION_ROWS = 15
-# Fits "libstdc++.so.6.0.30" and leaves half of 80 columns to the function's name.
-MAX_MODULE_WIDTH = 20
 # What a pipe or a file gets, whatever terminal stdin or stderr happens to be.
 PLAIN_WIDTH = 100
-
-_KIND_STYLES = {
-    CodeKind.KERNEL: "yellow",
-    CodeKind.NATIVE: "",
-    CodeKind.JIT: "green",
-    CodeKind.INTERPRETED: "cyan",
-    CodeKind.WAITING: "blue",
-}
 
 
 def print_report(profile: Profile, file: TextIO, tables: list[list[Text]] | None = None) -> None:
@@ -71,14 +62,6 @@ def print_lines(console: Console, lines: list[Text], crop: bool = True) -> None:
     # A terminal that cannot show a name must not cost the whole report.
     console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
     console.file.flush()
-
-
-def function_text(frame: Frame) -> Text:
-    text = Text.assemble((visible(frame.function), _KIND_STYLES[frame.kind]))
-    if frame.file:
-        place = frame.file.rpartition("/")[2]
-        text.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
-    return text
 
 
 def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quality) -> list[Text]:
@@ -127,12 +110,10 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
     lines = [Text(f"{heading}{'module':<{module_width}}  function", "bold")]
     for function in shown:
         frame = function.frame
-        module = Text(frame.module.name, "dim")
-        module.truncate(module_width, overflow="ellipsis", pad=True)
         line = Text.assemble(
             f"{share(function.self_ns, total.sampled_ns)}  ",
             f"{share(function.total_ns, total.sampled_ns)}  ",
-            module,
+            cell(frame.module.name, module_width, "dim"),
             "  ",
             function_text(frame),
         )
@@ -178,7 +159,3 @@ def _quality_text(verdicts: list[Verdict], width: int) -> Text:
                 lines[-1].append(" ")
         lines[-1].append(verdict.text, "bold red" if verdict.poor else "")
     return Text("\n").join(lines)
-
-
-def share(part: int, whole: int) -> str:
-    return f"{part / whole if whole else 0:6.1%}"

@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from tidprof.cli import target_options
+from tidprof.cli import target_options, values
 from tidprof.errors import TidprofError
 from tidprof.process import procfs
 from tidprof.profile.text import printable
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     target_options.add_target_arguments(parser)
     parser.add_argument(
         *("-d", "--duration"),
-        type=target_options.seconds,
+        type=values.seconds,
         default=0.5,
         metavar="SECONDS",
         help="how long to measure CPU use for (default 0.5)",

@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 
-from tidprof.cli import target_options
+from tidprof.cli import target_options, values
 from tidprof.cli.messages import say
 from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import UsageError
@@ -22,21 +22,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     target_options.add_rate_argument(parser)
     parser.add_argument(
         *("-i", "--interval"),
-        type=target_options.seconds,
+        type=values.seconds,
         default=1.0,
         metavar="SECONDS",
         help="time between updates (default 1)",
     )
     parser.add_argument(
         *("-w", "--window"),
-        type=target_options.seconds,
+        type=values.seconds,
         default=_DEFAULT_WINDOW_SECONDS,
         metavar="SECONDS",
         help=f"how far back the figures reach (default {_DEFAULT_WINDOW_SECONDS:g})",
     )
     parser.add_argument(
         *("-n", "--count"),
-        type=target_options.positive_integer,
+        type=values.positive_integer,
         metavar="N",
         help="end after this many updates",
     )
@@ -55,8 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     target = target_options.require_target(arguments)
     target_options.warn_of_unmatched_globs(target)
     with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
+        from tidprof.cli.top_loops import print_snapshots, run_on_terminal
         from tidprof.top.feed import Feed
-        from tidprof.top.session import print_snapshots, run_on_terminal
 
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)

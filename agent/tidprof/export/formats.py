@@ -1,6 +1,9 @@
 """Chooses a format by a file's ending."""
 
+import os
+import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
 from tidprof.errors import UsageError
@@ -22,13 +25,22 @@ FORMATS = {
 }
 
 
+def generated_name() -> str:
+    return f"tidprof-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
+
+
 def renderer_for(path: str) -> Callable[[Profile], bytes]:
+    """The format's module is imported on the first call, so as not to delay sampling."""
     name = ".folded" if path == STDOUT else path.lower()
     for ending, module in FORMATS.items():
         if name.endswith(ending):
-            render: Callable[[Profile], bytes] = import_module(f"{__package__}.{module}").render
-            return render
+            return partial(_render, module)
     raise UsageError(
         f"cannot tell the format of '{printable(path)}' from its ending. "
         f"Use one of {', '.join(FORMATS)}, or '{STDOUT}' for folded stacks on stdout."
     )
+
+
+def _render(module: str, profile: Profile) -> bytes:
+    data: bytes = import_module(f"{__package__}.{module}").render(profile)
+    return data

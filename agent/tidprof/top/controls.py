@@ -1,12 +1,11 @@
 """What each key does."""
 
 import os
-import time
 from dataclasses import dataclass
 
 from tidprof.errors import TidprofError
 from tidprof.export.destination import Destination
-from tidprof.export.formats import STDOUT, renderer_for
+from tidprof.export.formats import STDOUT, generated_name, renderer_for
 from tidprof.profile.model import Profile
 from tidprof.profile.text import printable
 from tidprof.targets.launch import sudo_caller
@@ -88,8 +87,7 @@ class Controls:
         elif key in ("p", " "):
             self._is_paused = not self._is_paused
         elif key == "w":
-            name = f"tidprof-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
-            self.prompt = Prompt(_SAVE, "", name)
+            self.prompt = Prompt(_SAVE, "", generated_name())
         elif key == "q":
             self.wants_to_quit = True
 

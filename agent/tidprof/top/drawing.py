@@ -5,7 +5,7 @@ import time
 from rich.text import Text
 
 from tidprof.export.labels import visible
-from tidprof.profile.model import CodeKind
+from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
 from tidprof.profile.quality import headline, quality_line
 from tidprof.profile.text import printable
 from tidprof.top.controls import HELP, Controls
@@ -14,13 +14,10 @@ from tidprof.top.view import View
 
 # A snapshot in a pipe is about one screen.
 PLAIN_THREADS, PLAIN_FUNCTIONS = 15, 15
-# Fits "libstdc++.so.6.0.30".
-_MODULE_WIDTH = 20
 # The title, two headings, the functions' caption, the warnings and the keys.
 _FIXED_LINES = 6
 # With fewer columns, the process would push the thread's name off the screen.
 _NARROW = 66
-_KIND_STYLES = {CodeKind.KERNEL: "yellow", CodeKind.JIT: "green", CodeKind.INTERPRETED: "cyan"}
 
 
 def screen_lines(controls: Controls, has_ended: bool, width: int, height: int) -> list[Text]:
@@ -58,7 +55,7 @@ def _title(view: View) -> Text:
 def _tables(view: View, threads: int, functions: int, width: int, has_cursor: bool) -> list[Text]:
     duration_ns = view.snapshot.profile.duration_ns
     sampled_ns = sum(weight.nanoseconds for weight in view.profile.stacks.values())
-    module_width = max(min(_MODULE_WIDTH, width // 5), len("MODULE"))
+    module_width = max(min(MAX_MODULE_WIDTH, width // 5), len("MODULE"))
 
     def marked(line: Text, is_cursor: bool, has_focus: bool) -> Text:
         if not has_cursor:
@@ -123,7 +120,7 @@ def _thread_line(row: ThreadRow, duration_ns: int, is_narrow: bool) -> Text:
     if is_narrow:
         return line + f"{tid:>7}  {row.name}"
     line.append(f"{pid:>7} {tid:>7}  ")
-    return line + _cell("-" if key == ALL_THREADS else visible(key.process), 15) + f"  {row.name}"
+    return line + cell("-" if key == ALL_THREADS else visible(key.process), 15) + f"  {row.name}"
 
 
 def _caption(view: View, width: int) -> Text:
@@ -142,12 +139,9 @@ def _caption(view: View, width: int) -> Text:
 def _function_line(row: FunctionRow, sampled_ns: int, module_width: int) -> Text:
     frame = row.frame
     line = Text(f"{_share(row.self_ns, sampled_ns)} {_share(row.total_ns, sampled_ns)}  ")
-    line += _cell(frame.module.name, module_width, "dim")
-    line.append(f"  {visible(frame.function)}", _KIND_STYLES.get(frame.kind, ""))
-    if frame.file:
-        line.append(f" {frame.file.rpartition('/')[2]}", "dim")
-        line.append(f":{frame.start_line}" if frame.start_line else "", "dim")
-    return line
+    return Text.assemble(
+        line, cell(frame.module.name, module_width, "dim"), "  ", function_text(frame)
+    )
 
 
 def _warnings(view: View) -> Text:
@@ -166,11 +160,5 @@ def _last_line(controls: Controls, width: int) -> Text:
     return Text.assemble((prompt.label, "bold"), typed, (" ", "reverse"), (hint, "dim"))
 
 
-def _cell(text: str, width: int, style: str = "") -> Text:
-    cell = Text.assemble((text, style))
-    cell.truncate(width, overflow="ellipsis", pad=True)
-    return cell
-
-
 def _share(part: int, whole: int) -> str:
-    return f"{part / whole if whole else 0:7.1%}"
+    return share(part, whole, width=7)

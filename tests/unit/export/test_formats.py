@@ -1,5 +1,6 @@
 import pytest
 
+from tests.unit.export import examples
 from tidprof.errors import UsageError
 from tidprof.export import folded, html, pprof
 from tidprof.export.formats import renderer_for
@@ -17,7 +18,8 @@ from tidprof.export.formats import renderer_for
     ],
 )
 def test_the_ending_chooses_the_format(path, module):
-    assert renderer_for(path) is module.render
+    profile = examples.mixed_profile()
+    assert renderer_for(path)(profile) == module.render(profile)
 
 
 @pytest.mark.parametrize("path", ["", "html", "a.gz", "a.html.bak", "out-"])

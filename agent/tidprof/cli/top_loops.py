@@ -1,4 +1,4 @@
-"""The two main loops: on a terminal, and into a pipe."""
+"""The two main loops of `top`: on a terminal, and into a pipe."""
 
 import contextlib
 import os

@@ -1,0 +1,36 @@
+"""How a function looks on a terminal, in the reports and in `top`."""
+
+from rich.text import Text
+
+from tidprof.export.labels import visible
+from tidprof.profile.model import CodeKind, Frame
+
+# Fits "libstdc++.so.6.0.30" and leaves half of 80 columns to the function's name.
+MAX_MODULE_WIDTH = 20
+
+_KIND_STYLES = {
+    CodeKind.KERNEL: "yellow",
+    CodeKind.NATIVE: "",
+    CodeKind.JIT: "green",
+    CodeKind.INTERPRETED: "cyan",
+    CodeKind.WAITING: "blue",
+}
+
+
+def function_text(frame: Frame) -> Text:
+    text = Text.assemble((visible(frame.function), _KIND_STYLES[frame.kind]))
+    if frame.file:
+        place = frame.file.rpartition("/")[2]
+        text.append(f" {place}:{frame.start_line}" if frame.start_line else f" {place}", "dim")
+    return text
+
+
+def cell(text: str, width: int, style: str = "") -> Text:
+    """Cut or padded to exactly `width` columns."""
+    fitted = Text.assemble((text, style))
+    fitted.truncate(width, overflow="ellipsis", pad=True)
+    return fitted
+
+
+def share(part: int, whole: int, width: int = 6) -> str:
+    return f"{part / whole if whole else 0:{width}.1%}"
