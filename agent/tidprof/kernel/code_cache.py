@@ -1,6 +1,6 @@
-"""Keeps bcc's output between runs. It is only a shortcut, so every failure is a miss.
+"""Keeps bcc's output and the kernel's symbols between runs. Every failure is only a miss.
 
-What is kept here gets loaded into the kernel, so nobody but the agent's user may write it.
+One goes into the kernel and the other tells its layout, so only the agent's user has access.
 """
 
 import contextlib
@@ -10,8 +10,10 @@ import tempfile
 import zlib
 from pathlib import Path
 
-# Each is about 200 kB. There is one for each kernel, tidprof version and mode.
+# There are 200 kB of code for each kernel, version and mode, and 5 MB of symbols for each boot.
 _MAX_ENTRIES = 8
+# This only adds a checksum. Unpacking would take longer than reading.
+_STORED = 0
 
 
 def read(key: str) -> bytes | None:
@@ -30,7 +32,7 @@ def write(key: str, data: bytes) -> None:
         if not _is_ours_alone(directory.stat()):
             return
         with tempfile.NamedTemporaryFile(dir=directory, delete=False) as file:
-            file.write(zlib.compress(data))
+            file.write(zlib.compress(data, _STORED))
         os.replace(file.name, directory / key)
         for old in sorted(directory.iterdir(), key=os.path.getmtime)[:-_MAX_ENTRIES]:
             old.unlink()

@@ -112,3 +112,26 @@ def test_bad_lines_cost_only_themselves(tmp_path):
         assert Kernel(tmp_path, f"{junk}\n{LISTING}").name(TEXT + 0x120) == "schedule"
 
     check()
+
+
+def test_vmlinux_is_kept_for_one_boot_and_only_for_who_may_see_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path / "cache"))
+    boot = tmp_path / "sys/kernel/random/boot_id"
+    boot.parent.mkdir(parents=True)
+    boot.write_text("first")
+    padding = "".join(f"{TEXT - 0x10000 + n:x} d filler_{n}\n" for n in range(5000))
+    listing = padding + LISTING
+    assert Kernel(tmp_path, listing).name(TEXT + 0x200) == "weak_hook"
+    (kept,) = (tmp_path / "cache").glob("*/*")
+    assert kept.stat().st_mode & 0o077 == 0
+
+    changed = listing.replace("weak_hook", "other_hook").replace("net_send", "net_receive")
+    again = Kernel(tmp_path, changed)
+    assert [again.name(TEXT + 0x200), again.name(MODULES + 0x100000)] == [
+        "weak_hook",
+        "net_receive",
+    ]
+    hidden = "".join(f"{0:016}{line[16:]}\n" for line in listing.splitlines())
+    assert Kernel(tmp_path, hidden).name(TEXT + 0x200) is None
+    boot.write_text("second")
+    assert Kernel(tmp_path, changed).name(TEXT + 0x200) == "other_hook"
