@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import gc
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -63,6 +64,8 @@ def load(paths: Sequence[str], arguments: argparse.Namespace) -> list[Profile]:
     """The profiles all have one mode."""
     expects_threads = bool(arguments.thread or arguments.exclude_thread or arguments.process)
     hints = Hints(arguments.frequency, arguments.mode, arguments.folded_prefix, expects_threads)
+    # A profile is millions of objects in no cycle, which each collection would visit again.
+    gc.disable()
     return loading.load_all(paths, hints)
 
 

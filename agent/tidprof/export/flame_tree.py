@@ -1,6 +1,5 @@
 """Merges the stacks of one profile, or of two that are compared, into a call tree."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from tidprof.export.labels import cut_label, visible
 from tidprof.profile.model import Frame, Profile, Stack
+from tidprof.profile.totals import weights_by_stack
 
 # A tenth of a pixel at full width: enough to zoom into, and it bounds the size of the picture.
 MIN_SHARE = 1e-4
@@ -44,11 +44,9 @@ def boxes(profiles: Sequence[Profile]) -> list[Box]:
     """Callers come before their callees, and the widest callee is leftmost."""
     root = _Branch(Function("all", "root"), 0)
     for side, profile in enumerate(profiles):
-        stack_ns: Counter[Stack] = Counter()
-        for (_, stack), weight in profile.stacks.items():
-            stack_ns[stack] += weight.nanoseconds
-        if whole := stack_ns.total():
-            root.stacks += [(stack, side, ns / whole) for stack, ns in stack_ns.items()]
+        weights = weights_by_stack(profile)
+        if whole := sum(weight.nanoseconds for weight in weights.values()):
+            root.stacks += [(stack, side, w.nanoseconds / whole) for stack, w in weights.items()]
     found = list(_walk(root, len(profiles)))
     # A caller is at least as wide as its callees and comes earlier, so it is kept before them.
     kept = sorted(range(len(found)), key=lambda index: -round(found[index].width, 12))[:MAX_BOXES]

@@ -4,7 +4,8 @@ from collections import Counter
 from functools import cache
 
 from tidprof.export.labels import cut_label, visible
-from tidprof.profile.model import CodeKind, Profile
+from tidprof.profile.model import CodeKind, Frame, Profile
+from tidprof.profile.per_frame import PerFrame
 
 _SUFFIXES = {
     CodeKind.KERNEL: "_[k]",
@@ -17,7 +18,7 @@ INLINED_SUFFIX = "_[i]"
 
 
 def render(profile: Profile) -> bytes:
-    field = cache(_field)
+    field, frame_fields = cache(_field), PerFrame(_frame_field)
     in_samples = profile.mode == "cpu"
     weights: Counter[str] = Counter()
     for (thread, stack), weight in profile.stacks.items():
@@ -26,10 +27,7 @@ def render(profile: Profile) -> bytes:
         fields = [field(name) for name in (thread.process, thread.name) if name or is_known]
         if stack.cut:
             fields.append(field(cut_label(stack.cut)))
-        fields += [
-            field(frame.function, INLINED_SUFFIX if frame.inlined else _SUFFIXES[frame.kind])
-            for frame in stack.frames
-        ]
+        fields += frame_fields(stack.frames)
         weights[";".join(fields)] += weight.samples if in_samples else weight.nanoseconds
     return "".join(
         f"{line} {total if in_samples else round(total / 1000)}\n"
@@ -37,5 +35,9 @@ def render(profile: Profile) -> bytes:
     ).encode()
 
 
-def _field(name: str, suffix: str = "") -> str:
-    return visible(name).replace(";", ":") + suffix
+def _frame_field(frame: Frame) -> str:
+    return _field(frame.function) + (INLINED_SUFFIX if frame.inlined else _SUFFIXES[frame.kind])
+
+
+def _field(name: str) -> str:
+    return visible(name).replace(";", ":")

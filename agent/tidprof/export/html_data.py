@@ -10,6 +10,7 @@ from functools import cache
 from tidprof.export.labels import cut_label, visible
 from tidprof.export.numbering import Numbering
 from tidprof.profile.model import Frame, Profile, Stack, Thread
+from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.quality import (
     Quality,
     combine,
@@ -93,10 +94,10 @@ class _FrameTable:
         self.functions = Numbering[tuple[str, str, str, int, bool]]()
         # Function, kind, tier, inlined, machinery.
         self.frames = Numbering[tuple[int, str, str, bool, bool]]()
-        self._number_of = cache(self._number)
+        self._numbers_of = PerFrame(self._number)
 
     def path(self, stack: Stack) -> Path:
-        path = tuple(map(self._number_of, stack.frames))
+        path = self._numbers_of(stack.frames)
         if not stack.cut:
             return path
         function = self.functions[cut_label(stack.cut), "", "", 0, True]

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from functools import cache
 
 from tidprof.errors import TidprofError
 from tidprof.profile.model import CodeKind, Frame, Profile
+from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.text import printable
 
 # Code that the user is unlikely to be linking.
@@ -31,12 +31,12 @@ def order_file(profile: Profile, wanted: str | None) -> tuple[str, bytes]:
 
 
 def _heat(profile: Profile) -> _Heat:
-    symbol_of = cache(_symbol)
+    symbols_of = PerFrame(_symbol)
     self_ns: Counter[tuple[str, str] | None] = Counter()
     total_ns: Counter[tuple[str, str] | None] = Counter()
     for (_, stack), weight in profile.stacks.items():
         # Inlined code lies in its caller's section.
-        symbols = [symbol_of(frame) for frame in stack.frames if not frame.inlined]
+        symbols = symbols_of([frame for frame in stack.frames if not frame.inlined])
         total_ns.update(dict.fromkeys(symbols, weight.nanoseconds))
         self_ns.update(dict.fromkeys(symbols[-1:], weight.nanoseconds))
     heat: _Heat = {}

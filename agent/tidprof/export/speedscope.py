@@ -11,6 +11,7 @@ from tidprof import __version__
 from tidprof.export.labels import cut_label, thread_label, visible
 from tidprof.export.numbering import Numbering
 from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.quality import headline, total_quality
 
 # The format repeats a stack in full for each sample. This many frames make about 40 MB.
@@ -24,11 +25,12 @@ _Path = tuple[int, ...]
 def render(profile: Profile) -> bytes:
     functions = Numbering[tuple[str, str, str, int]]()
 
+    numbers_of = PerFrame(lambda frame: functions[frame.identity])
+
     @cache
     def path_of(stack: Stack) -> _Path:
-        cut = [(cut_label(stack.cut), "", "", 0)] if stack.cut else []
-        identities = [*cut, *(frame.identity for frame in stack.frames)]
-        return tuple(map(functions.__getitem__, identities or [("[no frames]", "", "", 0)]))
+        cut = (functions[cut_label(stack.cut), "", "", 0],) if stack.cut else ()
+        return cut + numbers_of(stack.frames) or (functions["[no frames]", "", "", 0],)
 
     is_crowded = len({thread for thread, _ in profile.stacks}) > MAX_LISTED_THREADS
 

@@ -195,7 +195,7 @@ class GdbJit(Source):
             owner = self._images[self._numbers[registration]]
             source = self._list.source_of(registration)
             image = copy_image(source, self._memory, bool(owner.image.code))
-            if image is None or not self._list.is_unchanged(registration):
+            if not (image and image.packed_functions and self._list.is_unchanged(registration)):
                 continue
             if image.is_unrelocated:
                 self._unrelocated.appendleft(registration)

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 from tidprof.profile.filters import map_stacks
 from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Stack
+from tidprof.profile.per_frame import PerFrame, distinct_frames
 from tidprof.profile.significance import effective_samples, real_changes
 from tidprof.profile.totals import function_totals
 
@@ -87,25 +87,30 @@ def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
 
     Functions that share a name are told apart by their file or module, if both profiles have it.
     """
-    old, new = _places_by_name(before), _places_by_name(after)
-    has_modules = _has_modules(before) and _has_modules(after)
+    sides = distinct_frames([before]), distinct_frames([after])
+    old, new = map(_places_by_name, sides)
+    has_modules = all(any(frame.module.name for frame in frames) for frames in sides)
     ambiguous = {
         name
         for name in old.keys() | new.keys()
         if max(len(old[name]), len(new[name])) > 1 and "" not in old[name] | new[name]
     }
 
-    @cache
+    shared: dict[Frame, Frame] = {}
+
     def reduced_frame(frame: Frame) -> Frame:
         name = _name(frame)
         if name in ambiguous and frame.kind is not CodeKind.WAITING:
             name += f" ({_place(frame)})"
         # Modules decide which function a wait is charged to, which must be alike on both sides.
         module = frame.module if has_modules else NO_MODULE
-        return Frame(name, frame.kind, module, is_machinery=frame.is_machinery and has_modules)
+        bare = Frame(name, frame.kind, module, is_machinery=frame.is_machinery and has_modules)
+        return shared.setdefault(bare, bare)
+
+    reduced_frames = PerFrame(reduced_frame)
 
     def reduced(stack: Stack) -> Stack:
-        return Stack(tuple(map(reduced_frame, stack.frames)), stack.cut)
+        return Stack(reduced_frames(stack.frames), stack.cut)
 
     return (
         map_stacks(replace(before, timeline=[]), reduced),
@@ -113,13 +118,9 @@ def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     )
 
 
-def _has_modules(profile: Profile) -> bool:
-    return any(frame.module.name for _, stack in profile.stacks for frame in stack.frames)
-
-
-def _places_by_name(profile: Profile) -> defaultdict[str, set[str]]:
+def _places_by_name(frames: set[Frame]) -> defaultdict[str, set[str]]:
     places = defaultdict(set)
-    for frame in {frame for _, stack in profile.stacks for frame in stack.frames}:
+    for frame in frames:
         places[_name(frame)].add(_place(frame))
     return places
 

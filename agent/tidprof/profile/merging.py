@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from tidprof.profile.model import NO_MODULE, Frame, Profile, Stack
+from tidprof.profile.per_frame import PerFrame, distinct_frames
 
 
 def merged(parts: Sequence[Profile]) -> Profile:
@@ -47,13 +48,14 @@ class _Places:
     """A folded file has bare names. Where only one known function has that name, it is that."""
 
     def __init__(self, parts: Sequence[Profile]) -> None:
+        self._placed_frames = PerFrame(self._placed)
         self._known: defaultdict[str, dict[object, Frame]] = defaultdict(dict)
-        for frame in {f for part in parts for _, stack in part.stacks for f in stack.frames}:
+        for frame in distinct_frames(parts):
             if frame.module != NO_MODULE:
                 self._known[frame.function][frame.identity] = frame
 
     def fill_in(self, stack: Stack) -> Stack:
-        return replace(stack, frames=tuple(map(self._placed, stack.frames)))
+        return replace(stack, frames=self._placed_frames(stack.frames))
 
     def _placed(self, frame: Frame) -> Frame:
         namesakes = self._known.get(frame.function, {})

@@ -1,11 +1,12 @@
 """Where the time went, by function."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from tidprof.profile.model import Frame, Profile, Stack
+from tidprof.profile.model import Frame, Profile, Stack, Weight
+from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.waits import self_index, wait_of
 
 
@@ -30,30 +31,54 @@ class FunctionTotal:
         return self.total_by_tier.total()
 
 
+@dataclass(slots=True)
+class _Tier:
+    """The total time of one function in one tier."""
+
+    function: FunctionTotal
+    name: str
+    nanoseconds: int = 0
+    samples: int = 0
+
+
+def weights_by_stack(profile: Profile) -> dict[Stack, Weight]:
+    """Of all threads together."""
+    sums: defaultdict[Stack, Weight] = defaultdict(Weight)
+    for (_, stack), weight in profile.stacks.items():
+        total = sums[stack]
+        total.samples += weight.samples
+        total.nanoseconds += weight.nanoseconds
+    return sums
+
+
 def function_totals(
     profile: Profile, key: Callable[[Frame], Hashable] = attrgetter("identity")
 ) -> list[FunctionTotal]:
     """Most self time first. A recursive function counts once, in its innermost call's tier."""
-    stack_ns: Counter[Stack] = Counter()
-    stack_samples: Counter[Stack] = Counter()
-    for (_, stack), weight in profile.stacks.items():
-        stack_ns[stack] += weight.nanoseconds
-        stack_samples[stack] += weight.samples
-
     functions: dict[Hashable, FunctionTotal] = {}
-    for stack, nanoseconds in stack_ns.items():
-        samples = stack_samples[stack]
-        for identity, frame in {key(frame): frame for frame in stack.frames}.items():
-            function = functions.get(identity)
-            if function is None:
-                function = functions[identity] = FunctionTotal(frame)
-            function.total_by_tier[frame.tier] += nanoseconds
-            function.total_samples += samples
-        if stack.frames:
-            leaf = stack.frames[self_index(stack)]
-            function = functions[key(leaf)]
-            function.self_by_tier[leaf.tier] += nanoseconds
-            function.self_samples += samples
+    tiers: dict[tuple[int, str], _Tier] = {}
+
+    def tier_of(frame: Frame) -> tuple[int, _Tier]:
+        if (function := functions.get(key(frame))) is None:
+            function = functions[key(frame)] = FunctionTotal(frame)
+        number = id(function)
+        return number, tiers.setdefault((number, frame.tier), _Tier(function, frame.tier))
+
+    tiers_of = PerFrame(tier_of)
+    for stack, weight in weights_by_stack(profile).items():
+        nanoseconds, samples = weight.nanoseconds, weight.samples
+        calls = tiers_of(stack.frames)
+        for tier in dict(calls).values():
+            tier.nanoseconds += nanoseconds
+            tier.samples += samples
+        if calls:
+            leaf = calls[self_index(stack)][1]
+            leaf.function.self_by_tier[leaf.name] += nanoseconds
+            leaf.function.self_samples += samples
             if wait := wait_of(stack):
-                function.self_by_wait[wait] += nanoseconds
+                leaf.function.self_by_wait[wait] += nanoseconds
+    for tier in tiers.values():
+        if tier.nanoseconds or tier.samples:
+            tier.function.total_by_tier[tier.name] = tier.nanoseconds
+            tier.function.total_samples += tier.samples
     return sorted(functions.values(), key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from email.message import Message
 from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from email.message import Message
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     path: str
     query: str
-    headers: Message
+    headers: "Message"
     # Keeps the connection from being closed to make room. The route must limit how many do so.
     protect: Callable[[], None]
     is_abandoned: Callable[[], bool]

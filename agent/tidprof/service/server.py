@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import os
 import select
 import socket
@@ -13,7 +12,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Protocol
 
 from tidprof.errors import TidprofError
@@ -25,15 +23,7 @@ if TYPE_CHECKING:
 
 # Well above the requests that may protect their connection, and well below a limit of 256 files.
 MAX_CONNECTIONS = 64
-_MAX_HEAD_SIZE = 32 << 10
-_READ_SECONDS = 10
 _WRITE_SECONDS = 60
-_COMMON_HEADERS = {
-    "Connection": "close",
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-}
 
 
 class Site(Protocol):
@@ -130,7 +120,10 @@ class Server:
             self._release(connection)
 
     def _exchange(self, connection: socket.socket, site: Site) -> None:
-        head = _Head(_read_head(connection))
+        # The standard library's parser brings in email and ssl, which would delay the first sample.
+        from tidprof.service.http_head import Head, encode_head, read_head
+
+        head = Head(read_head(connection))
         connection.settimeout(_WRITE_SECONDS)
         with contextlib.ExitStack() as stack:
             try:
@@ -147,52 +140,9 @@ class Server:
                 self._log(f"error: a request failed:\n{traceback.format_exc()}")
                 why = "tidprof failed. Its log has the details; please report them."
                 response = Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, why).response
-            connection.sendall(_encode_head(response))
+            connection.sendall(encode_head(response))
             if head.command != "HEAD":
                 connection.sendall(response.body)
-
-
-class _Head(BaseHTTPRequestHandler):
-    """The standard library's parser, on bytes that have already arrived."""
-
-    def __init__(self, data: bytes) -> None:
-        self.command = ""
-        self._data = data
-        self.rfile = io.BytesIO(data)
-
-    def checked_path(self) -> str:
-        if len(self._data) > _MAX_HEAD_SIZE:
-            raise Refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "The request is too long.")
-        self.raw_requestline = self.rfile.readline()
-        if not self.parse_request():
-            raise Refusal(HTTPStatus.BAD_REQUEST, "This is not an HTTP/1 request.")
-        if self.command not in ("GET", "HEAD"):
-            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use GET.", {"Allow": "GET, HEAD"})
-        return self.path
-
-    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
-        """`checked_path` answers instead."""
-
-
-def _read_head(connection: socket.socket) -> bytes:
-    data, deadline = b"", time.monotonic() + _READ_SECONDS
-    # A method starts with a letter. A TLS greeting does not, and would never end in a blank line.
-    while b"\n\r\n" not in data and b"\n\n" not in data and len(data) <= _MAX_HEAD_SIZE:
-        connection.settimeout(max(deadline - time.monotonic(), 1e-6))
-        part = connection.recv(_MAX_HEAD_SIZE)
-        if not part:
-            raise ConnectionResetError
-        data += part
-        if not data[:1].isalpha():
-            break
-    return data
-
-
-def _encode_head(response: Response) -> bytes:
-    headers = {"Content-Type": response.content_type, "Content-Length": len(response.body)}
-    lines = [f"{k}: {v}\r\n" for k, v in {**headers, **_COMMON_HEADERS, **response.headers}.items()]
-    status = response.status
-    return f"HTTP/1.1 {status.value} {status.phrase}\r\n{''.join(lines)}\r\n".encode()
 
 
 def _has_hung_up(connection: socket.socket) -> bool:

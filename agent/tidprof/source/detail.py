@@ -16,7 +16,8 @@ from tidprof.naming.symbols import Symbols
 from tidprof.process.files import OpenFile
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack
-from tidprof.source.expansion import expand_frames, wanted_addresses
+from tidprof.profile.per_frame import PerFrame, distinct_frames
+from tidprof.source.expansion import expand_frames, join_chains, wanted_addresses
 from tidprof.source.reader import DetailError, Scope, read_dwarf
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def add_source_detail(
     if (kept := symbols.kept) is None:
         return
     frames_of: defaultdict[Module, list[Frame]] = defaultdict(list)
-    for frame in {frame for _, stack in profile.stacks for frame in stack.frames}:
+    for frame in distinct_frames([profile]):
         if frame.kind is CodeKind.NATIVE and frame.module in kept:
             frames_of[frame.module].append(frame)
     chains: dict[Frame, tuple[Frame, ...]] = {}
@@ -111,10 +112,11 @@ def _give_up(module: Module, cause: str, findings: Findings) -> None:
 
 
 def _replace_frames(profile: Profile, chains: Mapping[Frame, tuple[Frame, ...]]) -> None:
+    chains_of = PerFrame(lambda frame: chains.get(frame) or (frame,))
+
     @functools.cache
     def expand(stack: Stack) -> Stack:
-        frames = [part for frame in stack.frames for part in chains.get(frame) or (frame,)]
-        return dataclasses.replace(stack, frames=tuple(frames))
+        return dataclasses.replace(stack, frames=join_chains(chains_of(stack.frames)))
 
     stacks, profile.stacks = profile.stacks, {}
     for (thread, stack), weight in stacks.items():

@@ -2,11 +2,11 @@
 
 import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tidprof.elf.module import ElfModule
 from tidprof.naming.symbols import Symbols
-from tidprof.profile.model import Frame
+from tidprof.profile.model import CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.source.places import Function
 from tidprof.source.reader import Scope
@@ -57,6 +57,24 @@ def expand_frames(
             outer = place(outer, home, chain[0] if chain else None)
         expanded[frame] = (outer, *(inlined(frame, scope) for scope in chain[1:]))
     return expanded
+
+
+def join_chains(chains: Iterable[tuple[Frame, ...]]) -> tuple[Frame, ...]:
+    """A stack from its frames' chains, root first.
+
+    What is inlined into an interpreter's loop does the work of the innermost frame that the loop
+    runs, so it goes after those.
+    """
+    frames: list[Frame] = []
+    held: tuple[Frame, ...] = ()
+    for chain in chains:
+        if held and chain[0].kind is not CodeKind.INTERPRETED:
+            frames += held
+            held = ()
+        if chain[0].is_machinery and chain[1:]:
+            chain, held = chain[:1], chain[1:]
+        frames += chain
+    return (*frames, *held)
 
 
 def _owner(frame: Frame, file: ElfModule) -> int | str:

@@ -1,12 +1,12 @@
 """The rows of the two tables."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tidprof.export.labels import visible
-from tidprof.profile.model import Frame, Profile, Stack, Thread
-from tidprof.profile.totals import function_totals
+from tidprof.profile.model import Frame, Profile, Thread
+from tidprof.profile.totals import function_totals, weights_by_stack
 from tidprof.top.window import Snapshot
 
 Identity = tuple[str, str, str, int]
@@ -69,11 +69,9 @@ def function_rows(profile: Profile, callees: Sequence[Frame], containing: str) -
 
 def _caller_rows(profile: Profile, chain: list[Identity]) -> list[FunctionRow]:
     """Self and total are those of the chain's innermost function, split by caller."""
-    stack_ns: Counter[Stack] = Counter()
-    for (_, stack), weight in profile.stacks.items():
-        stack_ns[stack] += weight.nanoseconds
     rows: dict[Identity, FunctionRow] = {}
-    for stack, nanoseconds in stack_ns.items():
+    for stack, weight in weights_by_stack(profile).items():
+        nanoseconds = weight.nanoseconds
         outwards = [frame.identity for frame in reversed(stack.frames)]
         # As in the totals, a recursive function counts once, at its innermost call.
         depth = outwards.index(chain[0]) if chain[0] in outwards else len(outwards)

@@ -15,7 +15,9 @@ from tests.unit.source.detailed import (
     names,
     split_off_debug_file,
 )
+from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.source import detail, reader
+from tidprof.source.expansion import join_chains
 
 DEEPEST = ("work", "blend", "stir")
 
@@ -37,6 +39,26 @@ def test_stacks_and_timeline_agree_and_keep_their_weights(program):
     assert {stack for _, stack in profile.stacks} == {tick.stack for tick in profile.timeline}
     assert sum(weight.samples for weight in profile.stacks.values()) == len(addresses) + 5
     assert "dwarf" in sampled.findings.sources
+
+
+def test_what_is_inlined_into_an_interpreters_loop_comes_after_the_frames_that_it_runs():
+    def native(*functions):
+        return tuple(
+            Frame(name, CodeKind.NATIVE, Module("python"), inlined=n > 0, is_machinery=True)
+            for n, name in enumerate(functions)
+        )
+
+    def script(name):
+        return (Frame(name, CodeKind.INTERPRETED, Module("[jit]")),)
+
+    chains = [
+        *(native("call", "enter"), native("loop", "do_call"), script("outer"), script("inner")),
+        *(native("loop", "release", "decrement"), script("callback")),
+    ]
+    assert [frame.function for frame in join_chains(chains)] == [
+        *("call", "enter", "loop", "outer", "inner", "do_call"),
+        *("loop", "callback", "release", "decrement"),
+    ]
 
 
 def test_nothing_is_kept_unless_asked_for(program):
