@@ -59,7 +59,7 @@ test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to
 test-guests: ## test the package and other kernels in QEMU guests
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh dev
-	$(PYTEST) tests/guests $(TESTS)
+	$(PYTEST) tests/guests --numprocesses=2 --maxschedchunk=1 $(TESTS)
 
 bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
 	@failed=; for name in $(BENCH); do \

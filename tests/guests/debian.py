@@ -1,5 +1,7 @@
 """Unpacks Debian packages of any architecture into cached trees, without running any of them."""
 
+import contextlib
+import fcntl
 import hashlib
 import shutil
 import subprocess
@@ -11,12 +13,14 @@ from tests.live.tools import CACHE
 GUESTS = CACHE / "guests"
 _PACKAGE_LIST = Path(__file__).with_name("packages.txt")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
+_MODULES = ("fuse",)
 
 
 def root_tree(architecture):
     """A root file system, of the release that this machine's apt sources name."""
-    lines = _PACKAGE_LIST.read_text().splitlines()
-    packages = ["?essential", *(line for line in lines if line and not line.startswith("#"))]
+    lines = [line.partition("#")[0].split() for line in _PACKAGE_LIST.read_text().splitlines()]
+    wanted = [words[0] for words in lines if words and words[1:] in ([], [f"[{architecture}]"])]
+    packages = ["?essential", *wanted]
 
     def fill(tree, scratch):
         archives = _Apt(architecture, scratch).download_with_dependencies(packages)
@@ -27,26 +31,41 @@ def root_tree(architecture):
     return _cached(f"root-{architecture}", packages, fill)
 
 
-def kernel_image(architecture, metapackage):
+def kernel_tree(architecture, metapackage):
+    """Holds `vmlinuz`, and in `modules` those that a test may ask for."""
+
     def fill(tree, scratch):
         _unpack([_Apt(architecture, scratch).download_dependency(metapackage)], scratch / "all")
         next(scratch.glob("all/boot/vmlinuz-*")).rename(tree / "vmlinuz")
+        (tree / "modules").mkdir()
+        for name in _MODULES:
+            for module in scratch.glob(f"all/usr/lib/modules/**/{name}.ko*"):
+                module.rename(tree / "modules" / module.name)
 
-    return _cached(metapackage, [], fill) / "vmlinuz"
+    return _cached(metapackage, [], fill)
+
+
+@contextlib.contextmanager
+def exclusively(name):
+    """Guests are prepared side by side, and share what they are made of."""
+    GUESTS.mkdir(parents=True, exist_ok=True)
+    with open(GUESTS / f"lock.{name}", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _cached(name, inputs, fill):
     recipe = Path(__file__).read_text() + Path("/etc/debian_version").read_text() + repr(inputs)
     tree = GUESTS / f"{name}.{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-    if not tree.exists():
-        for outdated in GUESTS.glob(f"{name}.*"):
-            shutil.rmtree(outdated)
-        GUESTS.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=GUESTS) as scratch:
-            unfinished = Path(scratch, "tree")
-            unfinished.mkdir()
-            fill(unfinished, Path(scratch))
-            unfinished.rename(tree)
+    with exclusively(name):
+        if not tree.exists():
+            for outdated in GUESTS.glob(f"{name}.*"):
+                shutil.rmtree(outdated)
+            with tempfile.TemporaryDirectory(dir=GUESTS) as scratch:
+                unfinished = Path(scratch, "tree")
+                unfinished.mkdir()
+                fill(unfinished, Path(scratch))
+                unfinished.rename(tree)
     return tree
 
 

@@ -1,5 +1,7 @@
 """Runs tests of this checkout in a QEMU guest: Debian under systemd, emulated, with no network."""
 
+import ctypes
+import os
 import re
 import shlex
 import shutil
@@ -9,11 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.guests import debian
+from tests.live import workloads
 
 CHECKOUT = Path(__file__).parents[2]
 # Where the guest has the tests and the package.
 HOME = Path("/opt/tests")
 PACKAGE = HOME / "tidprof.deb"
+MODULES = HOME / "modules"
 # Several times what the longest job takes on a busy machine.
 _PATIENCE_SECONDS = 1500
 # Tests that change the whole machine run only on one of this name.
@@ -25,6 +29,7 @@ class Machine(NamedTuple):
     architecture: str
     qemu: tuple[str, ...]
     console: str
+    toolchain: str
 
 
 class Kernel(NamedTuple):
@@ -33,10 +38,24 @@ class Kernel(NamedTuple):
     metapackage: str
 
 
-AMD64 = Machine("amd64", ("qemu-system-x86_64", "-machine", "q35", "-cpu", "Nehalem"), "ttyS0")
+AMD64 = Machine(
+    "amd64",
+    ("qemu-system-x86_64", "-machine", "q35", "-cpu", "Nehalem"),
+    "ttyS0",
+    "x86_64-linux-gnu-",
+)
+# This CPU really signs return addresses, with an algorithm that is quick to emulate.
+ARM64 = Machine(
+    "arm64",
+    ("qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off"),
+    "ttyAMA0",
+    "aarch64-linux-gnu-",
+)
 KERNELS = {
     "6.1": Kernel(AMD64, "linux-image-cloud-amd64"),
     "6.12": Kernel(AMD64, "linux-image-6.12-cloud-amd64"),
+    "6.1-arm64": Kernel(ARM64, "linux-image-cloud-arm64"),
+    "6.12-arm64": Kernel(ARM64, "linux-image-6.12-cloud-arm64"),
 }
 
 _JOB_UNIT = f"""\
@@ -52,36 +71,57 @@ StandardOutput=file:/dev/console
 """
 
 
-def run_tests(kernel, package, *pytest_arguments, boot_options=()):
-    """Return what the guest printed. It has failed unless it said that its tests passed."""
+def run_tests(kernel, package, *pytest_arguments, boot_options=(), programs=()):
+    """Return what the guest printed. It has failed unless it said that its tests passed.
+
+    Each of `programs` is the arguments of a call of `workloads.build`, to be made beforehand.
+    """
     machine = kernel.machine
     root = debian.root_tree(machine.architecture)
-    image = debian.kernel_image(machine.architecture, kernel.metapackage)
+    boot = debian.kernel_tree(machine.architecture, kernel.metapackage)
     with tempfile.TemporaryDirectory(dir=debian.GUESTS) as scratch:
         tree, disk = Path(scratch, "tree"), Path(scratch, "disk")
-        subprocess.run(["cp", "-a", root, tree], check=True)
-        _add_job(tree, package, pytest_arguments)
+        # Links will do, since files are only added.
+        subprocess.run(["cp", "--archive", "--link", root, tree], check=True)
+        home = tree / HOME.relative_to("/")
+        _add_tests(home, package, machine, programs)
+        shutil.copytree(boot / "modules", home / MODULES.name)
+        (home / "job.sh").write_text(_job(pytest_arguments))
+        (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
         subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "2G"], check=True)
-        console = _boot(machine, image, disk, boot_options)
+        console = _boot(machine, boot / "vmlinuz", disk, boot_options)
     print(console)
     assert re.findall(rf"{_RESULT} (\d+)", console) == ["0"], "the guest's tests did not pass"
     return console
 
 
-def _add_job(tree, package, pytest_arguments):
-    home = tree / HOME.relative_to("/")
+def load_module(name):
+    """For a test inside a guest. The 6.12 kernels have fuse built in, and so no file for it."""
+    for module in MODULES.glob(f"{name}.ko"):
+        image = module.read_bytes()
+        failed = ctypes.CDLL(None, use_errno=True).init_module(image, len(image), b"")
+        assert not failed, os.strerror(ctypes.get_errno())
+
+
+def _add_tests(home, package, machine, programs):
     shutil.copytree(CHECKOUT / "tests", home / "tests", ignore=lambda *_: ["__pycache__"])
     shutil.copy(CHECKOUT / "pyproject.toml", home)
     shutil.copy(package, home / PACKAGE.name)
+    prebuilt = home / workloads.PREBUILT.relative_to(CHECKOUT)
+    for recipe in programs:
+        workloads.build_in(prebuilt, *recipe, toolchain=machine.toolchain)
     # The tests run on a copy of the package's environment, so that they can install and remove it.
     subprocess.run(["dpkg-deb", "--extract", package, home / "package"], check=True)
     libraries = next(home.glob("package/usr/lib/tidprof/lib/*/site-packages"))
     (libraries / "pytest.pth").write_text("/usr/lib/python3/dist-packages\n")
-    pytest = shlex.join(["package/usr/lib/tidprof/bin/python3", "-m", "pytest", *pytest_arguments])
-    job = f'uname -srm\n{pytest} -v --color=no --tb=short --durations=3\necho "{_RESULT} $?"\n'
+
+
+def _job(pytest_arguments):
+    pytest = ["package/usr/lib/tidprof/bin/python3", "-m", "pytest", *pytest_arguments]
+    # The conftest files above that directory are for the host, and slow to import.
+    options = "--confcutdir=tests/guests/inside -v --color=no --tb=short --durations=5"
     # Powering off does not wait for the serial line.
-    (home / "job.sh").write_text(job + "sleep 1\n")
-    (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
+    return f'uname -srm\n{shlex.join(pytest)} {options}\necho "{_RESULT} $?"\nsleep 1\n'
 
 
 def _boot(machine, image, disk, boot_options):
@@ -94,7 +134,7 @@ def _boot(machine, image, disk, boot_options):
     ]
     log = disk.with_name("console")
     qemu = [
-        *("nice", *machine.qemu, "-accel", "tcg", "-smp", "2", "-m", "2G"),
+        *(*machine.qemu, "-accel", "tcg", "-smp", "2", "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-serial", f"file:{log}", "-kernel", image, "-append", " ".join(command_line)),
         *("-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"),
