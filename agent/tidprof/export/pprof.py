@@ -4,11 +4,13 @@ import gzip
 import json
 import zlib
 from functools import cache
+from operator import attrgetter
 
 from tidprof.export import pprof_schema as schema
 from tidprof.export import pprof_timeline
 from tidprof.export.labels import cut_label
 from tidprof.export.numbering import Numbering
+from tidprof.export.pprof_locations import Locations
 from tidprof.export.pprof_schema import (
     FunctionField,
     LabelField,
@@ -20,15 +22,16 @@ from tidprof.export.pprof_schema import (
     ValueTypeField,
 )
 from tidprof.export.protobuf import bytes_field, number_field, number_fields, varint
-from tidprof.profile.model import Frame, Module, Profile, Stack, Thread, Weight
+from tidprof.profile.model import Module, Profile, Stack, Thread, Weight
 
 # Every mapping spans 0 to this. Go's pprof merges two files' mappings only if their sizes agree.
 MAPPING_LIMIT = 1 << 48
 # Higher levels take several times as long to save a few percent.
-COMPRESSION_LEVEL = 4
+COMPRESSION_LEVEL = 2
 
-# A location's frames, or the reason for a cut.
-_Place = tuple[Frame, ...] | str
+_TRAITS = schema.FRAME_TRAITS
+_traits = attrgetter(*_TRAITS)
+_function_key = attrgetter("function", "module.name", "file", "start_line", "symbol")
 
 
 def render(profile: Profile) -> bytes:
@@ -89,7 +92,7 @@ class _Tables:
         self.strings[""] = 0
         self.mappings = Numbering[Module](first=1)
         self._functions = Numbering[tuple[str, str, str, int, str]](first=1)
-        self._locations = Numbering[_Place](first=1)
+        self._locations = Locations()
 
     def value_type(self, name: str, unit: str) -> bytes:
         return number_fields(
@@ -98,25 +101,15 @@ class _Tables:
 
     def encode_samples(self, samples: dict[tuple[Thread, Stack], Weight]) -> list[bytes]:
         @cache
-        def location_id(place: _Place) -> bytes:
-            return varint(self._locations[place])
+        def values(count: int, nanoseconds: int) -> bytes:
+            return bytes_field(SampleField.VALUES, varint(count) + varint(nanoseconds))
 
-        @cache
-        def locations(stack: Stack) -> bytes:
-            ids = list(map(location_id, _machine_frames(stack.frames)))
-            ids.reverse()
-            if stack.cut:
-                ids.append(location_id(stack.cut))
-            return bytes_field(SampleField.LOCATION_IDS, b"".join(ids))
-
-        labels = cache(self._labels)
+        locations, labels = cache(self._locations.encode_stack), cache(self._labels)
         return [
             bytes_field(
                 ProfileField.SAMPLE,
                 locations(stack)
-                + bytes_field(
-                    SampleField.VALUES, varint(weight.samples) + varint(weight.nanoseconds)
-                )
+                + values(weight.samples, weight.nanoseconds)
                 + labels(thread, stack.used_frame_pointer),
             )
             for (thread, stack), weight in samples.items()
@@ -140,21 +133,15 @@ class _Tables:
 
     def encode_locations(self) -> list[bytes]:
         encoded = []
-        for place, number in self._locations.items():
-            location = {LocationField.ID: number}
+        for place, number in self._locations.numbers.items():
+            message = number_field(LocationField.ID, number)
             if isinstance(place, str):
-                lines = [(self._functions[cut_label(place), "", "", 0, ""], 0)]
+                message += _line(self._functions[cut_label(place), "", "", 0, ""], 0)
             else:
-                location[LocationField.MAPPING_ID] = self.mappings[place[0].module]
-                location[LocationField.ADDRESS] = place[0].address
-                lines = [(self._functions[*f.identity, f.symbol], f.line) for f in place]
-            message = number_fields(location) + b"".join(
-                bytes_field(
-                    LocationField.LINE,
-                    number_fields({LineField.FUNCTION_ID: function, LineField.LINE: line}),
-                )
-                for function, line in lines
-            )
+                message += number_field(LocationField.MAPPING_ID, self.mappings[place[0].module])
+                message += number_field(LocationField.ADDRESS, place[0].address)
+                for frame in place:
+                    message += _line(self._functions[_function_key(frame)], frame.line)
             encoded.append(bytes_field(ProfileField.LOCATION, message))
         return encoded
 
@@ -197,27 +184,20 @@ class _Tables:
 
     def location_traits(self) -> dict[str, object]:
         """The few distinct sets of traits, and which one each line of each location has."""
-        traits = Numbering[tuple[tuple[str, object], ...]]()
+        traits = Numbering[tuple[object, ...] | str]()
         chosen = []
-        for place in self._locations:
+        for place in self._locations.numbers:
             if isinstance(place, str):
-                chosen.append(traits[(("cut", place),)])
+                chosen.append(traits[place])
             else:
                 chosen += [traits[_traits(frame)] for frame in place]
-        return {"traits": [dict(pairs) for pairs in traits], "location_traits": chosen}
+        described = [
+            {"cut": each} if isinstance(each, str) else dict(zip(_TRAITS, each, strict=True))
+            for each in traits
+        ]
+        return {"traits": described, "location_traits": chosen}
 
 
-def _traits(frame: Frame) -> tuple[tuple[str, object], ...]:
-    return tuple((name, getattr(frame, name)) for name in schema.FRAME_TRAITS)
-
-
-def _machine_frames(frames: tuple[Frame, ...]) -> list[tuple[Frame, ...]]:
-    """Each frame together with those inlined into it, innermost first, as a location has them."""
-    groups: list[tuple[Frame, ...]] = []
-    for frame in frames:
-        caller = groups[-1][0] if frame.inlined and groups else None
-        if caller and (caller.module, caller.address) == (frame.module, frame.address):
-            groups[-1] = (frame, *groups[-1])
-        else:
-            groups.append((frame,))
-    return groups
+def _line(function_id: int, line: int) -> bytes:
+    message = number_field(LineField.FUNCTION_ID, function_id) + number_field(LineField.LINE, line)
+    return bytes_field(LocationField.LINE, message)

@@ -3,12 +3,16 @@
 import ctypes
 import functools
 import struct
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tidprof.kernel import abi
 from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
+
+# Makes a NamedTuple from all its fields in a third of the time that calling the class takes.
+new_tuple = tuple.__new__
 
 
 class ProcessKey(NamedTuple):
@@ -106,9 +110,10 @@ _LEAF = _layout(abi.Leaf)
 _PAGE = _layout(abi.Page)
 _IDENTITY = _layout(abi.ThreadIdentity)
 _NO_PAGES: dict[int, bytes] = {}
-_SAMPLE_KIND, _LEAF_KIND, _PAGE_KIND = map(
-    int, (abi.RecordKind.SAMPLE, abi.RecordKind.LEAF, abi.RecordKind.PAGE)
+_SAMPLE_KIND, _LEAF_KIND, _PAGE_KIND, _NOTES_KIND = map(
+    int, (abi.RecordKind.SAMPLE, abi.RecordKind.LEAF, abi.RecordKind.PAGE, abi.RecordKind.NOTES)
 )
+_EXTRA_KINDS = frozenset((_LEAF_KIND, _PAGE_KIND, _NOTES_KIND))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -128,32 +133,61 @@ def decode_clocks(data: bytes) -> list[ClockReading]:
     ]
 
 
+class _Extras:
+    """What a CPU has sent ahead of the sample that has this time. That one may get lost."""
+
+    __slots__ = ("leaf", "notes", "pages", "time")
+
+    def __init__(self) -> None:
+        self.begin(0)
+
+    def begin(self, time: int) -> None:
+        self.time = time
+        self.leaf: Leaf | None = None
+        self.pages = _NO_PAGES
+        self.notes = b""
+
+
 class RecordDecoder:
     """Joins each sample with the leaf, pages and notes that its CPU sent just before it."""
 
     def __init__(self) -> None:
-        # By CPU, with the time of the sample that they belong to: that one may have been lost.
-        self._leaves: dict[int, tuple[int, Leaf]] = {}
-        self._pages: dict[int, tuple[int, dict[int, bytes]]] = {}
-        self._notes: dict[int, tuple[int, bytes]] = {}
+        self._by_cpu: defaultdict[int, _Extras] = defaultdict(_Extras)
 
     def decode(self, records: Iterable[bytes]) -> Records:
         samples, clocks, waits = decoded = Records([], [], [])
+        by_cpu, unpack_sample, frames_at = self._by_cpu, _SAMPLE.unpack_from, _SAMPLE.size
         for record in records:
             kind = record[0]
             if kind == _SAMPLE_KIND:
-                samples.append(self._sample(record))
-            elif kind == _LEAF_KIND:
-                _, cpu, time, code_size, stack_size, registers, code, stack = _LEAF.unpack(record)
-                self._leaves[cpu] = time, Leaf(registers, code[:code_size], stack[:stack_size])
-            elif kind == _PAGE_KIND:
-                _, cpu, time, address, page = _PAGE.unpack(record)
-                if cpu not in self._pages or self._pages[cpu][0] != time:
-                    self._pages[cpu] = time, {}
-                self._pages[cpu][1][address] = page
-            elif kind == abi.RecordKind.NOTES:
+                _, cpu, time, who, weight, size, token, count, _, outcome, flags, pc, sp, fp = (
+                    unpack_sample(record)
+                )
+                extras = by_cpu[cpu]
+                if extras.time != time:
+                    extras = _NO_EXTRAS
+                user_at = frames_at + 8 * count
+                fields = (
+                    time, _identity(who), weight, size, token,
+                    record[frames_at:user_at], record[user_at:],
+                    outcome, flags, (pc, sp, fp),
+                    extras.leaf, extras.pages, extras.notes,
+                )  # fmt: skip
+                samples.append(new_tuple(RawSample, fields))
+            elif kind in _EXTRA_KINDS:
                 _, cpu, time = _HEADER.unpack_from(record)
-                self._notes[cpu] = time, record[_HEADER.size :]
+                extras = by_cpu[cpu]
+                if extras.time != time:
+                    extras.begin(time)
+                if kind == _NOTES_KIND:
+                    extras.notes = record[_HEADER.size :]
+                elif kind == _LEAF_KIND:
+                    _, _, _, code_size, stack_size, registers, code, stack = _LEAF.unpack(record)
+                    extras.leaf = new_tuple(Leaf, (registers, code[:code_size], stack[:stack_size]))
+                else:
+                    _, _, _, address, page = _PAGE.unpack(record)
+                    extras.pages = extras.pages or {}
+                    extras.pages[address] = page
             elif kind == abi.RecordKind.WAIT:
                 _, _, time, thread, *wait = _WAIT.unpack(record)
                 waits.append(WaitReport(time, _identity(thread), *wait))
@@ -161,25 +195,5 @@ class RecordDecoder:
                 clocks += decode_clocks(record)
         return decoded
 
-    def _sample(self, record: bytes) -> RawSample:
-        fields = _SAMPLE.unpack_from(record)
-        _, cpu, time, thread, weight, map_size, token, kernel_count, _, outcome, flags = fields[:11]
-        user_at = _SAMPLE.size + 8 * kernel_count
-        leaf_time, leaf = self._leaves.pop(cpu, (0, None))
-        pages_time, pages = self._pages.pop(cpu, (0, _NO_PAGES))
-        notes_time, notes = self._notes.pop(cpu, (0, b""))
-        return RawSample(
-            time,
-            _identity(thread),
-            weight,
-            map_size,
-            token,
-            record[_SAMPLE.size : user_at],
-            record[user_at:],
-            outcome,
-            flags,
-            fields[11:],
-            leaf if leaf_time == time else None,
-            pages if pages_time == time else _NO_PAGES,
-            notes if notes_time == time else b"",
-        )
+
+_NO_EXTRAS = _Extras()

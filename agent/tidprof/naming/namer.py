@@ -1,6 +1,6 @@
 """Names one program's stacks, by the code that was there when each was sampled."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from tidprof.jit.code import Code
 from tidprof.kernel.records import RawSample
@@ -21,8 +21,6 @@ from tidprof.runtimes.reader import Capture
 from tidprof.unwind.walk import Walk, addresses_of
 
 _UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
-# Enough for a steady workload to repeat itself, and about 5 MB if it never does.
-_MAX_STACKS = 4096
 
 
 class Namer:
@@ -30,51 +28,39 @@ class Namer:
         self._program = program
         self._symbols = symbols
         self._frames: AddressCache[Frame] = AddressCache()
-        # Each with its frames, whose ids must stay theirs.
-        self._stacks: dict[Hashable, tuple[Stack, list[Frame]]] = {}
         # Generated code that had no name when the code map was at `_version`.
-        self._nameless: list[int] = []
+        self.nameless: list[int] = []
         self._version = 0
         self.met_generated_code = False
 
     def clear(self) -> None:
         self._frames.clear()
-        self._stacks.clear()
-        self._nameless.clear()
+        self.nameless.clear()
 
-    def forget(self, changed: Sequence[tuple[int, int]]) -> None:
-        """Call after each move of the code map, with the ranges that it reported."""
+    def forget(self, changed: Sequence[tuple[int, int]]) -> bool:
+        """Take the ranges that a move of the code map reported. Returns whether any name went."""
         code_map = self._program.code_map
-        if self._nameless and code_map is not None and code_map.version != self._version:
-            changed = [*changed, *((address, address + 1) for address in self._nameless)]
-            self._nameless.clear()
+        if self.nameless and code_map is not None and code_map.version != self._version:
+            changed = [*changed, *((address, address + 1) for address in self.nameless)]
+            self.nameless.clear()
         if changed:
             self._frames.forget(changed)
+        return bool(changed)
 
-    def name(self, sample: RawSample, walk: Walk) -> Stack:
+    def name(self, sample: RawSample, walk: Walk) -> tuple[Stack, bool]:
+        """The stack, and whether another try could not give a better one."""
         addresses = addresses_of(walk.frames)
         leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
         frames = self._name_addresses(leaf, addresses.tolist())
+        is_lasting = leaf is not UNKNOWN_JIT_FRAME
         if (reader := self._program.reader) is not None:
+            reader.fell_short = False
             capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf)
             frames = reader.interpret(capture)
-        # Frames come from caches, and hashing their ids is ten times as fast as hashing them.
-        # Only those at the leaf end are often made anew.
-        key = (
-            sample.kernel_frames,
-            walk.cut,
-            walk.used_frame_pointer,
-            *frames[:2],
-            *map(id, frames[2:]),
-        )
-        known = self._stacks.get(key)
-        if known is None:
-            if len(self._stacks) >= _MAX_STACKS:
-                self._stacks.clear()
-            kernel = self._symbols.kernel_frames(sample.kernel_frames)
-            stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
-            known = self._stacks[key] = self._program.runtime.amend(stack), frames
-        return known[0]
+            is_lasting &= not reader.fell_short
+        kernel = self._symbols.kernel_frames(sample.kernel_frames) if sample.kernel_frames else ()
+        stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
+        return self._program.runtime.amend(stack), is_lasting
 
     def _name_addresses(self, leaf: Frame | None, addresses: Sequence[int]) -> list[Frame]:
         known, frames = self._frames.get, [leaf] if leaf else []
@@ -107,9 +93,9 @@ class Namer:
         if (code := program.code_at(address)) is not None:
             frame = self._generated_frame(code, address)
         elif program.code_map is not None:
-            if not self._nameless:
+            if not self.nameless:
                 self._version = program.code_map.version
-            self._nameless.append(address)
+            self.nameless.append(address)
         return self._frames.remember(address, frame, True)
 
     def _generated_frame(self, code: Code, address: int) -> Frame:

@@ -35,8 +35,9 @@ class Batch:
     waits: list[Sample] = field(default_factory=list)
 
     def add_to(self, profile: Profile) -> None:
-        for sample in (*self.samples, *self.waits):
-            profile.add(sample.thread, sample.stack, sample.weight)
+        add = profile.add
+        for _, weight, _, thread, stack in (*self.samples, *self.waits):
+            add(thread, stack, weight)
         for usage in self.usage:
             profile.accounted_ns[usage.thread] += usage.cpu_ns
         profile.lost += self.lost

@@ -1,14 +1,17 @@
 """Takes one program's samples, in order, from raw to named."""
 
+from bisect import bisect
 from collections import deque
 
 from tidprof.kernel.abi import Outcome
-from tidprof.kernel.records import ProcessKey, RawSample
+from tidprof.kernel.records import ProcessKey, RawSample, new_tuple
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.namer import Namer
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
+from tidprof.pipeline.known_stacks import KnownStacks, fingerprint
 from tidprof.process import procfs
+from tidprof.profile.model import Stack
 from tidprof.program.program import Program
 from tidprof.unwind.teacher import Teacher
 from tidprof.unwind.walk import Walk
@@ -33,6 +36,7 @@ class Follower:
         self._walker = Walker(program)
         self._teacher = Teacher(key, program, sampler)
         self._namer = Namer(program, symbols)
+        self._known = KnownStacks()
         self._arrived: list[RawSample] = []
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
@@ -50,26 +54,25 @@ class Follower:
         return bool(self._waiting_pages) or (code_map is not None and code_map.has_backlog)
 
     def add(self, sample: RawSample) -> None:
+        """In the order of their times."""
         self._arrived.append(sample)
 
     def run(self, drained_at: int, now: int, finished: list[Sample]) -> None:
         """Every sample from before `drained_at` has been added."""
-        program = self.program
         self.look_around(now)
-        for sample in self._arrived:
-            # These walks do not depend on the JIT's records, so only their names need wait.
-            if program.keeps_frame_pointer:
-                walk = self._walk(sample)
-                self._waiting.append((sample._replace(pages={}) if sample.pages else sample, walk))
-            else:
-                self._waiting.append((sample, None))
-                self._waiting_pages += len(sample.pages)
-        if self._arrived:
-            self.last_seen, self.name = now, self._arrived[-1].identity.thread.process
-            self._arrived.clear()
-        while self._waiting and self._may_finish(self._waiting[0][0].time, now):
-            finished.append(self._finish(*self._waiting.popleft()))
-        if not self._waiting:
+        arrived, waiting = self._arrived, self._waiting
+        if arrived:
+            self.last_seen, self.name = now, arrived[-1].identity.thread.process
+        while waiting and not self._must_wait(waiting[0][0].time, now):
+            sample, walk = waiting.popleft()
+            self._waiting_pages -= len(sample.pages)
+            self._finish([sample], finished, walk)
+        due = 0 if waiting else bisect(arrived, False, key=lambda s: self._must_wait(s.time, now))
+        self._finish(arrived[:due], finished)
+        for sample in arrived[due:]:
+            self._put_off(sample)
+        arrived.clear()
+        if not waiting:
             self._advance(drained_at, None)
 
     def advice(self) -> str:
@@ -99,9 +102,9 @@ class Follower:
         stat = procfs.read_stat(self.program.pid)
         return stat is None or stat.has_ended
 
-    def _may_finish(self, moment: int, now: int) -> bool:
+    def _must_wait(self, moment: int, now: int) -> bool:
         code_map = self.program.code_map
-        return (
+        return not (
             code_map is None
             or code_map.is_settled(moment)
             or now - max(moment, self._had_backlog_at) > _PATIENCE_NS
@@ -109,14 +112,39 @@ class Follower:
             or len(self._waiting) > _MAX_WAITING_SAMPLES
         )
 
-    def _finish(self, sample: RawSample, walk: Walk | None) -> Sample:
-        self._move_to(sample.time)
-        self._advance(sample.time, self._teacher.perf_map_size(sample))
-        if walk is None:
-            self._waiting_pages -= len(sample.pages)
+    def _put_off(self, sample: RawSample) -> None:
+        walk = None
+        # Such a walk does not depend on the JIT's records, so only its names need wait.
+        if self.program.keeps_frame_pointer and self._known[fingerprint(sample)] is None:
             walk = self._walk(sample)
-        _, thread, targets = sample.identity
-        return Sample(sample.time, sample.weight, targets, thread, self._namer.name(sample, walk))
+            sample = sample._replace(pages={}) if sample.pages else sample
+        self._waiting.append((sample, walk))
+        self._waiting_pages += len(sample.pages)
+
+    def _finish(
+        self, samples: list[RawSample], finished: list[Sample], walk: Walk | None = None
+    ) -> None:
+        """This loop is the agent's cost on a steady workload. A `walk` is of its only sample."""
+        program, known, map_size = self.program, self._known, self._teacher.perf_map_size
+        image, has_code_map = program.image, program.code_map is not None
+        for sample in samples:
+            time, weight, (_, thread, targets) = sample.time, sample.weight, sample.identity
+            if program.table is not image.tables[-1] or time < program.table.since:
+                self._move_to(time)
+            if has_code_map:
+                self._advance(time, map_size(sample))
+            key = fingerprint(sample)
+            stack = known[key] or self._name(sample, walk, key)
+            finished.append(new_tuple(Sample, (time, weight, targets, thread, stack)))
+
+    def _name(self, sample: RawSample, walk: Walk | None, key: int) -> Stack:
+        self._move_to(sample.time)
+        walk = walk or self._walk(sample)
+        stack, is_lasting = self._namer.name(sample, walk)
+        # Any other walk went by the registers or the stack, which the fingerprint leaves out.
+        if is_lasting and walk.frames is sample.user_frames and sample.outcome < _FIRST_MISS:
+            self._known.remember(key, stack, sample.time)
+        return stack
 
     def _walk(self, sample: RawSample) -> Walk:
         self._move_to(sample.time)
@@ -132,10 +160,12 @@ class Follower:
     def _advance(self, moment: int, perf_map_size: int | None) -> None:
         if self.program.code_map is not None:
             changed = self.program.code_map.advance(moment, perf_map_size)
-            self._namer.forget(changed)
+            if (changed or self._namer.nameless) and self._namer.forget(changed):
+                self._known.clear()
             if changed:
                 self._walker.forget(changed)
 
     def _clear_caches(self) -> None:
         self._namer.clear()
+        self._known.clear()
         self._walker = Walker(self.program)

@@ -35,11 +35,13 @@ _MAX_WATCHED = 256
 # progress. The ring then fills, and the kernel counts what is lost.
 _LONGEST_DRAIN_NS = _SECOND
 _FIRST_PORTION, _SMALLEST_PORTION = 1024, 64
+_MISSES = [outcome for outcome in abi.Outcome if outcome >= abi.Outcome.NO_MAPPING]
 _LOSSES = {abi.Counter.SAMPLES_LOST: "ring_full", abi.Counter.WAITS_LOST: "wait_lost"}
 _PROBLEMS = {
     abi.Counter.CLOCKS_LOST: "lost_clock_reading",
     abi.Counter.CHILDREN_LOST: "child_not_followed",
 }
+_weight = attrgetter("weight")
 
 
 class Pipeline:
@@ -187,7 +189,8 @@ class Pipeline:
         raw_samples.sort(key=attrgetter("time"))
         for sample in raw_samples:
             self._followers.add(sample, finished)
-        misses = sum(sample.outcome >= abi.Outcome.NO_MAPPING for sample in raw_samples)
+        outcomes = bytes(map(attrgetter("outcome"), raw_samples))
+        misses = sum(map(outcomes.count, _MISSES))
         self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
         self._expects_misses = misses > 1 and 2 * misses > len(raw_samples)
 
@@ -204,8 +207,8 @@ class Pipeline:
             self._portion = max(self._portion // 2, _SMALLEST_PORTION)
         elif self.sampler.stopped_short_at:
             self._portion *= 2
-        batch.samples = [sample for sample in finished if sample.weight]
-        self._waits.add((sample for sample in finished if not sample.weight), wait_reports)
+        batch.samples = list(filter(_weight, finished))
+        self._waits.add(itertools.filterfalse(_weight, finished), wait_reports)
         batch.waits = self._waits.take(self.complete_until)
         for which, reason in _LOSSES.items():
             if lost := self.sampler.counter(which) - self._lost[reason]:

@@ -64,6 +64,8 @@ class Reader(ABC):
     description: str
     # The struct that the runtime's BPF code goes by. Empty until it is known.
     layout = b""
+    # `interpret` sets this if it may read more of the same stack another time.
+    fell_short = False
 
     @abstractmethod
     def refresh(self, now_ns: int) -> None:

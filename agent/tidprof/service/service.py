@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 # Python's default of 5 ms would let the ring overflow.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _FAREWELL_SECONDS = 1
-# More than one drain allocates, so that its short-lived objects are gone before any collection.
-_ALLOCATIONS_PER_COLLECTION = 5000
+# What outlives a drain is nearly all cached names and stacks, and hardly ever garbage.
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class Signals:
@@ -136,7 +136,9 @@ class Service:
 
     def step(self) -> None:
         self._pipeline.wait(self._recorder.seconds_to_next_drain(time.monotonic_ns()))
+        gc.disable()  # a drain frees its many objects itself, and collections would visit each
         self._drain(self._pulse.wants_sweep)
+        gc.enable()
 
     def reload(self) -> None:
         try:

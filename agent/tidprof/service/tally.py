@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from operator import attrgetter
 
 from tidprof.pipeline.batch import Sample, Usage
 from tidprof.profile.cuts import Cut
@@ -14,7 +15,10 @@ WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
 # A C++ name can run to kilobytes, which Prometheus would keep in memory for each series.
 _MAX_FUNCTION_LENGTH = 256
-_NO_FRAME = Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]"))
+_NO_FRAMES = (Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]")),)
+_cut, _weight = attrgetter("stack.cut"), attrgetter("weight")
+_thread_names = attrgetter("thread.process", "thread.name")
+_function = attrgetter("function", "module.name", "kind", "named")
 
 
 class Tally:
@@ -46,21 +50,20 @@ class Tally:
         self._labels = functools.lru_cache(maxsize=4096)(self._fold)
 
     def add_samples(self, samples: list[Sample], now: int) -> None:
-        threads: Counter[tuple[str, str]] = Counter()
+        """Counter goes through the samples, since it does so in C."""
+        for cut, count in Counter(map(_cut, samples)).items():
+            self.stacks[cut or WHOLE] += count
+        leaves = [(sample.stack.frames or _NO_FRAMES)[-1] for sample in samples]
         functions: Counter[tuple[str, str]] = Counter()
-        for _, weight, _, thread, stack in samples:
-            leaf = stack.frames[-1] if stack.frames else _NO_FRAME
-            threads[thread.process, thread.name] += 1
-            self.code[leaf.kind] += weight
-            self.stacks[stack.cut or WHOLE] += 1
-            if leaf.named:
-                functions[leaf.function, leaf.module.name] += weight
-            else:
-                # Its name holds an address, and each address would be a series.
-                is_native = leaf.kind in (CodeKind.NATIVE, CodeKind.KERNEL)
-                functions["[unknown]" if is_native else leaf.function, leaf.module.name] += weight
-                self.unnamed_leaves += 1
-        for names, count in threads.items():
+        kinds = Counter(zip(map(_function, leaves), map(_weight, samples), strict=True))
+        for ((function, module, kind, is_named), weight), count in kinds.items():
+            self.code[kind] += weight * count
+            if not is_named:
+                self.unnamed_leaves += count
+                if kind in (CodeKind.NATIVE, CodeKind.KERNEL):
+                    function = "[unknown]"  # or each address would be a series
+            functions[function, module] += weight * count
+        for names, count in Counter(map(_thread_names, samples)).items():
             self.samples.add(self._place(self._labels(*names), 0, now), count)
         for (function, module), weight in functions.items():
             key = function[:_MAX_FUNCTION_LENGTH], module

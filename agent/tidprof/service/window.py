@@ -68,7 +68,8 @@ class Window:
         start, stop, horizon = self.span.start, self.span.stop, self._horizon
         is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
         for group, batch in drain.parts.items():
-            samples = [s for s in batch.samples if s.time < stop and max(s.time, horizon) >= start]
+            earliest = start if horizon < start else 0
+            samples = [sample for sample in batch.samples if earliest <= sample.time < stop]
             samples += filter(None, map(self._part_within, batch.waits))
             if samples and is_full:
                 self.part(()).lost["too_many_stacks"] += len(samples)

@@ -42,6 +42,8 @@ class Functions:
         self._older: dict[int, _Function] = {}
         self._recent_bytes = 0
         self._gives_start_lines = True
+        # How many frames were of code whose description has not come.
+        self.strangers = 0
 
     def omit_start_lines(self) -> None:
         """A perf map has none, and a function must be the same one whichever names it."""
@@ -70,6 +72,7 @@ class Functions:
             function = self._recent.get(fingerprint) or self._older.get(fingerprint)
             if function is None:
                 frames.append(UNKNOWN_FRAME)
+                self.strangers += 1
             elif frame := function.frames.get(offset) or self._new_frame(function, offset):
                 frames.append(frame)
         return frames

@@ -32,6 +32,7 @@ class CPythonReader(Reader):
     def interpret(self, capture: Capture) -> list[Frame]:
         native, words = capture.frames, memoryview(capture.registers).cast("Q")
         states, codes = notes.parse(capture.notes)
+        strangers = self._functions.strangers
         for code in codes:
             self._functions.learn(code)
             self._findings.sources.add("cpython")
@@ -40,6 +41,8 @@ class CPythonReader(Reader):
         for index in sorted(places):
             if index >= len(native) and places[index]:
                 frames += [GAP_FRAME, *self._functions.frames_at(places[index])]
+        # A description is sent again in case it was forgotten, so it must be read again too.
+        self.fell_short = bool(codes) or self._functions.strangers != strangers
         return frames
 
     def _weave(

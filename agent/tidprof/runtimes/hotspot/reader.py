@@ -86,6 +86,7 @@ class HotSpotReader(Reader):
 
     def interpret(self, capture: Capture) -> list[Frame]:
         jvm = self._jvm
+        self.fell_short = jvm is None or not capture.notes
         if jvm is None:
             return capture.frames
         if not capture.notes:
@@ -116,6 +117,8 @@ class HotSpotReader(Reader):
             if len(self._places) >= _MAX_PLACES:
                 self._places.clear()
             self._places[key] = frames
+        else:
+            self.fell_short = True
         return frames
 
     def _as_read(self, jvm: Jvm, capture: Capture) -> list[Frame]:

@@ -123,6 +123,7 @@ class V8Reader(Reader):
                 return self._interpreted(sample, index, key, note)
         except BadObjectError:
             self._host.findings.problem("moved_object")
+            self.fell_short = True
             return (frame,)
         return self._native(sample, index, key)
 
@@ -171,6 +172,7 @@ class V8Reader(Reader):
             # The note will do, unless this could be other code that runs in its caller's frame.
             if index == len(sample.frames) - 1 or (not index and isinstance(error, NoCodeError)):
                 raise
+            self.fell_short = True
             function = self._functions.sampled(sample.thread, note)
             return (function.frame(sample.frames[index].tier),)
         if code.function is None:
@@ -195,6 +197,7 @@ class V8Reader(Reader):
             self._barren_pages.add(page)
             return ()
         except BadObjectError:
+            self.fell_short = True
             return ()
         return () if code.function is None else (code.function.frame(code.tier),)
 
