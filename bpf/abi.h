@@ -124,6 +124,7 @@ enum rule_kind {
 	RULE_FP_BASED,
 	RULE_PLT,
 	RULE_SIGNAL,
+	RULE_OTHER_STACK, /* as RULE_FP_BASED, but the caller's stack may lie anywhere */
 	RULE_FRAME_POINTER,
 	RULE_OWN_STACK, /* a frame-pointer chain on a stack of the runtime's, which ends in 0 */
 };

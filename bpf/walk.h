@@ -69,6 +69,7 @@ static __always_inline bool find_caller(const struct context *context, const str
 		break;
 	case RULE_SP_BASED:
 	case RULE_FP_BASED:
+	case RULE_OTHER_STACK:
 	case RULE_PLT:
 		if (rule->kind == RULE_PLT)
 			caller->sp = plt_cfa(frame->pc, frame->sp, rule->cfa_offset);
@@ -76,7 +77,7 @@ static __always_inline bool find_caller(const struct context *context, const str
 			caller->sp = frame->sp + rule->cfa_offset;
 		else
 			caller->sp = frame->fp + rule->cfa_offset;
-		if (caller->sp <= frame->sp)
+		if (caller->sp <= frame->sp && rule->kind != RULE_OTHER_STACK)
 			return false;
 		fp_slot = rule->fp_offset ? caller->sp + rule->fp_offset : 0;
 		pc_slot = caller->sp + rule->return_offset;

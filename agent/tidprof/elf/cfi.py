@@ -1,5 +1,6 @@
 """Finds the call-frame rows for an address, decoding each function when it is first asked for."""
 
+from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -30,23 +31,14 @@ def ignore_corruption() -> None:
     """For callers that do not count bad entries."""
 
 
-class FrameIndex:
-    """A section's functions in address order. Nothing raises; a bad entry calls `on_corrupt`.
+class RowIndex(ABC):
+    """Functions in address order. Nothing raises; a bad entry calls `on_corrupt`.
 
-    Function `i` starts at `base + starts[i]`, and its FDE is at `offsets[i]` in the section.
+    Function `i` starts at `base + starts[i]`.
     """
 
-    def __init__(
-        self,
-        section: FrameSection,
-        starts: Sequence[int],
-        offsets: Sequence[int],
-        base: int,
-        on_corrupt: Callable[[], None],
-    ) -> None:
-        self._section = section
+    def __init__(self, starts: Sequence[int], base: int, on_corrupt: Callable[[], None]) -> None:
         self._starts = starts
-        self._offsets = offsets
         self._base = base
         self._on_corrupt = on_corrupt
         self._cache: dict[int, Function] = {}
@@ -102,6 +94,26 @@ class FrameIndex:
             self._cache[position] = function
             self._cached_rows += len(function.rows) + 1
         return function
+
+    @abstractmethod
+    def _decode(self, position: int) -> Function:
+        """Raises DwarfError."""
+
+
+class FrameIndex(RowIndex):
+    """A section's functions. The FDE of function `i` is at `offsets[i]` in the section."""
+
+    def __init__(
+        self,
+        section: FrameSection,
+        starts: Sequence[int],
+        offsets: Sequence[int],
+        base: int,
+        on_corrupt: Callable[[], None],
+    ) -> None:
+        super().__init__(starts, base, on_corrupt)
+        self._section = section
+        self._offsets = offsets
 
     def _decode(self, position: int) -> Function:
         fde = self._section.fde_at(self._offsets[position])

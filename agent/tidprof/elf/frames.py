@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import itemgetter
 
-from tidprof.elf.cfi import FrameIndex, Function, ignore_corruption, scan_section
+from tidprof.elf.cfi import FrameIndex, Function, RowIndex, scan_section
 from tidprof.elf.cfi_entries import FrameSection
 from tidprof.elf.cursor import Cursor, DwarfError
 from tidprof.elf.file import MAX_SECTION_BYTES, PT_GNU_EH_FRAME, ElfFile
+from tidprof.elf.go_frames import GoFrames
+from tidprof.elf.go_table import GoTable
 from tidprof.elf.rules import Row
 from tidprof.elf.source import BytesSource
 
@@ -17,22 +20,25 @@ MAX_INDEXED_FUNCTIONS = 1 << 22
 _TABLE_ENCODING = 0x3B
 # Four bytes and two encoded pointers.
 _MAX_HEADER_BYTES = 32
+_row_start = itemgetter(0)
 
 
 class CallFrameInfo:
-    """Rows from .eh_frame and, where it has none, .debug_frame. Nothing raises.
+    """Rows from Go's function table, .eh_frame and .debug_frame, in that order. Nothing raises.
 
-    `debug` gives the separate debug file, and is called at most once, when it is needed.
+    `debug` gives the separate debug file and `go` the table. Each is called when it is needed.
     """
 
     def __init__(
         self,
         elf: ElfFile,
         debug: Callable[[], ElfFile | None],
-        on_corrupt: Callable[[], None] = ignore_corruption,
+        go: Callable[[], GoTable | None],
+        on_corrupt: Callable[[], None],
     ) -> None:
         self._elf = elf
         self._debug = debug
+        self._go_table = go
         self._on_corrupt = on_corrupt
         self._word_size = 8 if elf.is_64bit else 4
 
@@ -44,16 +50,21 @@ class CallFrameInfo:
 
     def rows_between(self, start: int, end: int) -> list[Row]:
         """Return the rows that overlap the range, in order. A gap has no information."""
-        rows = self._eh_frame.rows_between(start, end) if self._eh_frame else []
-        gap_starts = [0, *(row.end for row in rows)]
-        gap_ends = [*(row.start for row in rows), 1 << 64]
-        fillers = [
-            Row(max(row.start, low), min(row.end, high), row.rule)
-            for low, high in zip(gap_starts, gap_ends, strict=True)
-            if low < high and low < end and high > start and self._debug_frame
-            for row in self._debug_frame.rows_between(max(low, start), min(high, end))
-        ]
-        return sorted(rows + fillers, key=lambda row: row.start) if fillers else rows
+        rows: list[Row] = []
+        for index in self._indexes():
+            gaps = zip(
+                [0, *(row.end for row in rows)],
+                [*(row.start for row in rows), 1 << 64],
+                strict=True,
+            )
+            rows += [
+                row if low <= row.start and row.end <= high else _clip(row, low, high)
+                for low, high in gaps
+                if low < high
+                for row in index.rows_between(max(low, start), min(high, end))
+            ]
+            rows.sort(key=_row_start)
+        return rows
 
     def function_at(self, address: int) -> Function | None:
         for index in self._indexes():
@@ -70,11 +81,19 @@ class CallFrameInfo:
         starts = (index.next_function_start(address) for index in self._indexes())
         return min((start for start in starts if start is not None), default=None)
 
-    def _indexes(self) -> Iterator[FrameIndex]:
+    def _indexes(self) -> Iterator[RowIndex]:
+        if self._go:
+            yield self._go
         if self._eh_frame:
             yield self._eh_frame
-        if self._debug_frame:
+        # Go's own .debug_frame only repeats its table, less the marks on stack switches.
+        if not self._go and self._debug_frame:
             yield self._debug_frame
+
+    @cached_property
+    def _go(self) -> GoFrames | None:
+        table = self._go_table()
+        return GoFrames(table, self._on_corrupt) if table else None
 
     @cached_property
     def _eh_frame(self) -> FrameIndex | None:
@@ -115,6 +134,10 @@ class CallFrameInfo:
         section = FrameSection(BytesSource(data).read, address, self._word_size, is_debug_frame)
         starts, offsets = scan_section(section, self._on_corrupt)
         return FrameIndex(section, starts, offsets, 0, self._on_corrupt) if starts else None
+
+
+def _clip(row: Row, low: int, high: int) -> Row:
+    return Row(max(row.start, low), min(row.end, high), row.rule)
 
 
 def _debug_frame_data(elf: ElfFile | None) -> bytes:

@@ -6,11 +6,13 @@ from functools import cache, cached_property, partial
 from tidprof.elf.debug_files import find_debug_file, find_minidebuginfo
 from tidprof.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from tidprof.elf.frames import CallFrameInfo
+from tidprof.elf.go_table import GoTable, find_go_table, is_go
 from tidprof.elf.plt import PltStubs
 from tidprof.elf.source import ByteSource
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.elf.symbols import Symbol, SymbolTable, best_symbol
 from tidprof.profile.findings import Findings
+from tidprof.profile.text import printable
 
 
 class ElfModule:
@@ -36,7 +38,9 @@ class ElfModule:
             lambda: debug_file or find_debug_file(elf, path, open_file, findings)
         )
         self._addresses: dict[bytes, int | None] = {}
-        self.frames = CallFrameInfo(elf, self.debug_file, partial(findings.problem, "bad_cfi"))
+        self._go_table = cache(partial(_load_go_table, elf, path, findings))
+        on_corrupt = partial(findings.problem, "bad_cfi")
+        self.frames = CallFrameInfo(elf, self.debug_file, self._go_table, on_corrupt)
 
     def symbol_at(self, address: int) -> Symbol | None:
         """Return the symbol that holds `address`: never one that is merely near it."""
@@ -53,6 +57,9 @@ class ElfModule:
         return self._addresses[name]
 
     def _function_at(self, address: int) -> Symbol | None:
+        # First, so that a Go function has one name whether or not its program is stripped.
+        if (go := self._go_table()) and (symbol := go.symbol_at(address)):
+            return symbol
         for tables in self._table_groups():
             if symbol := best_symbol(found for table in tables for found in table.holding(address)):
                 return symbol
@@ -108,3 +115,13 @@ class ElfModule:
             self._findings.problem("bad_symbol_table")
             return []
         return [SymbolTable(entries, source)]
+
+
+def _load_go_table(elf: ElfFile, path: bytes, findings: Findings) -> GoTable | None:
+    if not is_go(elf):
+        return None
+    table = find_go_table(elf)
+    if table is None:
+        note = f"{printable(path)} has no function table of Go 1.18 or later that can be read."
+        findings.problem("bad_go_table", note)
+    return table

@@ -38,6 +38,8 @@ class FrameRule(NamedTuple):
     return_register: int
     # The caller was interrupted, so its address is not a return address.
     is_signal_frame: bool = False
+    # The caller is on another stack, which may lie below this one. The frame pointer leads there.
+    switches_stack: bool = False
 
 
 class Row(NamedTuple):

@@ -5,6 +5,8 @@ from typing import Protocol
 
 # Large tables are read in pieces of about this size, which keeps peak memory flat.
 CHUNK_BYTES = 1 << 18
+# One read of this size holds nearly any name.
+_FIRST_READ_BYTES = 512
 
 
 class ByteSource(Protocol):
@@ -36,3 +38,12 @@ def read_chunks(source: ByteSource, offset: int, size: int, record: int = 1) -> 
         yield chunk[: len(chunk) - len(chunk) % record]
         if len(chunk) < wanted:
             return
+
+
+def read_string(source: ByteSource, offset: int, room: int, limit: int) -> bytes:
+    """Return a terminated string, cut at `limit`; none if it runs out of the `room` it has."""
+    for size in (_FIRST_READ_BYTES, limit):
+        string, terminator, _ = source.read(offset, max(min(size, room), 0)).partition(b"\0")
+        if terminator or len(string) == limit:
+            return string
+    return b""

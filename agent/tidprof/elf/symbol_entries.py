@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidprof.elf.file import PT_DYNAMIC, SHN_LORESERVE, SHT_DYNSYM, ElfFile
-from tidprof.elf.source import CHUNK_BYTES, read_chunks
+from tidprof.elf.source import CHUNK_BYTES, read_chunks, read_string
 
 # The largest programs have about two million symbols, with 300 MB of names.
 MAX_SYMBOLS = 1 << 23
@@ -24,8 +24,6 @@ STB_LOCAL = 0
 STT_NOTYPE, STT_FUNC, STT_FILE, STT_GNU_IFUNC = 0, 2, 4, 10
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 
-# One read of this size holds nearly any name.
-_FIRST_READ_BYTES = 512
 _ATTRIBUTES = [("info", "u1"), ("other", "u1"), ("section", "<u2")]
 _ENTRY_32 = np.dtype([("name", "<u4"), ("value", "<u4"), ("size", "<u4"), *_ATTRIBUTES])
 _ENTRY_64 = np.dtype([("name", "<u4"), *_ATTRIBUTES, ("value", "<u8"), ("size", "<u8")])
@@ -59,15 +57,8 @@ class SymbolEntries(NamedTuple):
 
     def name_at(self, offset: int) -> bytes:
         """Return the string at `offset`, or none if it runs out of the table."""
-        if offset >= self.strings_size:
-            return b""
-        for size in (_FIRST_READ_BYTES, MAX_NAME_BYTES):
-            wanted = min(size, self.strings_size - offset)
-            data = self.elf.source.read(self.strings_offset + offset, wanted)
-            name, terminator, _ = data.partition(b"\0")
-            if terminator or len(name) == MAX_NAME_BYTES:
-                return name
-        return b""
+        room = self.strings_size - offset
+        return read_string(self.elf.source, self.strings_offset + offset, room, MAX_NAME_BYTES)
 
     def name_of(self, index: int) -> bytes:
         at = index * _entry_type(self.elf).itemsize

@@ -26,7 +26,7 @@ class Symbol(NamedTuple):
     name: bytes
     start: int
     size: int
-    # "symtab", "dynsym", "debug_file", "minidebuginfo" or "plt"
+    # "symtab", "dynsym", "debug_file", "minidebuginfo", "gopclntab" or "plt"
     source: str
 
 

@@ -43,8 +43,9 @@ class RuleKind(IntEnum):
     FP_BASED = 4
     PLT = 5
     SIGNAL = 6
-    FRAME_POINTER = 7
-    OWN_STACK = 8
+    OTHER_STACK = 7
+    FRAME_POINTER = 8
+    OWN_STACK = 9
 
 
 class RecordKind(IntEnum):

@@ -13,6 +13,7 @@ class Cut(StrEnum):
     BAD_RULE = "bad_rule"
     BAD_RETURN_ADDRESS = "bad_return_address"
     STACK_NOT_COPIED = "stack_not_copied"
+    STACK_SWITCH = "stack_switch"
     CODE_REPLACED = "code_replaced"
     WAIT_NOT_CAPTURED = "wait_not_captured"
 

@@ -87,7 +87,8 @@ class CopyWalk:
             cfa = state.frame_address(rule)
             if rejoin_at and cfa == rejoin_at + 16:
                 return True
-            if after_call and cfa <= state.get(native.SP) and not rule.is_signal_frame:
+            leaves_stack = rule.is_signal_frame or rule.switches_stack
+            if after_call and cfa <= state.get(native.SP) and not leaves_stack:
                 raise CutError(Cut.BAD_RULE if inference is None else Cut.NO_UNWIND_INFO)
             if inference is not None:
                 registers = self._checked_caller(state, Step(rule, inference), cfa)

@@ -32,7 +32,7 @@ def reduce_rule(rule: FrameRule) -> KernelRule:
         return KernelRule(RuleKind.PLT, threshold, *offsets)
     if rule.cfa.expression is not None or abs(rule.cfa.offset) >= 1 << 31:
         return FOR_AGENT
-    kind = _BY_BASE.get(rule.cfa.register)
+    kind = RuleKind.OTHER_STACK if rule.switches_stack else _BY_BASE.get(rule.cfa.register)
     return FOR_AGENT if kind is None else KernelRule(kind, rule.cfa.offset, *offsets)
 
 

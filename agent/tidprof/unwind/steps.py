@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from tidprof.arch import native
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.elf.go_frames import CALLER_ELSEWHERE
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule
+from tidprof.elf.signal_return import trampoline_row
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import KernelRule
 from tidprof.profile.cuts import Cut, CutError
@@ -105,11 +107,15 @@ class Steps:
     ) -> Step:
         address = pc - after_call - bias
         if (row := module.frames.row_at(address)) is not None:
+            if row.rule is CALLER_ELSEWHERE:
+                raise CutError(Cut.STACK_SWITCH)
             return _published(row.rule)
         # During sigreturn the pc is just past the trampoline's last instruction.
         before = None if after_call else module.frames.row_at(address - 1)
         if before is not None and before.rule.is_signal_frame:
             return _published(before.rule)
+        if (row := trampoline_row(module.elf, pc - bias)) is not None:
+            return _published(row.rule)
         if address in bare_entry_code(module):
             return ROOT
         symbol = None if trusted else module.symbol_at(address)

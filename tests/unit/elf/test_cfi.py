@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tidprof.elf.cfi import FrameTable
-from tidprof.elf.rules import Cfa, RegisterRule, Saved
+from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
 ADDRESS = 0x7000
 START = 0x1000
@@ -105,9 +105,9 @@ def test_pointer_encodings(encoding, pointers):
 def test_arm64_with_signed_return_addresses():
     common = cie(b"zPLRBG", b"\x9b\1\2\3\4\x1b\x04", b"\x04\x78\x1e", bytes([0x0C, 31, 0]))
     table = FrameTable(with_fde(common, bytes.fromhex("41 2d 41 0e20 9d04 9e03")), ADDRESS)
-    assert table.row_at(START + 7).rule == (Cfa(31, 0), (), 30, False)
+    assert table.row_at(START + 7).rule == FrameRule(Cfa(31, 0), (), 30)
     saved = (RegisterRule(29, Saved.AT_OFFSET, -32), RegisterRule(30, Saved.AT_OFFSET, -24))
-    assert table.row_at(START + 8).rule == (Cfa(31, 32), saved, 30, False)
+    assert table.row_at(START + 8).rule == FrameRule(Cfa(31, 32), saved, 30)
 
 
 def test_long_format():

@@ -124,7 +124,9 @@ def test_debug_frame_comes_from_the_debug_file_only_after_a_miss(tmp_path):
     assert load(path).frames.row_at(symbols["work"][0]) is None
 
     calls = []
-    frames = CallFrameInfo(parse(path), lambda: calls.append(1) or parse(tmp_path / "debug"))
+    frames = CallFrameInfo(
+        parse(path), lambda: calls.append(1) or parse(tmp_path / "debug"), lambda: None, pytest.fail
+    )
     assert frames.row_at(symbols["_start"][0])
     assert not calls
     assert frames.rows_between(*EVERYWHERE) == expected

@@ -1,0 +1,173 @@
+"""Go's function table, which its runtime needs and so no strip removes. Go 1.18 and later.
+
+The layouts are those of `pcHeader`, `functab`, `_func` and `moduledata` in Go's runtime.
+"""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tidprof.elf.cursor import Cursor, DwarfError
+from tidprof.elf.file import SHT_RELA, ElfFile, Section
+from tidprof.elf.source import read_chunks, read_string
+from tidprof.elf.symbol_entries import MAX_NAME_BYTES
+from tidprof.elf.symbols import Symbol
+
+GO_SOURCE = "gopclntab"
+# A function's flags: it is the root of a stack; it moves the stack pointer by an unknown amount.
+TOP_FRAME, WRITES_SP = 1, 2
+
+# The index takes 8 bytes for each function. The largest programs have half a million.
+MAX_FUNCTIONS = 1 << 22
+# A function's stack heights take some 4 bytes for each place that it returns from.
+MAX_HEIGHT_BYTES = 1 << 15
+# The constants or the relocations of the largest programs take half of this.
+MAX_SEARCHED_BYTES = 256 << 20
+# Other data could look like a header by chance, but not again and again.
+MAX_CANDIDATES = 16
+
+_HEADER = struct.Struct("<I2xBBQ8x8xQ16xQQ")
+_TEXT_IN_HEADER, _TEXT_IN_MODULE_DATA = 24, 176
+# The offsets of a function's start, name and stack heights, and its flags; by the table's magic.
+_RECORDS = {0xFFFFFFF0: struct.Struct("<II8xI17xB"), 0xFFFFFFF1: struct.Struct("<II8xI21xB")}
+# Where it is depends on the linker, and on whether the program is position-independent.
+_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro")
+# One read of this size holds the heights of nearly any function.
+_FIRST_READ_BYTES = 128
+
+
+class GoFunction(NamedTuple):
+    start: int
+    end: int
+    flags: int
+    name_offset: int
+    heights_offset: int
+
+
+class Height(NamedTuple):
+    """From `start` up to `end`, the stack pointer is `size` below where it was on entry."""
+
+    start: int
+    end: int
+    size: int
+
+
+class GoTable:
+    """Only the index is kept in memory. The constructor raises DwarfError."""
+
+    def __init__(self, elf: ElfFile, address: int) -> None:
+        header = Cursor(elf.read_at(address, _HEADER.size)).take(_HEADER.size)
+        magic, self._quantum, word_size, count, *offsets = _HEADER.unpack(header)
+        if magic not in _RECORDS or word_size != 8 or not 0 < count <= MAX_FUNCTIONS:
+            raise DwarfError("not a function table")
+        self.elf = elf
+        self.text = _find_text(elf, address)
+        self._record = _RECORDS[magic]
+        self._names, self._heights, self._records = (address + offset for offset in offsets)
+        size = 8 * count + 4  # the last function's end follows
+        index = memoryview(Cursor(elf.read_at(self._records, size)).take(size)).cast("I")
+        self._edges, self._offsets = index[0::2], index[1::2]
+        # As offsets from `text`.
+        self.starts = self._edges[:-1]
+        self.function(0)
+
+    def function(self, position: int) -> GoFunction | None:
+        """None for C code, which Go's own linker lists too. Raises DwarfError."""
+        data = self.elf.read_at(self._records + self._offsets[position], self._record.size)
+        start, name, heights, flags = self._record.unpack(Cursor(data).take(self._record.size))
+        end = self._edges[position + 1]
+        if start != self._edges[position] or end < start:
+            raise DwarfError("the index and the entry disagree")
+        if not heights:
+            return None
+        return GoFunction(self.text + start, self.text + end, flags, name, heights)
+
+    def name(self, function: GoFunction) -> bytes:
+        found = self.elf.file_range(self._names + function.name_offset)
+        return read_string(self.elf.source, *found, MAX_NAME_BYTES) if found else b""
+
+    def heights(self, function: GoFunction) -> list[Height]:
+        """They cover the function, but for its padding. Raises DwarfError."""
+        address = self._heights + function.heights_offset
+        try:
+            return self._decode_heights(self.elf.read_at(address, _FIRST_READ_BYTES), function)
+        except DwarfError:
+            return self._decode_heights(self.elf.read_at(address, MAX_HEIGHT_BYTES), function)
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        position = bisect_right(self._edges, address - self.text) - 1
+        try:
+            function = self.function(position) if 0 <= position < len(self.starts) else None
+        except DwarfError:
+            return None
+        if function is None or not (name := self.name(function)):
+            return None
+        return Symbol(name, function.start, function.end - function.start, GO_SOURCE)
+
+    def _decode_heights(self, data: bytes, function: GoFunction) -> list[Height]:
+        cursor, start, size = Cursor(data), function.start, -1
+        heights = []
+        while zigzag := cursor.uleb128():
+            size += -(zigzag & 1) ^ zigzag >> 1
+            end = start + cursor.uleb128() * self._quantum
+            if not start < end <= function.end:
+                raise DwarfError("heights outside the function")
+            heights.append(Height(start, end, size))
+            start = end
+        return heights
+
+
+def is_go(elf: ElfFile) -> bool:
+    return elf.is_64bit and elf.section(".noptrdata") is not None
+
+
+def find_go_table(elf: ElfFile) -> GoTable | None:
+    section = next(filter(None, map(elf.section, _SECTIONS)), None)
+    candidates = _candidates(elf, section) if section else ()
+    for _, address in zip(range(MAX_CANDIDATES), candidates, strict=False):
+        try:
+            return GoTable(elf, address)
+        except DwarfError:
+            continue
+    return None
+
+
+def _candidates(elf: ElfFile, section: Section) -> Iterator[int]:
+    address = section.address
+    for chunk in read_chunks(elf.source, section.offset, min(section.size, MAX_SEARCHED_BYTES), 8):
+        words = np.frombuffer(chunk, "<u8")
+        # The magic, two zeros, the size of an instruction and that of a pointer.
+        is_header = words & np.uint64(0xFF00_FFFF_FFFF_FFFE) == np.uint64(0x0800_0000_FFFF_FFF0)
+        yield from (address + 8 * index for index in np.flatnonzero(is_header).tolist())
+        address += len(chunk)
+
+
+def _find_text(elf: ElfFile, header: int) -> int:
+    """Go 1.26 took this out of the header, and gave the module's data a section of its own."""
+    module = elf.section(".go.module")
+    if module is None:
+        text = _pointer_at(elf, header + _TEXT_IN_HEADER)
+    elif _pointer_at(elf, module.address) == header:
+        text = _pointer_at(elf, module.address + _TEXT_IN_MODULE_DATA)
+    else:
+        raise DwarfError("not the module's table")
+    if not 0 < text < 1 << 63 or elf.file_range(text) is None:
+        raise DwarfError("no such code")
+    return text
+
+
+def _pointer_at(elf: ElfFile, address: int) -> int:
+    """lld leaves a pointer that the loader must adjust as 0, with its value in a relocation."""
+    if pointer := int.from_bytes(elf.read_at(address, 8), "little"):
+        return pointer
+    section = next((section for section in elf.sections if section.type == SHT_RELA), None)
+    if section is not None and address < 1 << 64:
+        size = min(section.size, MAX_SEARCHED_BYTES)
+        for chunk in read_chunks(elf.source, section.offset, size, 24):
+            slots, _, addends = np.frombuffer(chunk, "<u8").reshape(-1, 3).T
+            for addend in addends[slots == np.uint64(address)]:
+                return int(addend)
+    return 0
