@@ -131,9 +131,9 @@ enum rule_kind {
 
 struct rule {
 	s32 cfa_offset;
-	s16 fp_offset; /* from the CFA; 0 if the register is unchanged */
-	s8 return_offset;
-	u8 kind;
+	s32 fp_offset; /* from the CFA; 0 if the register is unchanged */
+	s32 return_offset; /* likewise; 0 if the address is in the link register */
+	u32 kind;
 };
 
 /* Records in the ring. A sample's leaf, pages and notes come just before it, from the same CPU. */
@@ -161,6 +161,7 @@ enum sample_flag {
 	SAMPLE_USED_FRAME_POINTER = 1,
 	SAMPLE_LEAF_USED_FRAME_POINTER = 2,
 	SAMPLE_AT_RETURN_ADDRESS = 4, /* describes `next` */
+	SAMPLE_SP_IN_DOUBT = 8, /* so does this: its sp may be too low */
 };
 
 enum counter {

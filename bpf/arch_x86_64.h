@@ -8,6 +8,7 @@
 #define REGISTER_CS 17
 #define REGISTER_SP 19
 
+#define HAS_LINK_REGISTER 0
 #define RED_ZONE 128
 #define OFFSET_THREAD_POINTER (OFFSET_task_struct__thread + OFFSET_thread_struct__fsbase)
 
@@ -19,6 +20,12 @@
 static __always_inline bool is_32_bit(const u64 *registers)
 {
 	return (u16)registers[REGISTER_CS] == 0x23;
+}
+
+/* The saved frame pointer is always at the top of a frame, so a step by it is exact. */
+static __always_inline bool settle_sp(const struct rule *rule, struct frame_registers *frame)
+{
+	return true;
 }
 
 /* A lazy-binding stub is 16 bytes, and has pushed one word from byte `pushed_from` on. */

@@ -17,6 +17,7 @@
 #include "v8.h"
 #include "cpython.h"
 #include "hotspot.h"
+#include "hotspot_MACHINE.h"
 #include "walk.h"
 #include "send.h"
 #include "stages.h"

@@ -226,7 +226,7 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 		read_bytes(context, &frame, sizeof(frame), fp - offsetof(struct v8_frame, caller_fp));
 		if (is_beyond) {
 			cursor->fp = frame.caller_fp - fp - 1 < V8_MAX_FRAME_SIZE ? frame.caller_fp : 0;
-			cursor->address = frame.return_address - 1;
+			cursor->address = (frame.return_address & ADDRESS_MASK) - 1;
 		}
 		if (!v8_is_object(frame.context))
 			return true;

@@ -171,14 +171,15 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	if (!waiter)
 		return 0;
 	u64 registers = (u64)bpf_task_pt_regs(bpf_get_current_task_btf());
-	u64 from_pc_to_sp[REGISTER_SP - REGISTER_PC + 1];
+	u64 saved[REGISTER_SP > REGISTER_PC ? REGISTER_SP - REGISTER_PC + 1 : 2];
+	u64 first = REGISTER_SP > REGISTER_PC ? REGISTER_PC : REGISTER_SP;
 
+	/* One read gets the pc and the stack pointer. */
 	bpf_probe_read_kernel(&registers, sizeof(registers), &registers);
-	bpf_probe_read_kernel(from_pc_to_sp, sizeof(from_pc_to_sp),
-			      (void *)(registers + REGISTER_PC * sizeof(u64)));
+	bpf_probe_read_kernel(saved, sizeof(saved), (void *)(registers + first * sizeof(u64)));
 	begin_wait(waiter, now, kind_of_wait(state));
 	waiter->span.site =
-		mix(mix(task + state, from_pc_to_sp[0]), from_pc_to_sp[REGISTER_SP - REGISTER_PC]);
+		mix(mix(task + state, saved[REGISTER_PC - first]), saved[REGISTER_SP - first]);
 	/* There might be no room for a copy. If the wait turns out long, a sweep takes its stack. */
 	if (ring_bytes_used() > config->ring_size / 2)
 		return 0;

@@ -16,7 +16,8 @@ static __always_inline bool has_user_stack(u64 task, const u64 *registers)
 {
 	u64 memory = kernel_u64(task + OFFSET_task_struct__mm);
 
-	return memory && kernel_u64(memory + OFFSET_mm_struct__start_code) && registers[REGISTER_SP];
+	return memory && kernel_u64(memory + OFFSET_mm_struct__start_code) &&
+	       (registers[REGISTER_SP] || is_32_bit(registers));
 }
 
 static __always_inline void begin_walk(struct walk *walk)
@@ -32,6 +33,9 @@ static __always_inline void begin_walk(struct walk *walk)
 	sample->next.pc = walk->registers[REGISTER_PC];
 	sample->next.sp = walk->registers[REGISTER_SP];
 	sample->next.fp = walk->registers[REGISTER_FP];
+#if HAS_LINK_REGISTER
+	walk->link_register = walk->registers[REGISTER_LINK];
+#endif
 	/* A perf map has no times, but its length at this instant says which lines existed. */
 	sample->perf_map_size = -1;
 	if (space && space->perf_map_inode)
@@ -53,6 +57,9 @@ static __always_inline bool find_caller(const struct context *context, const str
 
 	switch (rule->kind) {
 	case RULE_SIGNAL:
+#if HAS_LINK_REGISTER
+		read_user(context, &context->walk->link_register, frame->sp + SIGNAL_FRAME_LINK);
+#endif
 		return read_user(context, &caller->pc, frame->sp + SIGNAL_FRAME_PC) &&
 		       read_user(context, &caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
 		       read_user(context, &caller->fp, frame->sp + SIGNAL_FRAME_FP);
@@ -77,9 +84,14 @@ static __always_inline bool find_caller(const struct context *context, const str
 			caller->sp = frame->sp + rule->cfa_offset;
 		else
 			caller->sp = frame->fp + rule->cfa_offset;
+		fp_slot = rule->fp_offset ? caller->sp + rule->fp_offset : 0;
+		if (HAS_LINK_REGISTER && !rule->return_offset) {
+			caller->pc = context->walk->link_register;
+			caller->fp = frame->fp;
+			return !(context->walk->sample.flags & SAMPLE_AT_RETURN_ADDRESS) && !fp_slot;
+		}
 		if (caller->sp <= frame->sp && rule->kind != RULE_OTHER_STACK)
 			return false;
-		fp_slot = rule->fp_offset ? caller->sp + rule->fp_offset : 0;
 		pc_slot = caller->sp + rule->return_offset;
 		break;
 	default:
@@ -107,6 +119,9 @@ static __always_inline u32 step(const struct context *context)
 
 	if (missing)
 		return missing;
+	if (HAS_LINK_REGISTER && sample->flags & SAMPLE_SP_IN_DOUBT &&
+	    !settle_sp(&rule, &sample->next))
+		return OUTCOME_FOR_AGENT;
 	/* The signal trampoline is entered at its first byte, with no call before it. */
 	*frame = sample->next;
 	if (rule.kind != RULE_SIGNAL)
@@ -126,12 +141,14 @@ static __always_inline u32 step(const struct context *context)
 	if (!find_caller(context, &rule, &sample->next, &caller))
 		return OUTCOME_FOR_AGENT;
 
+	sample->flags &= ~SAMPLE_SP_IN_DOUBT;
 	if (uses_frame_pointer)
-		sample->flags |= SAMPLE_USED_FRAME_POINTER;
+		sample->flags |= SAMPLE_USED_FRAME_POINTER | HAS_LINK_REGISTER * SAMPLE_SP_IN_DOUBT;
 	if (rule.kind == RULE_SIGNAL)
 		sample->flags &= ~SAMPLE_AT_RETURN_ADDRESS;
 	else
 		sample->flags |= SAMPLE_AT_RETURN_ADDRESS;
+	caller.pc &= ADDRESS_MASK;
 	sample->next = caller;
 	sample->user_frames++;
 	return STILL_WALKING;

@@ -4,6 +4,7 @@
 struct walk {
 	u64 task;
 	u64 registers[REGISTER_COUNT];
+	u64 link_register; /* of the last frame that was interrupted */
 	u16 note_words;
 	u16 runtime_calls;
 	u32 is_urgent; /* set it if the agent should look before the target changes */

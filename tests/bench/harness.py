@@ -33,9 +33,10 @@ def spread(results, field):
     return Spread.of(getattr(result, field) for result in results)
 
 
-def ratios(ours, theirs):
+def ratios(ours, theirs, field):
     """Round by round, so that a slow spell of the machine is on both sides."""
-    return Spread.of(one / other for one, other in zip(ours, theirs, strict=True))
+    pairs = zip(ours, theirs, strict=True)
+    return Spread.of(getattr(one, field) / getattr(other, field) for one, other in pairs)
 
 
 def alternate(rounds, contenders):
@@ -61,8 +62,12 @@ def print_table(heads, rows):
 
 def print_spreads(head, results_by_name, columns):
     """A row for each name. `columns` has a heading and a format for each field of the results."""
+
+    def cell(results, field, spec):
+        return "" if getattr(results[0], field) is None else format(spread(results, field), spec)
+
     rows = [
-        [name, *(format(spread(results, field), spec) for field, (_, spec) in columns.items())]
+        [name, *(cell(results, field, spec) for field, (_, spec) in columns.items())]
         for name, results in results_by_name.items()
     ]
     print_table([head, *(heading for heading, _ in columns.values())], rows)
@@ -75,15 +80,20 @@ class Verdict(NamedTuple):
     is_met: bool
 
 
-def at_most(measure, value, limit, form):
-    """`form` is like "{:.1f} s". A spread is judged by its median."""
+def at_most(measure, value, limit, spec, unit=""):
+    """A spread is judged by its median."""
     is_met = getattr(value, "median", value) <= limit
-    return Verdict(measure, form.format(value), f"at most {form.format(limit)}", is_met)
+    return Verdict(measure, _with_unit(value, spec, unit), f"at most {limit:{spec}}{unit}", is_met)
 
 
-def at_least(measure, value, limit, form):
+def at_least(measure, value, limit, spec, unit=""):
     is_met = getattr(value, "median", value) >= limit
-    return Verdict(measure, form.format(value), f"at least {form.format(limit)}", is_met)
+    return Verdict(measure, _with_unit(value, spec, unit), f"at least {limit:{spec}}{unit}", is_met)
+
+
+def _with_unit(value, spec, unit):
+    figure, space, extremes = format(value, spec).partition(" ")
+    return figure + unit + space + extremes
 
 
 def hardware():

@@ -71,9 +71,9 @@ def benchmark(*, rounds=2, seconds=20.0, warm_up=30.0):
         costs = measure(node.pid, warm_up=warm_up, rounds=rounds, seconds=seconds)
     harness.print_spreads("target", {"node 20": costs}, COLUMNS)
     return [
-        at_most("`serve`: CPU", spread(costs, "share_of_a_core"), 0.003, "{:.2%} of a core"),
-        at_most("`serve`: resident memory", spread(costs, "megabytes"), 80, "{:.0f} MB"),
-        at_most("`serve`: BPF maps", spread(costs, "map_megabytes"), 32, "{:.1f} MB"),
+        at_most("`serve`: CPU", spread(costs, "share_of_a_core"), 0.003, ".2%", " of a core"),
+        at_most("`serve`: resident memory", spread(costs, "megabytes"), 80, ".0f", " MB"),
+        at_most("`serve`: BPF maps", spread(costs, "map_megabytes"), 32, ".1f", " MB"),
     ]
 
 

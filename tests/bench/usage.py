@@ -4,8 +4,28 @@ import contextlib
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+from tests.live.running import PATIENCE_SECONDS
 from tidprof.process.procfs import TICKS_PER_SECOND
+
+
+class Spent(NamedTuple):
+    cpu_seconds: float = 0
+    peak_megabytes: float = 0
+
+
+def await_end(running, statuses=(0,)):
+    """What the child spent in its whole life. It must not have much left to print."""
+    peak, deadline = 0, time.monotonic() + PATIENCE_SECONDS
+    # wait4's own peak would count the memory of this process, from before the child's exec.
+    while not (ended := os.wait4(running.pid, os.WNOHANG))[0]:
+        assert time.monotonic() < deadline, f"{running.process.args} does not end"
+        peak = max(peak, megabytes(running.pid, "VmHWM"))
+        time.sleep(0.02)
+    running.process.returncode = os.waitstatus_to_exitcode(ended[1])
+    assert running.finish() in statuses, running.stderr
+    return Spent(ended[2].ru_utime + ended[2].ru_stime, peak)
 
 
 def family(pid):

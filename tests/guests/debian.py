@@ -14,6 +14,7 @@ GUESTS = CACHE / "guests"
 _PACKAGE_LIST = Path(__file__).with_name("packages.txt")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
 _MODULES = ("fuse",)
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def root_tree(architecture):
@@ -23,12 +24,23 @@ def root_tree(architecture):
     packages = ["?essential", *wanted]
 
     def fill(tree, scratch):
-        archives = _Apt(architecture, scratch).download_with_dependencies(packages)
+        # Of the ways to satisfy the essential packages, these need no script to run.
+        choices = ["usr-is-merged", "mawk"]
+        archives = _Apt(architecture, scratch).download_with_dependencies([*choices, *packages])
         _unpack(archives, tree)
         _register(archives, tree)
         _configure(tree)
 
     return _cached(f"root-{architecture}", packages, fill)
+
+
+def program_tree(architecture, release, package):
+    """One package of another release, with what it needs to run in a chroot."""
+
+    def fill(tree, scratch):
+        _unpack(_Apt(architecture, scratch, release).download_with_dependencies([package]), tree)
+
+    return _cached(f"{package}-{release}-{architecture}", [], fill)
 
 
 def kernel_tree(architecture, metapackage):
@@ -72,7 +84,7 @@ def _cached(name, inputs, fill):
 class _Apt:
     """apt with this machine's sources and a state of its own, in which nothing is installed."""
 
-    def __init__(self, architecture, scratch):
+    def __init__(self, architecture, scratch, release=None):
         self.archives = scratch / "cache/archives"
         for directory in (self.archives, scratch / "state/lists"):
             (directory / "partial").mkdir(parents=True)
@@ -86,14 +98,18 @@ class _Apt:
             "Dir::State": scratch / "state",
             "Dir::State::status": scratch / "status",
         }
+        if release:
+            mirror = _run("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian")
+            sources = scratch / "sources.list"
+            sources.write_text(f"deb [signed-by={_KEYRING}] {mirror.split()[0]} {release} main\n")
+            settings |= {"Dir::Etc::SourceList": sources, "Dir::Etc::SourceParts": "-"}
         self.options = [f"-o{name}={value}" for name, value in settings.items()]
         # One unreachable source need not stop us; the download fails if it matters.
         subprocess.run(["apt-get", *self.options, "-qq", "update"], stdin=subprocess.DEVNULL)
 
     def download_with_dependencies(self, packages):
         flags = ("--yes", "--download-only", "--no-install-recommends")
-        # Of the ways to satisfy the essential packages, these need no script to run.
-        _run("apt-get", *self.options, "install", *flags, "usr-is-merged", "mawk", *packages)
+        _run("apt-get", *self.options, "install", *flags, *packages)
         return sorted(self.archives.glob("*.deb"))
 
     def download_dependency(self, metapackage):

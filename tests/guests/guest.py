@@ -18,6 +18,9 @@ CHECKOUT = Path(__file__).parents[2]
 HOME = Path("/opt/tests")
 PACKAGE = HOME / "tidprof.deb"
 MODULES = HOME / "modules"
+CLASSES = HOME / "classes"
+# Debian 12 has node 18, whose structures are not read, so node runs in a chroot of Debian 13.
+NODE_ROOT = HOME / "node"
 # Several times what the longest job takes on a busy machine.
 _PATIENCE_SECONDS = 1500
 # Tests that change the whole machine run only on one of this name.
@@ -71,7 +74,9 @@ StandardOutput=file:/dev/console
 """
 
 
-def run_tests(kernel, package, *pytest_arguments, boot_options=(), programs=()):
+def run_tests(
+    kernel, package, *pytest_arguments, boot_options=(), programs=(), with_runtimes=False
+):
     """Return what the guest printed. It has failed unless it said that its tests passed.
 
     Each of `programs` is the arguments of a call of `workloads.build`, to be made beforehand.
@@ -85,6 +90,8 @@ def run_tests(kernel, package, *pytest_arguments, boot_options=(), programs=()):
         subprocess.run(["cp", "--archive", "--link", root, tree], check=True)
         home = tree / HOME.relative_to("/")
         _add_tests(home, package, machine, programs)
+        if with_runtimes:
+            _add_runtimes(home, machine)
         shutil.copytree(boot / "modules", home / MODULES.name)
         (home / "job.sh").write_text(_job(pytest_arguments))
         (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
@@ -114,6 +121,13 @@ def _add_tests(home, package, machine, programs):
     subprocess.run(["dpkg-deb", "--extract", package, home / "package"], check=True)
     libraries = next(home.glob("package/usr/lib/tidprof/lib/*/site-packages"))
     (libraries / "pytest.pth").write_text("/usr/lib/python3/dist-packages\n")
+
+
+def _add_runtimes(home, machine):
+    node = debian.program_tree(machine.architecture, "trixie", "nodejs")
+    subprocess.run(["cp", "--archive", "--link", node, home / NODE_ROOT.name], check=True)
+    sources = (workloads.WORKLOADS / "java").glob("*.java")
+    subprocess.run(["javac", "--release", "17", "-d", home / CLASSES.name, *sources], check=True)
 
 
 def _job(pytest_arguments):

@@ -22,6 +22,12 @@ OUTER, INLINED = "Sorting.outer(int, java.lang.String[])", "Sorting.inlined(int)
 SORTING = ("Java_Sorting_sort", "call_back", "call_stub", "Sorting.compare(int, int)")
 # Without these, code between two safepoints may not say which inlined method it is of.
 DESCRIBED = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints")
+CHAIN = ("start_thread", "java.lang.Thread.run()", OUTER, INLINED, "Sorting.sort(int)", *SORTING)
+_CALLS = (*STEADY, "-XX:TypeProfileWidth=0", "-XX:-Inline")
+CALLS_FLAGS = {
+    "compiled": _CALLS,
+    "mixed": (*_CALLS, "-XX:TieredStopAtLevel=3", "-XX:CompileCommand=exclude,Calls::third"),
+}
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
 
@@ -111,8 +117,7 @@ def assert_only_calls(lines, allowed, name_of):
 )
 def test_chain_through_a_native_callback(classes, version, flags, tier):
     recorded = record_java(classes, version, *flags, "Sorting", sorting_library(), 1)
-    chain = ("start_thread", "java.lang.Thread.run()", OUTER, INLINED, "Sorting.sort(int)")
-    assert_share(recorded.busy, is_whole_with(*chain, *SORTING), 0.95)
+    assert_share(recorded.busy, is_whole_with(*CHAIN), 0.95)
     assert recorded.total("frame_pointer_stacks", "busy") <= 0.02 * count(recorded.busy)
     assert "hotspot" in recorded.summary["sources"]
     for function, text in ((OUTER, "the call of inlined"), (INLINED, "the call of sort")):
@@ -126,17 +131,12 @@ def test_chain_through_a_native_callback(classes, version, flags, tier):
 
 
 @each_version
-@pytest.mark.parametrize(
-    "flags",
-    [
-        ("-XX:-Inline",),
-        ("-XX:TieredStopAtLevel=3", "-XX:-Inline", "-XX:CompileCommand=exclude,Calls::third"),
-    ],
-    ids=["compiled", "mixed"],
-)
+@pytest.mark.parametrize("flags", CALLS_FLAGS.values(), ids=CALLS_FLAGS)
 def test_prologues_stubs_and_adapters(classes, version, flags):
-    flags = (*STEADY, "-XX:TypeProfileWidth=0", *flags)
-    busy = record_java(classes, version, *flags, "Calls", 2).busy
+    assert_true_calls(record_java(classes, version, *flags, "Calls", 2).busy)
+
+
+def assert_true_calls(busy):
     assert_share(busy, is_whole_with("start_thread", "Calls.lap()"), 0.95)
     ends = (("Left.second", "third"), ("Left.second", "copy"), ("Right.second", "third"))
 

@@ -1,6 +1,7 @@
 """Whole stacks, and no false one, from the first sample of code with no frame pointers."""
 
 import os
+import platform
 import re
 
 import pytest
@@ -8,12 +9,16 @@ import pytest
 from tests.live.recording import assert_share, count, record_workload
 from tests.live.workloads import build
 
+IS_ARM = platform.machine() == "aarch64"
+CLONE, SIGRETURN = (
+    ("thread_start", "__kernel_rt_sigreturn") if IS_ARM else ("clone3", "__restore_rt")
+)
 OURS = re.compile(
     r"main|repeat|leaf|inner|plain|system_calls|saves_registers|prologues|plt|vdso|handler|descend"
     r"|raised_signal|timer_signal|alternate_stack|large_frame|huge_frame|realigned|recursion"
-    r"|generated|\[unknown jit\]_\[j\]|_start|clone3|start_thread|__restore_rt"
+    rf"|generated|\[unknown jit\]_\[j\]|_start|{CLONE}|start_thread|{SIGRETURN}"
 )
-SIGNAL = "( lib)? __restore_rt( lib)?( handler( leaf)?)?"
+SIGNAL = f"( lib)? {SIGRETURN}( lib)?( handler( leaf)?)?"
 # What may follow `repeat`. "lib" stands for any run of frames in libc, ld.so, the PLT or the vDSO.
 TRUE_STACKS = {
     "plain": "plain( inner( leaf)?)?",
@@ -32,7 +37,7 @@ TRUE_STACKS = {
 # Shows that samples did land in the hard part.
 MUST_APPEAR = {
     "plain": "leaf",
-    "system_calls": "do_syscall_64_[k]",
+    "system_calls": "el0_svc_[k]" if IS_ARM else "do_syscall_64_[k]",
     "prologues": "saves_registers",
     "plt": "labs@plt",
     "vdso": "vdso",
@@ -44,7 +49,7 @@ MUST_APPEAR = {
     "realigned": "leaf",
     "generated": "[unknown jit]_[j]",
 }
-ROOTS = {False: "_start lib main repeat", True: "clone3 start_thread repeat"}
+ROOTS = {False: "_start lib main repeat", True: f"{CLONE} start_thread repeat"}
 
 
 def outline(line):

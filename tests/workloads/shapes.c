@@ -41,7 +41,12 @@ FRAME static void system_calls(void)
 /* Nothing but a prologue and an epilogue. */
 FRAME static void saves_registers(void)
 {
+#ifdef __aarch64__
+	/* An emulator takes interrupts only at branches. */
+	__asm__ volatile("b 1f; 1:" ::: "x19", "x20", "x21", "x22", "x23", "x24", "x30");
+#else
 	__asm__ volatile("" ::: "rbx", "rbp", "r12", "r13", "r14", "r15");
+#endif
 }
 
 FRAME static void prologues(void)
@@ -145,18 +150,27 @@ FRAME static void recursion(void)
 /* Generated code with a frame pointer, and neither unwind information nor a name. */
 FRAME static void generated(void)
 {
+#ifdef __aarch64__
+	static const unsigned code[] = {
+		0xa9bd7bfd, 0x910003fd, /* stp x29, x30, [sp, #-48]!; mov x29, sp */
+		0xd63f0000, /* blr x0 */
+		0xa8c37bfd, 0xd65f03c0, /* ldp x29, x30, [sp], #48; ret */
+	};
+#else
 	static const unsigned char code[] = {
 		0x55, 0x48, 0x89, 0xe5, /* push rbp; mov rbp, rsp */
 		0x48, 0x83, 0xec, 0x20, /* sub rsp, 32 */
 		0xff, 0xd7, /* call rdi */
 		0xc9, 0xc3, /* leave; ret */
 	};
+#endif
 	static void (*call)(void (*)(void));
 
 	if (!call) {
 		int all = PROT_READ | PROT_WRITE | PROT_EXEC;
 
 		call = memcpy(mmap(NULL, 4096, all, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), code, sizeof(code));
+		__builtin___clear_cache((char *)call, (char *)call + sizeof(code));
 	}
 	for (int i = 0; i < 20000; i++)
 		call(saves_registers);

@@ -12,7 +12,7 @@ from tidprof.elf.compression import unpack_zlib, unpack_zstd
 from tidprof.elf.source import ByteSource
 
 ET_REL = 1
-EM_X86_64 = 62
+EM_X86_64, EM_AARCH64 = 62, 183
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
 PF_X = 1
 SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 4, 7, 8, 11

@@ -1,15 +1,16 @@
 """The call-frame information of one ELF file."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 
 from tidprof.elf.cfi import FrameIndex, Function, RowIndex, scan_section
 from tidprof.elf.cfi_entries import FrameSection
 from tidprof.elf.cursor import Cursor, DwarfError
-from tidprof.elf.file import MAX_SECTION_BYTES, PT_GNU_EH_FRAME, ElfFile
+from tidprof.elf.file import EM_AARCH64, MAX_SECTION_BYTES, PT_GNU_EH_FRAME, ElfFile
 from tidprof.elf.go_frames import GoFrames
 from tidprof.elf.go_table import GoTable
+from tidprof.elf.implied_rules import implied_rows
 from tidprof.elf.rules import Row
 from tidprof.elf.source import BytesSource
 
@@ -20,11 +21,12 @@ MAX_INDEXED_FUNCTIONS = 1 << 22
 _TABLE_ENCODING = 0x3B
 # Four bytes and two encoded pointers.
 _MAX_HEADER_BYTES = 32
+_FUNCTION_ALIGNMENT = 16
 _row_start = itemgetter(0)
 
 
 class CallFrameInfo:
-    """Rows from Go's function table, .eh_frame and .debug_frame, in that order. Nothing raises.
+    """Rows from Go's table, .eh_frame, .debug_frame and the code, in that order. Nothing raises.
 
     `debug` gives the separate debug file and `go` the table. Each is called when it is needed.
     """
@@ -46,12 +48,15 @@ class CallFrameInfo:
         for index in self._indexes():
             if row := index.row_at(address):
                 return row
-        return None
+        return next(iter(implied_rows(self._elf, address, address + 1)), None)
 
     def rows_between(self, start: int, end: int) -> list[Row]:
         """Return the rows that overlap the range, in order. A gap has no information."""
         rows: list[Row] = []
-        for index in self._indexes():
+        sources: list[Callable[[int, int], list[Row]]]
+        sources = [index.rows_between for index in self._indexes()]
+        sources.append(partial(_implied_rows_in_gap, self._elf))
+        for source in sources:
             gaps = zip(
                 [0, *(row.end for row in rows)],
                 [*(row.start for row in rows), 1 << 64],
@@ -61,7 +66,7 @@ class CallFrameInfo:
                 row if low <= row.start and row.end <= high else _clip(row, low, high)
                 for low, high in gaps
                 if low < high
-                for row in index.rows_between(max(low, start), min(high, end))
+                for row in source(max(low, start), min(high, end))
             ]
             rows.sort(key=_row_start)
         return rows
@@ -134,6 +139,12 @@ class CallFrameInfo:
         section = FrameSection(BytesSource(data).read, address, self._word_size, is_debug_frame)
         starts, offsets = scan_section(section, self._on_corrupt)
         return FrameIndex(section, starts, offsets, 0, self._on_corrupt) if starts else None
+
+
+def _implied_rows_in_gap(elf: ElfFile, start: int, end: int) -> list[Row]:
+    # Most gaps are the padding between functions, which is not worth a read.
+    is_padding = end - start < _FUNCTION_ALIGNMENT and elf.machine != EM_AARCH64
+    return [] if is_padding or start >= end else implied_rows(elf, start, end)
 
 
 def _clip(row: Row, low: int, high: int) -> Row:

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tidprof.elf.cfi import Function, RowIndex
-from tidprof.elf.file import EM_X86_64, ElfFile
+from tidprof.elf.file import EM_AARCH64, EM_X86_64, ElfFile
 from tidprof.elf.go_table import TOP_FRAME, WRITES_SP, GoFunction, GoTable, Height
+from tidprof.elf.implied_rules import trampoline_rows
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Row, Saved
-from tidprof.elf.signal_return import trampoline_row
 
 # The caller is on another stack, and only the runtime's own records say where.
 CALLER_ELSEWHERE = FrameRule(Cfa(expression=b""), (), 0)
 
-_EM_AARCH64 = 183
 # These move to another stack, or realign this one, but leave the frame pointer alone.
 _KEEP_FRAME_POINTER = re.compile(
     rb"time\.now|runtime\.(systemstack|asmcgocall|cgocallback|nanotime1|walltime|vgetrandom1"
@@ -92,7 +91,7 @@ _CONVENTIONS = {
         _x86_64_unlinked,
     ),
     # The link register is stored as the stack pointer moves, and the frame pointer just below it.
-    _EM_AARCH64: _Convention(
+    EM_AARCH64: _Convention(
         31,
         29,
         30,
@@ -117,10 +116,10 @@ class GoFrames(RowIndex):
         elf, start, end = self._table.elf, function.start, function.end
         rows = [row for row in self._rows(function) if row.start < row.end]
         # A signal trampoline is a function, whose row begins in the padding of the one before.
-        if (own := trampoline_row(elf, start)) and own.start == start - 1:
-            rows = [Row(start, end, own.rule)]
-        elif rows and rows[-1].end < end and (following := trampoline_row(elf, end)):
-            rows.append(Row(end - 1, end, following.rule))
+        for own in trampoline_rows(elf, start - 1, start):
+            rows = [Row(start, end, own.rule)] if own.start == start - 1 else rows
+        if rows and rows[-1].end < end:
+            rows += [Row(end - 1, end, row.rule) for row in trampoline_rows(elf, end - 1, end)]
         return Function(start, end, rows)
 
     def _rows(self, function: GoFunction) -> Iterator[Row]:

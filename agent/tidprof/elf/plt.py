@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidprof.elf.file import EM_X86_64, SHF_ALLOC, SHT_DYNSYM, SHT_RELA, ElfFile
+from tidprof.elf.file import EM_AARCH64, EM_X86_64, SHF_ALLOC, SHT_DYNSYM, SHT_RELA, ElfFile
 from tidprof.elf.source import read_chunks
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.elf.symbols import Symbol
@@ -49,7 +49,30 @@ def _x86_64_stub_at(elf: ElfFile, address: int) -> _Stub | None:
     return None
 
 
-_CONVENTIONS = {EM_X86_64: _Convention(_x86_64_stub_at, (6, 7), 37)}
+# [bti c] adrp x16, page; ldr x17, [x16, #offset]; add x16, x16, #offset; [autia1716] br x17
+_ARM64_STUB = re.compile(
+    rb"(?:\x5f\x24\x03\xd5)?(....)(....)....(?:\x9f\x21\x03\xd5)?\x20\x02\x1f\xd6", re.DOTALL
+)
+_ARM64_LONGEST_STUB = 24
+
+
+def _arm64_stub_at(elf: ElfFile, address: int) -> _Stub | None:
+    for start in range((address & -8) - 16, address + 1, 8):
+        match = _ARM64_STUB.match(elf.read_at(start, _ARM64_LONGEST_STUB))
+        if match is None or address >= start + match.end():
+            continue
+        adrp, load = (int.from_bytes(word, "little") for word in match.groups())
+        if adrp & 0x9F00_001F == 0x9000_0010 and load & 0xFFC0_03FF == 0xF940_0211:
+            pages = (adrp >> 5 & 0x7FFFF) << 2 | adrp >> 29 & 3
+            page = ((start + match.start(1) >> 12) + pages - (pages >> 20 << 21)) << 12
+            return _Stub(start, match.end(), page + 8 * (load >> 10 & 0xFFF))
+    return None
+
+
+_CONVENTIONS = {
+    EM_X86_64: _Convention(_x86_64_stub_at, (6, 7), 37),
+    EM_AARCH64: _Convention(_arm64_stub_at, (1025, 1026), 1032),
+}
 
 
 class PltStubs:

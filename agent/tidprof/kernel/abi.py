@@ -3,8 +3,6 @@
 from ctypes import (
     Structure,
     c_char,
-    c_int8,
-    c_int16,
     c_int32,
     c_int64,
     c_uint8,
@@ -33,6 +31,7 @@ MAX_RULES = 8192
 SAMPLE_USED_FRAME_POINTER = 1
 SAMPLE_LEAF_USED_FRAME_POINTER = 2
 SAMPLE_AT_RETURN_ADDRESS = 4
+SAMPLE_SP_IN_DOUBT = 8
 
 
 class RuleKind(IntEnum):
@@ -170,9 +169,9 @@ class Chunk(Structure):
 class Rule(Structure):
     _fields_ = (
         ("cfa_offset", c_int32),
-        ("fp_offset", c_int16),
-        ("return_offset", c_int8),
-        ("kind", c_uint8),
+        ("fp_offset", c_int32),
+        ("return_offset", c_int32),
+        ("kind", c_uint32),
     )
 
 

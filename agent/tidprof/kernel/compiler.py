@@ -16,6 +16,7 @@ from typing import NamedTuple
 from tidprof.errors import TidprofError
 from tidprof.kernel import code_cache, compiler_child
 from tidprof.kernel.btf import Btf
+from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.process.procfs import TICKS_PER_SECOND
 
 SOURCE_DIRECTORY = Path(str(resources.files("tidprof.bpf")))
@@ -52,11 +53,12 @@ def compile_programs(btf: Btf, with_waits: bool) -> Compiled:
     constants = {
         "WITH_WAITS": int(with_waits),
         "NANOSECONDS_PER_TICK": 10**9 // TICKS_PER_SECOND,
+        "ADDRESS_MASK": ADDRESS_MASK,
         **_layout_constants(btf, source),
     }
     request = {
         "source": source,
-        "flags": [f"-D{name}={value}" for name, value in sorted(constants.items())],
+        "flags": [f"-D{name}={value:#x}" for name, value in sorted(constants.items())],
         "maps": ["".join(names) for names in _MAP_DECLARATION.findall(source)],
         "interpreter": os.environ.get(INTERPRETER_VARIABLE),
     }

@@ -6,6 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from tidprof.errors import TidprofError
+from tidprof.kernel.syscall import NUMBERS_BY_MACHINE
 from tidprof.process import procfs
 
 _MAX_RATE_SETTING = Path("/proc/sys/kernel/perf_event_max_sample_rate")
@@ -30,9 +31,9 @@ def has_capability(capability: Capability) -> bool:
 
 
 def check_machine() -> None:
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if platform.system() != "Linux" or platform.machine() not in NUMBERS_BY_MACHINE:
         raise TidprofError(
-            f"tidprof samples on x86-64 Linux, and this is {platform.machine()} "
+            f"tidprof samples on x86-64 and arm64 Linux, and this is {platform.machine()} "
             f"{platform.system()}."
         )
 

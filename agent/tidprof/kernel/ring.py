@@ -3,6 +3,8 @@
 import mmap
 import struct
 
+from tidprof.kernel.barrier import memory_barrier
+
 _HEADER_SIZE = 8
 _BUSY = 1 << 31
 _DISCARDED = 1 << 30
@@ -22,18 +24,22 @@ class Ring:
         self._producer = memoryview(self._data).cast("Q")
 
     def drain(self, at_most: int) -> list[bytes]:
-        records: list[bytes] = []
+        spans: list[slice] = []
         data, mask, first = self._data, self._size - 1, mmap.PAGESIZE
         position, end = self._consumer[0], self._producer[0]
-        while position < end and len(records) < at_most:
+        memory_barrier()
+        while position < end and len(spans) < at_most:
             header = first + (position & mask)
             (length,) = _read_length(data, header)
             if length & _BUSY:
                 continue  # another CPU is microseconds from finishing it
             size = length & ~_DISCARDED
             if size == length:
-                records.append(data[header + _HEADER_SIZE : header + _HEADER_SIZE + size])
+                spans.append(slice(header + _HEADER_SIZE, header + _HEADER_SIZE + size))
             position += _HEADER_SIZE + (size + 7 & ~7)
+        memory_barrier()
+        records = [data[span] for span in spans]
+        memory_barrier()
         self._consumer[0] = position
         return records
 

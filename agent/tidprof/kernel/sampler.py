@@ -31,7 +31,6 @@ _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
 
 class Sampler:
     def __init__(self, rate: int, with_waits: bool = False) -> None:
-        requirements.check_machine()
         requirements.check_rate(rate)
         requirements.check_privileges()
         self.period_ns = round(1e9 / rate)

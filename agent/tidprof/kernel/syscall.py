@@ -7,7 +7,11 @@ import struct
 from enum import IntEnum
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_NUMBERS = {"x86_64": {"bpf": 321, "perf_event_open": 298}}.get(platform.machine(), {})
+NUMBERS_BY_MACHINE = {
+    "x86_64": {"bpf": 321, "perf_event_open": 298},
+    "aarch64": {"bpf": 280, "perf_event_open": 241},
+}
+_NUMBERS = NUMBERS_BY_MACHINE.get(platform.machine(), {})
 _ATTACH_TRACE_ITER = 28
 SLEEPABLE = 1 << 4
 # The kernel keeps the end of a longer log, or before Linux 6.4 the start.

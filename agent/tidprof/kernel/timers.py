@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tidprof.errors import TidprofError
+from tidprof.kernel.barrier import memory_barrier
 from tidprof.kernel.syscall import syscall
 from tidprof.process.events import Event, Executed, Forked, Gap, Mapped
 from tidprof.process.mappings import Mapping, plain_path
@@ -54,10 +55,12 @@ class _Timer:
         head, tail = self._words[_HEAD], self._words[_TAIL]
         if head == tail:
             return
+        memory_barrier()
         start = mmap.PAGESIZE + tail % _RING_SIZE
         data = self._ring[start : start + head - tail]
         data += self._ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
         overflowed = self._words[_HEAD] - tail > _RING_SIZE - _LARGEST_RECORD
+        memory_barrier()
         self._words[_TAIL] = head
         position = 0
         while position < len(data):

@@ -10,6 +10,8 @@ from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ProcessKey
 
 CHUNK_SIZE = 1 << abi.CHUNK_SHIFT
+# As a return offset. No return address is ever saved at the CFA itself.
+IN_LINK_REGISTER = 0
 _TOKEN_BITS = 32
 
 

@@ -5,6 +5,7 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from tidprof.kernel import requirements
 from tidprof.kernel.sampler import Sampler
 from tidprof.profile.findings import Findings
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
     """Raises TidprofError if the host cannot sample. No thread is left running."""
+    requirements.check_machine()
     # Each module, perf map and root of a target holds a descriptor.
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

@@ -14,6 +14,7 @@ class Stat(NamedTuple):
     threads: int
     # Since boot. With the id, this tells a task from a later one that reuses the id.
     start_ticks: int
+    stack_start: int
 
     @property
     def has_ended(self) -> bool:
@@ -49,6 +50,7 @@ def read_stat(pid: int, tid: int | None = None) -> Stat | None:
         cpu_ticks=int(fields[11]) + int(fields[12]),
         threads=int(fields[17]),
         start_ticks=int(fields[19]),
+        stack_start=int(fields[25]),
     )
 
 

@@ -3,8 +3,10 @@
 from array import array
 
 from tidprof.arch import native
+from tidprof.elf.rules import FrameRule
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
+from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.reader import Stepper
 from tidprof.unwind.machine_state import MachineState
@@ -14,6 +16,7 @@ from tidprof.unwind.walk import Walk
 # As in bpf/walk.h.
 _MAX_FRAME_POINTER_STEP = 1 << 20
 _MAX_WORDS = abi.WORDS_PER_FRAME * abi.MAX_USER_FRAMES
+_HAS_LINK_REGISTER = native.LINK is not None
 _SP_BASED = abi.RuleKind.SP_BASED
 _CUTS_AFTER_FRAME = (Cut.NO_UNWIND_INFO, Cut.STACK_NOT_COPIED)
 
@@ -35,6 +38,8 @@ class CopyWalk:
         self._stepper = stepper
         self._runtimes_code = range(0) if stepper is None else stepper.code
         self._used_frame_pointer = used_frame_pointer
+        # The last step went by the frame pointer, which on arm64 leaves the stack pointer open.
+        self._is_sp_in_doubt = False
         self.frames = array("Q")
 
     def result(self, cut: str = "") -> Walk:
@@ -56,6 +61,7 @@ class CopyWalk:
     def from_kernels_stop(self) -> None:
         registers = zip((native.PC, native.SP, native.FP), self._sample.next_frame, strict=True)
         after_call = bool(self._sample.flags & abi.SAMPLE_AT_RETURN_ADDRESS)
+        self._is_sp_in_doubt = bool(self._sample.flags & abi.SAMPLE_SP_IN_DOUBT)
         pc = self._sample.next_frame[0]
         if after_call and self._used_frame_pointer and not self._steps.is_return_address(pc, True):
             raise CutError(Cut.BAD_RETURN_ADDRESS)
@@ -71,7 +77,7 @@ class CopyWalk:
                 pc = self._run_quickly(state, pc)
             if pc in self._runtimes_code:
                 pc, after_call, code = self._cross(state, pc, after_call), True, b""
-                forced = None
+                forced, self._is_sp_in_doubt = None, False
                 continue
             step = forced or (known.get(pc - 1) if after_call else None)
             if step is None or step is NO_STEP:
@@ -79,9 +85,16 @@ class CopyWalk:
             rule, inference, _ = step
             # The signal trampoline is returned to at its first byte, and interrupted past its last.
             is_trampoline = rule is not None and rule.is_signal_frame
+            is_placed = not self._is_sp_in_doubt or rule is None or self._settle_sp(state, rule)
             self._add(state, pc - (after_call != is_trampoline))
             if rule is None:
                 return False
+            if not is_placed:
+                raise CutError(Cut.NO_UNWIND_INFO)
+            if is_trampoline and not after_call:
+                sp, fp = state.get(native.SP), state.get(native.FP)
+                if not native.is_signal_frame_whole(sp, fp, state.read_word):
+                    raise CutError(Cut.STACK_SWITCH)
             if inference is not None and not inference.is_certain and not self._holds(state, step):
                 rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
             cfa = state.frame_address(rule)
@@ -96,11 +109,19 @@ class CopyWalk:
             else:
                 registers = state.callers_registers(rule, cfa)
             state.become(registers)
+            self._is_sp_in_doubt = _HAS_LINK_REGISTER and rule is native.FRAME_POINTER_RULE
             if not after_call and not rule.is_signal_frame:
                 state.forget_scratch_registers()
             forced = ENTRY_STEP if inference and inference.caller_has_no_frame else None
             pc, after_call, code = registers[native.PC], not rule.is_signal_frame, b""
         raise CutError(Cut.TOO_DEEP)
+
+    @staticmethod
+    def _settle_sp(state: MachineState, rule: FrameRule) -> bool:
+        sp = native.stack_pointer_beyond_step(rule, state.get(native.SP), state.get(native.FP))
+        if sp is not None:
+            state.set(native.SP, sp)
+        return sp is not None
 
     def _cross(self, state: MachineState, pc: int, after_call: bool) -> int:
         assert self._stepper is not None
@@ -127,9 +148,12 @@ class CopyWalk:
             cfa = (sp if kind is _SP_BASED else fp) + cfa_offset
             if cfa <= sp or (step.inference and (cfa & 7 or cfa - sp > _MAX_FRAME_POINTER_STEP)):
                 break
+            if self._is_sp_in_doubt and kind is _SP_BASED:
+                break
             frames.extend((pc - 1, sp, fp))
+            self._is_sp_in_doubt = _HAS_LINK_REGISTER and step.inference is not None
             self._used_frame_pointer |= step.inference is not None
-            pc, sp = read(cfa + return_offset), cfa
+            pc, sp = read(cfa + return_offset) & ADDRESS_MASK, cfa
             fp = read(cfa + fp_offset) if fp_offset else fp
             was_inferred, step = step.inference, known(pc - 1)
             if was_inferred and step is None and not self._steps.is_return_address(pc, True):

@@ -6,7 +6,7 @@ from tidprof.arch import native
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule, Saved
 from tidprof.kernel.abi import RuleKind
-from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, KernelRule
+from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, IN_LINK_REGISTER, KernelRule
 
 # The dynamic loader's entry code has no call-frame information, and is shorter than this.
 _ENTRY_CODE_SIZE = 128
@@ -23,11 +23,11 @@ def reduce_rule(rule: FrameRule) -> KernelRule:
         return _OUTERMOST
     if rule.is_signal_frame:
         return KernelRule(RuleKind.SIGNAL) if native.is_kernel_signal_frame(rule) else FOR_AGENT
-    if native.SP in saved or pc is None or pc.how is not Saved.AT_OFFSET or abs(pc.operand) > 127:
+    if native.SP in saved or (pc is None and rule.return_register != native.LINK):
         return FOR_AGENT
-    if fp and (fp.how is not Saved.AT_OFFSET or not 0 < abs(fp.operand) < 1 << 15):
+    if not all(s.how is Saved.AT_OFFSET and 0 < abs(s.operand) < 1 << 31 for s in (pc, fp) if s):
         return FOR_AGENT
-    offsets = fp.operand if fp else 0, pc.operand
+    offsets = fp.operand if fp else 0, pc.operand if pc else IN_LINK_REGISTER
     if (threshold := native.plt_threshold(rule.cfa)) is not None:
         return KernelRule(RuleKind.PLT, threshold, *offsets)
     if rule.cfa.expression is not None or abs(rule.cfa.offset) >= 1 << 31:

@@ -7,6 +7,7 @@ from tidprof.elf.expression import ExpressionError, evaluate
 from tidprof.elf.rules import FrameRule, RegisterRule, Saved
 from tidprof.kernel.abi import COPY_PAGE_SIZE
 from tidprof.kernel.records import RawSample
+from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 
 _WORD_MASK = (1 << 64) - 1
@@ -64,14 +65,18 @@ class MachineState:
                 registers.pop(saved.register, None)
             else:
                 registers[saved.register] = value
-        pc = registers.get(rule.return_register)
+        # What the link register held before the call is lost.
+        pc = registers.pop(rule.return_register, None)
         if pc is None:
             raise UnknownRegisterError
-        registers[native.PC] = pc if pc >= 0 else self.read_word(~pc)
+        registers[native.PC] = (pc if pc >= 0 else self.read_word(~pc)) & ADDRESS_MASK
         return registers
 
     def become(self, registers: dict[int, int]) -> None:
         self._registers = registers
+
+    def set(self, register: int, value: int) -> None:
+        self._registers[register] = value
 
     def forget_scratch_registers(self) -> None:
         """Past a call, only the registers that callees preserve mean anything."""

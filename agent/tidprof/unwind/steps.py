@@ -7,9 +7,8 @@ from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, R
 from tidprof.elf.go_frames import CALLER_ELSEWHERE
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule
-from tidprof.elf.signal_return import trampoline_row
 from tidprof.kernel.abi import RuleKind
-from tidprof.kernel.unwind_tables import KernelRule
+from tidprof.kernel.unwind_tables import IN_LINK_REGISTER, KernelRule
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program, Region
@@ -42,7 +41,8 @@ def _published(rule: FrameRule) -> Step:
     reduced = reduce_rule(rule)
     if reduced.kind is RuleKind.OUTERMOST:
         return ROOT
-    return Step(rule, None, reduced if reduced.kind in _QUICK_KINDS else None)
+    is_quick = reduced.kind in _QUICK_KINDS and reduced.return_offset != IN_LINK_REGISTER
+    return Step(rule, None, reduced if is_quick else None)
 
 
 def trusts_frame_pointer(program: Program, region: Region) -> bool:
@@ -114,8 +114,6 @@ class Steps:
         before = None if after_call else module.frames.row_at(address - 1)
         if before is not None and before.rule.is_signal_frame:
             return _published(before.rule)
-        if (row := trampoline_row(module.elf, pc - bias)) is not None:
-            return _published(row.rule)
         if address in bare_entry_code(module):
             return ROOT
         symbol = None if trusted else module.symbol_at(address)

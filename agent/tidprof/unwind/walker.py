@@ -117,7 +117,7 @@ class Walker:
         with contextlib.suppress(CutError):
             self._steps.at(pc, False, sample.leaf.code)
             return True
-        if not 0 <= fp - sp <= len(sample.leaf.stack) or (fp - sp) % 8:
+        if native.LINK is not None or not 0 <= fp - sp <= len(sample.leaf.stack) or (fp - sp) % 8:
             return True
         words = memoryview(sample.leaf.stack)[: fp - sp].cast("Q")
         return any(map(self._program.table.find, words))

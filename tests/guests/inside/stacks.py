@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import platform
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
+from tests.guests.inside.programs import SHAPES
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true
@@ -20,20 +22,17 @@ EXPECTED = TRUE_STACKS | {
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    program, directory = (
-        build("shapes.c", "-fno-builtin", "-Wl,-z,lazy"),
-        tmp_path_factory.mktemp("a"),
-    )
+    program, directory = build(*SHAPES[platform.machine()]), tmp_path_factory.mktemp("a")
     with contextlib.ExitStack() as stack:
         workloads = []
         for shape in EXPECTED:
             # Each process is named after its shape.
-            command = shutil.copy(program, directory / shape), shape, 2, DEPTH
+            command = shutil.copy(program, directory / shape), shape, 1, DEPTH
             in_thread = os.environ | {"IN_THREAD": "1"}
             workloads.append(stack.enter_context(Running(*command, env=in_thread)))
             workloads[-1].await_line("ready")
         pids = ",".join(str(workload.pid) for workload in workloads)
-        with recording("-p", pids, "--thread", "shape", "--no-source", rate=99) as recorded:
+        with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
             for workload in workloads:
                 workload.send()
                 assert workload.finish() == 0, workload.stderr

@@ -8,10 +8,11 @@ from tests.unit.c_layout import assert_claims, layout_claims, struct_in
 from tidprof.arch.x86_64.conventions import FP, SP
 from tidprof.kernel import abi
 from tidprof.runtimes.hotspot import encoding, layout
-from tidprof.runtimes.hotspot import x86_64 as shapes
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
 from tidprof.runtimes.hotspot.methods import Method
+from tidprof.runtimes.hotspot.shapes import x86_64 as shapes
+from tidprof.runtimes.hotspot.shapes.caller import linked_below
 
 START = 0x10000
 RAX, RBX, R13 = 0, 3, 13
@@ -104,11 +105,11 @@ def test_each_instruction_of_a_compiled_method(offset, depth):
 
 def test_a_method_that_never_returns_goes_by_its_frame_size():
     # pop rax; nop; nop; jmp back
-    assert caller_in("58 90 90 ebfc", 0, 8) == shapes.by_frame_size(56)
+    assert caller_in("58 90 90 ebfc", 0, 8) == linked_below(SP, 56)
 
 
 def test_a_switch_is_not_a_way_out():
-    assert caller_in("ffe0", 0, 0) == shapes.by_frame_size(48)
+    assert caller_in("ffe0", 0, 0) == linked_below(SP, 48)
 
 
 def test_an_adapter_hands_on_its_callers_stack_pointer():

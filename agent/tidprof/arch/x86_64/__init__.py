@@ -5,14 +5,17 @@ from tidprof.arch.x86_64.conventions import (
     ENTRY_RULE,
     FP,
     FRAME_POINTER_RULE,
+    LINK,
     LONGEST_CALL,
     PC,
     SP,
     decode_registers,
     follows_call,
     is_kernel_signal_frame,
+    is_signal_frame_whole,
     plt_threshold,
     stack_pointer,
+    stack_pointer_beyond_step,
 )
 from tidprof.arch.x86_64.frame_reader import FrameReader
 
@@ -21,6 +24,7 @@ __all__ = [
     "ENTRY_RULE",
     "FP",
     "FRAME_POINTER_RULE",
+    "LINK",
     "LONGEST_CALL",
     "PC",
     "SP",
@@ -28,6 +32,8 @@ __all__ = [
     "decode_registers",
     "follows_call",
     "is_kernel_signal_frame",
+    "is_signal_frame_whole",
     "plt_threshold",
     "stack_pointer",
+    "stack_pointer_beyond_step",
 ]

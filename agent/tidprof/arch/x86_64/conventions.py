@@ -2,11 +2,13 @@
 
 import re
 import struct
+from collections.abc import Callable
 
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
 FP, SP, PC = 6, 7, 16
 CALLEE_SAVED = (3, FP, 12, 13, 14, 15)
+LINK: int | None = None  # a call leaves its return address on the stack
 LONGEST_CALL = 7  # bytes, prefixes aside
 
 _RETURN_ADDRESS = RegisterRule(PC, Saved.AT_OFFSET, -8)
@@ -57,9 +59,19 @@ def is_kernel_signal_frame(rule: FrameRule) -> bool:
     return rule.is_signal_frame and rule.cfa.expression == _SIGNAL_EXPRESSION
 
 
+def is_signal_frame_whole(sp: int, fp: int, read_word: Callable[[int], int]) -> bool:
+    """sigreturn restores the stack pointer and the pc together."""
+    return True
+
+
 def follows_call(preceding: bytes) -> bool:
     """Whether the bytes before an address could be a call, as those before a return address are."""
     return _CALL.search(preceding) is not None
+
+
+def stack_pointer_beyond_step(rule: FrameRule, sp: int, fp: int) -> int | None:
+    """The saved frame pointer is always at the top of a frame, so such a step is exact."""
+    return sp
 
 
 def stack_pointer(pt_regs: bytes) -> int:

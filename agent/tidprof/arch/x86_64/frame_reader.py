@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
+from tidprof.arch.symbolic import Value, register_rule
 from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, PC, SP
-from tidprof.arch.x86_64.symbolic import Machine, Value
-from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
+from tidprof.arch.x86_64.machine import Machine
+from tidprof.elf.rules import Cfa, FrameRule
 
 # About half a millisecond of work. Nearly all answers take under twenty instructions.
 _MAX_INSTRUCTIONS = 400
@@ -207,18 +208,8 @@ def _explain(pc: Value, registers: dict[int, Value], sp: Value) -> Inference | N
         cfa = Cfa(SP, registers[FP][1] + 8)
         registers = {FP: (FP, 0)}
     saved = [
-        _register_rule(register, value, cfa)
+        register_rule(register, value, cfa)
         for register in (*CALLEE_SAVED, PC)
         if (value := pc if register == PC else registers.get(register)) != (register, 0)
     ]
     return Inference(FrameRule(cfa, tuple(saved), PC), caller_has_no_frame=builds_frame)
-
-
-def _register_rule(register: int, value: Value | None, cfa: Cfa) -> RegisterRule:
-    if value is not None and not value[1]:
-        source = value[0]
-        if isinstance(source, tuple) and source[0] == cfa.register:
-            return RegisterRule(register, Saved.AT_OFFSET, source[1] - cfa.offset)
-        if isinstance(source, int) and source >= 0:
-            return RegisterRule(register, Saved.IN_REGISTER, source)
-    return RegisterRule(register, Saved.UNDEFINED)

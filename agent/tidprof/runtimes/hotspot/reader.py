@@ -8,12 +8,12 @@ from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import read_interpreter
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, LOW_HALF, NOTE
+from tidprof.runtimes.hotspot.shapes import native as shapes
+from tidprof.runtimes.hotspot.shapes.caller import Caller
 from tidprof.runtimes.hotspot.stepper import HotSpotStepper
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs
-from tidprof.runtimes.hotspot.x86_64 import Caller, by_instructions
 from tidprof.runtimes.reader import Capture, Host, Reader, Stepper, UnsupportedRuntimeError
 
-VERSIONS = (17, 21, 25)
 _VERSION = "Abstract_VM_Version::_vm_major_version"
 _CALL_STUB = (Frame("call_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True),)
 # About 10 MB. A large program has some ten thousand hot places.
@@ -63,7 +63,8 @@ class HotSpotReader(Reader):
             return None
         words = memoryview(sample.user_frames).cast("Q")
         has_gone_far = sample.outcome == Outcome.WHOLE or len(words) > _CONVINCING_WORDS
-        if has_gone_far and words[0] in jvm.code:
+        # On arm64 no alignment of the stack pointer gives a push away.
+        if has_gone_far and words[0] in jvm.code and native.LINK is None:
             _, _, subject, identity = NOTE.unpack_from(sample.notes, NOTE.size)
             if subject not in jvm.code or identity <= LOW_HALF:
                 return None  # it checked the leaf's instruction, and all went well from there
@@ -138,7 +139,7 @@ class HotSpotReader(Reader):
         key = pc, blob.identity, sp % 16
         if key not in self._callers:
             assert self._jvm is not None
-            caller = by_instructions(blob, pc, sp, fp, self._host.memory.read)
+            caller = shapes.by_instructions(blob, pc, sp, fp, self._host.memory.read)
             if self._jvm.blobs.holding(pc) is not blob:
                 return None  # those were another method's instructions
             if len(self._callers) >= _MAX_CALLERS:
@@ -158,8 +159,8 @@ class HotSpotReader(Reader):
             self._vm = vm
         try:
             version = self._vm.static(_VERSION, 4)
-            if version and version not in VERSIONS:
-                known = ", ".join(map(str, VERSIONS))
+            if version and version not in shapes.VERSIONS:
+                known = ", ".join(map(str, shapes.VERSIONS))
                 raise UnsupportedRuntimeError(f"{version} is not a known version ({known})")
             interpreter = read_interpreter(self._vm) if version else None
             if interpreter is not None:

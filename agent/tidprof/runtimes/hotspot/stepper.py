@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 from tidprof.arch import native
-from tidprof.arch.x86_64.symbolic import Value
+from tidprof.arch.symbolic import Value
 from tidprof.kernel.records import RawSample
+from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
-from tidprof.runtimes.hotspot import x86_64 as shapes
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF, NO_BCI, NOTE
-from tidprof.runtimes.hotspot.x86_64 import Caller
+from tidprof.runtimes.hotspot.shapes import native as shapes
+from tidprof.runtimes.hotspot.shapes.caller import LAST_SP, METHOD, Caller, linked_below
 from tidprof.runtimes.reader import Stepper
 from tidprof.unwind.machine_state import MachineState
 
@@ -56,10 +57,15 @@ class HotSpotStepper(Stepper):
             blob = self._blob_at(pc, sp)
             caller, is_java = self._in_blob(state, blob, after_call), blob.method is not None
         registers = {
-            native.PC: evaluate(caller.pc, state),
+            native.PC: evaluate(caller.pc, state) & ADDRESS_MASK,
             native.SP: evaluate(caller.sp, state),
             native.FP: evaluate(caller.fp, state),
         }
+        if native.LINK is not None:
+            # A frame may begin in the unused end of an interpreted caller's.
+            has_frame = caller.fp == shapes.BY_FRAME_POINTER.fp
+            top = state.get(native.FP) + 16 if has_frame else sp
+            registers[native.SP] = max(registers[native.SP], top)
         if registers[native.SP] == sp == self._leaf_sp and not after_call:
             # Its return address is in a register, and its caller's note will have the same sp.
             _, *rest = NOTE.unpack(self.notes[-NOTE.size :])
@@ -98,11 +104,11 @@ class HotSpotStepper(Stepper):
                 return caller
         # Where there is no frame, the register may point at an older one, which is in a call.
         has_frame = sp + shapes.FIXED_FRAME <= fp
-        if not has_frame or (not may_be_calling and state.read_word(fp + shapes.LAST_SP)):
+        if not has_frame or (not may_be_calling and state.read_word(fp + LAST_SP)):
             raise CutError(Cut.BAD_RETURN_ADDRESS if after_call else Cut.NO_UNWIND_INFO)
         pointers = [] if after_call else [state.get(shapes.BCP_REGISTER)]
         pointers.append(state.read_word(fp + shapes.BCP))
-        self._note_method(sp, state.read_word(fp + shapes.METHOD), pointers)
+        self._note_method(sp, state.read_word(fp + METHOD), pointers)
         return shapes.OF_INTERPRETED
 
     def _note_method(self, sp: int, address: int, pointers: list[int] | None) -> None:
@@ -138,11 +144,11 @@ class HotSpotStepper(Stepper):
         is_at_safepoint = is_deoptimized or (after_call and blob.has_scope_at(position))
         if after_call and not is_at_safepoint and not self._follows_call(pc):
             raise CutError(Cut.BAD_RETURN_ADDRESS)
-        if blob.method and not after_call and sp % 16 and position >= blob.stubs_position:
+        if blob.method and not after_call and shapes.is_in_called_stub(blob, position, sp):
             position = IN_CALLED_STUB
         self._note(sp, position, start, blob.identity)
 
-        caller: Caller | None = shapes.by_frame_size(blob.frame_size)
+        caller: Caller | None = linked_below(native.SP, blob.frame_size)
         if blob.name in _DEOPTIMIZERS:
             returns_to = state.read_word(sp + blob.frame_size - 8)
             if not after_call or returns_to in self._jvm.interpreter.code:

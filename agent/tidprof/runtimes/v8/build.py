@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tidprof.elf.file import EM_X86_64, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from tidprof.elf.file import EM_AARCH64, EM_X86_64, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from tidprof.elf.module import ElfModule
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.runtimes.reader import UnsupportedRuntimeError
@@ -18,8 +18,8 @@ _STT_OBJECT = 1
 _MAX_CANDIDATES = 1 << 15
 _BYTECODE_SIZES = b"_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
 _OPERAND_SCALES = 3
-# By machine: where rdi is among the registers that the kernel saves.
-_FUNCTION_REGISTERS = {EM_X86_64: 14}
+# By machine: where rdi or x1 is among the registers that the kernel saves.
+_FUNCTION_REGISTERS = {EM_X86_64: 14, EM_AARCH64: 1}
 # The pass in BPF takes these for granted.
 _ASSUMED = {
     "TaggedSize": 8,
@@ -169,7 +169,7 @@ def read_build(module: ElfModule) -> tuple[Build, bytes]:
 
 def _read_build(module: ElfModule) -> tuple[Build, bytes]:
     if module.elf.machine not in _FUNCTION_REGISTERS:
-        raise UnsupportedRuntimeError("is read on x86-64 only")
+        raise UnsupportedRuntimeError("is read on x86-64 and arm64 only")
     integers = _integer_symbols(module.elf)
     try:
         major, minor = (integers[b"_ZN2v88internal7Version6%s_E" % p] for p in (b"major", b"minor"))

@@ -1,16 +1,9 @@
 """Runs instructions on symbols, to learn where the stack and frame pointers and the stack go."""
 
-import itertools
-from collections.abc import Hashable
-from typing import TypeAlias
-
 from iced_x86 import Instruction, Mnemonic, OpKind, Register, RegisterExt
 
+from tidprof.arch.symbolic import SymbolicState, Value, unknown
 from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, SP
-
-# A base plus an offset. The base is a register's number for its value at the start, another
-# Value for the word that was at that address, or a negative number for something unknown.
-Value: TypeAlias = tuple[Hashable, int]
 
 _BY_DWARF_NUMBER = (
     *(Register.RAX, Register.RDX, Register.RCX, Register.RBX),
@@ -24,45 +17,18 @@ _CONTAINING = {
     for name, register in vars(Register).items()
     if name.isupper() and RegisterExt.is_gpr(register)
 }
-_CALL_CLOBBERED = [number for number in range(16) if number not in (*CALLEE_SAVED, SP)]
 _READ_ONLY = {Mnemonic.CMP, Mnemonic.TEST, Mnemonic.BT, Mnemonic.NOP}
 _IMMEDIATES = {OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64}
-_unknowns = itertools.count(-1, -1)
-
-
-def _unknown() -> Value:
-    return next(_unknowns), 0
 
 
 def _signed(word: int) -> int:
     return word - (word >> 63 << 64)
 
 
-class Machine:
+class Machine(SymbolicState):
     """Implicit writes, such as those of a division, are ignored: frames are not kept that way."""
 
-    def __init__(self) -> None:
-        self._registers: dict[int, Value] = {}
-        self._stores: dict[Value, Value] = {}
-
-    def copy(self) -> "Machine":
-        twin = Machine()
-        twin._registers, twin._stores = self._registers.copy(), self._stores.copy()
-        return twin
-
-    def get(self, register: int, plus: int = 0) -> Value:
-        base, offset = self._registers.get(register) or (register, 0)
-        return base, offset + plus
-
-    def load(self, address: Value) -> Value:
-        return self._stores.get(address) or (address, 0)
-
-    def has_stored(self, address: Value) -> bool:
-        return address in self._stores
-
-    def call(self) -> None:
-        for register in _CALL_CLOBBERED:
-            self._registers[register] = _unknown()
+    clobbered = tuple(number for number in range(16) if number not in (*CALLEE_SAVED, SP))
 
     def run(self, instruction: Instruction) -> None:
         mnemonic = instruction.mnemonic
@@ -80,7 +46,7 @@ class Machine:
             self._registers[SP] = self.get(FP)
             self._registers[FP] = self._pop()
         elif mnemonic == Mnemonic.LEA:
-            self._write(instruction, 0, self._address(instruction) or _unknown())
+            self._write(instruction, 0, self._address(instruction) or unknown())
         elif mnemonic == Mnemonic.XCHG:
             first, second = self._read(instruction, 0), self._read(instruction, 1)
             self._write(instruction, 0, second)
@@ -91,7 +57,7 @@ class Machine:
             amount = amount if mnemonic == Mnemonic.ADD else -amount
             self._write(instruction, 0, (base, offset + amount))
         elif (register := _CONTAINING.get(instruction.op0_register)) is not None:
-            self._registers[register] = _unknown()
+            self._registers[register] = unknown()
 
     def _pop(self) -> Value:
         value = self.load(self.get(SP))
@@ -109,11 +75,11 @@ class Machine:
             return self.get(register)
         if instruction.op_kind(operand) == OpKind.MEMORY and (at := self._address(instruction)):
             return self.load(at)
-        return _unknown()
+        return unknown()
 
     def _write(self, instruction: Instruction, operand: int, value: Value) -> None:
         written = instruction.op_register(operand)
         if (register := _CONTAINING.get(written)) is not None:
-            self._registers[register] = value if written in _WHOLE else _unknown()
+            self._registers[register] = value if written in _WHOLE else unknown()
         elif instruction.op_kind(operand) == OpKind.MEMORY and (at := self._address(instruction)):
             self._stores[at] = value

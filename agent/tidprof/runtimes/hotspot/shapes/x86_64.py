@@ -1,20 +1,21 @@
 """The shapes of HotSpot's frames on x86-64, also while they are being built and removed."""
 
 import re
-from typing import NamedTuple
 
+from tidprof.arch.exits import Way
 from tidprof.arch.inference import ReadCode
 from tidprof.arch.x86_64.conventions import FP, SP
-from tidprof.arch.x86_64.exits import Way, exits
-from tidprof.arch.x86_64.symbolic import Value
+from tidprof.arch.x86_64.exits import exits
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
+from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
 
+VERSIONS = (17, 21, 25)
 _RAX, _RDX, _RBX, _R13 = 0, 1, 3, 13
 BCP_REGISTER = _R13
 METHOD_REGISTER = _RBX
 # An interpreter frame, from its frame pointer.
-SENDER_SP, LAST_SP, METHOD, BCP, FIXED_FRAME = -8, -16, -24, -64, 72
+BCP, FIXED_FRAME = -64, 72
 
 # pop rax; lea r14, [rsp + rcx * 8 - 8]; the locals; push rax; push rbp; mov rbp, rsp
 _PROLOGUE = re.compile(
@@ -25,25 +26,12 @@ _EPILOGUE = re.compile(
     rb"(?<=\xc9)\x41\x5d\x48(?:\x8b\xe3|\x89\xdc).{0,64}?\x41\xff\xe5", re.DOTALL
 )
 
-
-class Caller(NamedTuple):
-    """A caller's registers, in terms of its callee's."""
-
-    pc: Value
-    sp: Value
-    fp: Value
+BY_FRAME_POINTER = linked_below(FP, 16)
+OF_INTERPRETED = BY_FRAME_POINTER._replace(sp=at(FP, SENDER_SP))
 
 
-def _at(register: int, offset: int = 0) -> Value:
-    return (register, offset), 0
-
-
-BY_FRAME_POINTER = Caller(_at(FP, 8), (FP, 16), _at(FP))
-OF_INTERPRETED = BY_FRAME_POINTER._replace(sp=_at(FP, SENDER_SP))
-
-
-def by_frame_size(size: int) -> Caller:
-    return Caller(_at(SP, size - 8), (SP, size), _at(SP, size - 16))
+def is_in_called_stub(blob: Blob, position: int, sp: int) -> bool:
+    return position >= blob.stubs_position and bool(sp % 16)
 
 
 def in_prologue(codelet: Codelet, pc: int, frame_size: int) -> Caller | None:
@@ -57,8 +45,8 @@ def in_prologue(codelet: Codelet, pc: int, frame_size: int) -> Caller | None:
         return OF_INTERPRETED if frame_size else BY_FRAME_POINTER._replace(sp=(_R13, 0))
     pushes_left = match.start(1) - offset
     if offset <= match.start() or pushes_left == 1:
-        return Caller(_at(SP), (_R13, 0), (FP, 0))
-    return Caller((_RAX, 0) if pushes_left else _at(SP, 8), (_R13, 0), (FP, 0))
+        return Caller(at(SP), (_R13, 0), (FP, 0))
+    return Caller((_RAX, 0) if pushes_left else at(SP, 8), (_R13, 0), (FP, 0))
 
 
 def in_epilogue(codelet: Codelet, pc: int) -> Caller | None:
@@ -66,7 +54,7 @@ def in_epilogue(codelet: Codelet, pc: int) -> Caller | None:
     offset = pc - codelet.start
     for match in _EPILOGUE.finditer(codelet.code):
         if match.start() <= offset < match.end():
-            return Caller(_at(SP) if offset == match.start() else (_R13, 0), (_RBX, 0), (FP, 0))
+            return Caller(at(SP) if offset == match.start() else (_R13, 0), (_RBX, 0), (FP, 0))
     return None
 
 
@@ -88,7 +76,5 @@ def by_instructions(blob: Blob, pc: int, sp: int, fp: int, read: ReadCode) -> Ca
             # It goes to the caller's exception handler.
             return Caller(machine.get(_RDX), machine.get(SP), machine.get(FP))
         if way is Way.STAY and blob.method is not None and misalignment == 0:
-            size = blob.frame_size
-            slots = machine.get(SP, size - 8), machine.get(SP, size - 16)
-            return Caller(machine.load(slots[0]), machine.get(SP, size), machine.load(slots[1]))
+            return linked_below(SP, blob.frame_size, machine)
     return None

@@ -1,0 +1,39 @@
+"""arm64, with the AAPCS64."""
+
+from tidprof.arch.aarch64.conventions import (
+    CALLEE_SAVED,
+    ENTRY_RULE,
+    FP,
+    FRAME_POINTER_RULE,
+    LINK,
+    LONGEST_CALL,
+    PC,
+    SP,
+    decode_registers,
+    follows_call,
+    is_kernel_signal_frame,
+    is_signal_frame_whole,
+    plt_threshold,
+    stack_pointer,
+    stack_pointer_beyond_step,
+)
+from tidprof.arch.aarch64.frame_reader import FrameReader
+
+__all__ = [
+    "CALLEE_SAVED",
+    "ENTRY_RULE",
+    "FP",
+    "FRAME_POINTER_RULE",
+    "LINK",
+    "LONGEST_CALL",
+    "PC",
+    "SP",
+    "FrameReader",
+    "decode_registers",
+    "follows_call",
+    "is_kernel_signal_frame",
+    "is_signal_frame_whole",
+    "plt_threshold",
+    "stack_pointer",
+    "stack_pointer_beyond_step",
+]

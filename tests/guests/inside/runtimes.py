@@ -1,0 +1,81 @@
+"""Each runtime's known chain, with no flags, and node's through its perf map and its jitdump."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.guests.guest import CLASSES, NODE_ROOT
+from tests.guests.inside.programs import SORTING
+from tests.live import test_cpython, test_hotspot, test_jit_runtimes, test_v8
+from tests.live.recording import assert_share, count, recording
+from tests.live.running import Running
+from tests.live.workloads import WORKLOADS, build
+
+
+def record(command, *options):
+    with Running(*command, cwd="/tmp") as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, "--no-source", *options, rate=99) as recorded:
+            workload.send()
+            recorded.truth = workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    return recorded
+
+
+def node(*flags, seconds=8):
+    script = WORKLOADS / "node/chain.js"
+    mounts = "".join(f"mount --rbind {path} {NODE_ROOT}{path}; " for path in ("/proc", "/dev"))
+    start = f'{mounts} cp {script} {NODE_ROOT}; exec chroot {NODE_ROOT} node "$@"'
+    for directory in ("proc", "dev", "tmp"):
+        Path(NODE_ROOT, directory).mkdir(exist_ok=True)
+    return ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "/chain.js", seconds]
+
+
+def main_thread(recorded):
+    return [line for line in recorded.lines if line.frames[:1] != ("thread_start",)]
+
+
+def test_node_without_flags():
+    recorded = record(node())
+
+    test_v8.assert_chain(recorded)
+    assert_share(main_thread(recorded), lambda line: not line.cut, 0.95)
+
+
+@pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
+def test_node_by_what_it_publishes(switch):
+    flags = (switch, "--interpreted-frames-native-stack", "--no-turbo-inlining")
+    lines = main_thread(record(node(*flags), "--no-runtimes"))
+
+    chain = test_jit_runtimes.generated("top", "middle", "compare", "tiny")
+    test_jit_runtimes.assert_no_caller_lost(lines, *chain)
+    test_jit_runtimes.assert_whole_and_named(lines, "_start", *chain[:2])
+    assert count(lines, lambda line: line.holds(*chain)) > 0
+
+
+def test_python():
+    shapes = ("callback", "generators+digest", "coroutines")
+    recorded = record(["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes])
+
+    for shape in ("callback", "generators", "digest", "coroutines"):
+        lines = recorded.of_thread(shape)
+        assert_share(lines, lambda line: not line.cut, 0.99)
+        assert_share(lines, test_cpython.has_chain(shape), 0.97)
+
+
+def java(*arguments):
+    program = test_hotspot.jdk_tool(17, "java")
+    return record([program, "-cp", CLASSES, *arguments]).of_thread("busy")
+
+
+@pytest.mark.parametrize("flags", [(), ("-Xint",)], ids=["no_flags", "interpreted"])
+def test_java_through_a_native_callback(flags):
+    busy = java(*flags, "Sorting", build(*SORTING), 5)
+
+    assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.95)
+
+
+@pytest.mark.parametrize("flags", test_hotspot.CALLS_FLAGS.values(), ids=test_hotspot.CALLS_FLAGS)
+def test_java_prologues_stubs_and_adapters(flags):
+    test_hotspot.assert_true_calls(java(*flags, "Calls", 6))

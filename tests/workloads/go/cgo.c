@@ -1,0 +1,26 @@
+//go:build cgo
+
+#include "_cgo_export.h"
+
+__attribute__((noipa)) static void c_leaf(void)
+{
+	for (long lap = 0; lap < 500000; lap++)
+		__asm__ volatile("");
+}
+
+void c_outer(void)
+{
+	c_leaf();
+}
+
+void c_calls_back(void)
+{
+	for (int lap = 0; lap < 10; lap++)
+		goCallback();
+}
+
+void c_outlives_stack(void)
+{
+	goMoveStack();
+	c_leaf();
+}
