@@ -79,7 +79,7 @@ struct thread_identity {
 struct address_space {
 	u64 perf_map_inode;
 	u32 token; /* changes whenever something that the kernel was taught stops being true */
-	u32 unused;
+	u32 switches_stacks; /* or may do, and link them by frame pointers, as Go does */
 };
 
 enum runtime_kind {

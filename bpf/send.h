@@ -3,6 +3,8 @@
 
 #define COPY_PAGES 64
 #define ROOT_PAGES 8 /* more of the stack's far end, for the callers of a huge frame */
+#define OTHER_STACK_PAGES 8
+#define MAX_LINKS_TO_OTHER_STACK 32
 #define COPY_FROM_LEAF_WITHIN (32 << 10)
 #define PAGE_START(address) ((address) & ~(u64)(COPY_PAGE_SIZE - 1))
 
@@ -73,6 +75,23 @@ static __always_inline u64 stack_end(u64 task, u64 sp)
 	return thread_pointer;
 }
 
+/* The runtime's own stacks are shallow, and their frame pointers lead to the goroutine's. */
+static __always_inline void send_other_stack(const struct context *context)
+{
+	struct sample *sample = &context->walk->sample;
+	struct address_space *space = address_spaces.lookup(&sample->thread.process);
+	u64 fp = sample->next.fp;
+
+	if (space && !space->switches_stacks)
+		return;
+#pragma nounroll
+	for (int i = 0; i < MAX_LINKS_TO_OTHER_STACK && fp - sample->next.sp < COPY_FROM_LEAF_WITHIN; i++)
+		fp = user_u64(context, fp);
+#pragma nounroll
+	for (u64 i = 0; i < OTHER_STACK_PAGES; i++)
+		send_page(context, PAGE_START(fp - LEAF_STACK_SIZE) + i * COPY_PAGE_SIZE);
+}
+
 static __always_inline void send_stack(const struct context *context)
 {
 	struct walk *walk = context->walk;
@@ -119,8 +138,10 @@ static __always_inline void send_sample(const struct config *config, const struc
 	if (walk->note_words)
 		send_notes(context);
 	/* When the agent falls behind, a cut stack is better than a lost sample. */
-	if (missed && ring_bytes_used() < config->ring_size / 4 * 3)
+	if (missed && ring_bytes_used() < config->ring_size / 4 * 3) {
 		send_stack(context);
+		send_other_stack(context);
+	}
 
 	u64 words = sample->kernel_frames + WORDS_PER_FRAME * sample->user_frames;
 	u64 size = offsetof(struct sample, frames) + words * sizeof(u64);

@@ -9,9 +9,12 @@ from tests.live.workloads import build
 _FRAME_SIZES = {"one": 16, "two": 80}
 
 
+def library_recipe(name):
+    return "plugins.c", f"-DWORK={name}_work", f"-DROOM={_FRAME_SIZES[name]}", "-shared", "-fPIC"
+
+
 def library(name):
-    options = (f"-DWORK={name}_work", f"-DROOM={_FRAME_SIZES[name]}", "-shared", "-fPIC")
-    return build("plugins.c", *options)
+    return build(*library_recipe(name))
 
 
 class PluginHost(Running):

@@ -145,7 +145,7 @@ def assert_true_calls(busy):
         return match and match[1]
 
     assert_only_calls(busy, [("lap", "first", *end) for end in ends], name_of)
-    assert count(busy, lambda line: names(line)[-1] == "vtable chunks")
+    assert count(busy, lambda line: names(line)[-1:] == ["vtable chunks"])
 
 
 @each_version

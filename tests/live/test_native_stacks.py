@@ -16,6 +16,7 @@ CLONE, SIGRETURN = (
 OURS = re.compile(
     r"main|repeat|leaf|inner|plain|system_calls|saves_registers|prologues|plt|vdso|handler|descend"
     r"|raised_signal|timer_signal|alternate_stack|large_frame|huge_frame|realigned|recursion"
+    r"|assembly|bare_assembly|fibres|fibre"
     rf"|generated|\[unknown jit\]_\[j\]|_start|{CLONE}|start_thread|{SIGRETURN}"
 )
 SIGNAL = f"( lib)? {SIGRETURN}( lib)?( handler( leaf)?)?"
@@ -116,13 +117,31 @@ def test_recursion_has_exactly_its_depth(depth):
     assert_share(recorded.lines, lambda line: "leaf" in line.frames, 0.5)
 
 
-def test_recursion_past_the_limit_keeps_the_leaf_end():
-    lines = [line for line in record_shape("recursion", 1500).lines if "leaf" in line.frames]
+@pytest.mark.parametrize("excess", [-1, 0, 1, 500])
+def test_recursion_around_the_limit_keeps_the_leaf_end(excess):
+    root = ("clone3", "start_thread", "repeat", "recursion")
+    true = (*root, *["descend"] * (1024 + excess - len(root) - 1), "leaf")
+    recorded = record_shape("recursion", true.count("descend"), in_thread=True)
+    lines = [line for line in recorded.lines if "leaf" in line.frames]
 
     assert count(lines) >= 200
-    assert {(line.cut, line.user_frames) for line in lines} == {
-        ("too_deep", ("descend",) * 1023 + ("leaf",))
-    }
+    expected = "too_deep" if excess > 0 else "", true[-1024:]
+    assert {(line.cut, line.user_frames) for line in lines} == {expected}
+
+
+def test_assembly_with_no_rules_and_no_frame_pointer():
+    recorded = record_shape("assembly")
+
+    assert_true_and_whole(recorded, ROOTS[False], "assembly( bare_assembly( saves_registers)?)?")
+    assert count(recorded.lines, lambda line: line.frames[-1] == "bare_assembly") > 50
+
+
+def test_a_fibre_is_cut_where_its_stack_ends():
+    lines = record_shape("fibres").lines
+
+    true = re.compile(f"{ROOTS[False]}( lib| fibres( lib)?)?")
+    assert [line for line in lines if not line.cut and not true.fullmatch(outline(line))] == []
+    assert_share(lines, lambda x: (x.cut, outline(x)) == ("no_unwind_info", "lib fibre leaf"), 0.9)
 
 
 def test_the_distributions_python():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.recording import assert_share, count, recording
-from tests.live.running import TIDPROF, Running
+from tests.live.running import Running
 from tests.live.workloads import build
 
 
@@ -125,14 +125,6 @@ def test_the_agent_in_a_pid_namespace(programs, nesting):
     assert all(0 < entry["pid"] == entry["tid"] < 100 for entry in threads)
     assert len({entry["pid"] for entry in threads if entry["process"] == "second"}) == 30
     assert recorded.summary["total"]["accounted_cpu_seconds"] == pytest.approx(0.95, rel=0.15)
-
-
-def test_a_proc_of_another_pid_namespace_is_refused(tmp_path):
-    command = (*OWN_PID_NAMESPACE, *TIDPROF, "record", "-o", tmp_path / "a.folded", "--", "true")
-    with Running(*command) as tidprof:
-        assert tidprof.finish() == 1
-
-    assert "--mount-proc" in tidprof.stderr
 
 
 def test_two_agents_on_one_target(programs):

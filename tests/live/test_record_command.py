@@ -152,12 +152,24 @@ def hiding(directory):
     return ["unshare", "--mount", "sh", "-c", script, "sh"]
 
 
+def without_kernel_function(name):
+    """The kernel's own BTF, with one name spoilt."""
+    btf, edit = "/sys/kernel/btf/vmlinux", f"s/^{name}$/_{name[1:]}/"
+    script = f"""
+        mount -t tmpfs none /mnt && LC_ALL=C sed -z '{edit}' {btf} >/mnt/btf &&
+        mount --bind /mnt/btf {btf} && exec "$@"
+    """
+    return ["unshare", "--mount", "sh", "-c", script, "sh"]
+
+
 WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 WITHOUT_BCC = ["env", f"TIDPROF_BCC_PYTHON={sys.executable}"]
 HOST_FAULTS = {
     "privileges": (WITHOUT_CAPABILITIES, "with sudo"),
     "bcc": (WITHOUT_BCC, "apt install python3-bpfcc"),
     "btf": (hiding("/sys/kernel/btf"), "CONFIG_DEBUG_INFO_BTF"),
+    "feature": (without_kernel_function("bpf_task_pt_regs"), "(bpf_task_pt_regs). Boot Linux 5.15"),
+    "proc": (["unshare", "--pid", "--fork"], "--mount-proc"),
 }
 FAULTS = {
     **{name: (prefix, [], 1, fix) for name, (prefix, fix) in HOST_FAULTS.items()},

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "workload.h"
 
@@ -176,6 +177,48 @@ FRAME static void generated(void)
 		call(saves_registers);
 }
 
+/* It has no rules, uses the frame pointer for data, and leaves a return address on the stack. */
+void bare_assembly(void (*callee)(void));
+__asm__(".text; .type bare_assembly, %function; bare_assembly:\n"
+#ifdef __aarch64__
+	"sub sp, sp, #32; stp x30, x30, [sp]; str x29, [sp, #16]; mov x29, #1; blr x0\n"
+	"ldp x30, x29, [sp, #8]; add sp, sp, #32; ret\n"
+#else
+	"push %rbp; push 8(%rsp); push %rbx; mov $1, %ebp; call *%rdi\n"
+	"pop %rbx; add $8, %rsp; pop %rbp; ret\n"
+#endif
+	".size bare_assembly, . - bare_assembly");
+
+FRAME static void assembly(void)
+{
+	for (int i = 0; i < 20000; i++)
+		bare_assembly(saves_registers);
+}
+
+#ifdef __GLIBC__
+static ucontext_t scheduler_context, fibre_context;
+
+FRAME static void fibre(void)
+{
+	for (;;) {
+		leaf();
+		swapcontext(&fibre_context, &scheduler_context);
+	}
+}
+
+FRAME static void fibres(void)
+{
+	static char stack[1 << 16];
+
+	if (!fibre_context.uc_stack.ss_sp) {
+		getcontext(&fibre_context);
+		fibre_context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+		makecontext(&fibre_context, fibre, 0);
+	}
+	swapcontext(&scheduler_context, &fibre_context);
+}
+#endif
+
 #define SHAPE(name) { #name, name }
 static const struct {
 	const char *name;
@@ -183,7 +226,10 @@ static const struct {
 } shapes[] = {
 	SHAPE(plain), SHAPE(system_calls), SHAPE(prologues), SHAPE(plt), SHAPE(vdso),
 	SHAPE(raised_signal), SHAPE(timer_signal), SHAPE(alternate_stack), SHAPE(large_frame),
-	SHAPE(huge_frame), SHAPE(realigned), SHAPE(recursion), SHAPE(generated),
+	SHAPE(huge_frame), SHAPE(realigned), SHAPE(recursion), SHAPE(generated), SHAPE(assembly),
+#ifdef __GLIBC__
+	SHAPE(fibres),
+#endif
 };
 
 FRAME static void *repeat(void *arguments)

@@ -17,6 +17,11 @@ def unknown() -> Value:
     return next(_unknowns), 0
 
 
+def is_known(value: Value) -> bool:
+    base = value[0]
+    return is_known(base) if isinstance(base, tuple) else isinstance(base, int) and base >= 0
+
+
 class SymbolicState:
     # The registers that a callee need not preserve.
     clobbered: tuple[int, ...] = ()

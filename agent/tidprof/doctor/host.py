@@ -26,6 +26,7 @@ _DELAY_ACCOUNTING = Path("/proc/sys/kernel/task_delayacct")
 def check_host() -> Iterator[Check]:
     prerequisites = (
         ("kernel", requirements.check_machine, f"{platform.release()} on {platform.machine()}"),
+        ("/proc", requirements.check_proc, "shows tidprof's own PID namespace"),
         ("BTF", loader.read_btf, str(loader.BTF_PATH)),
         ("bcc", compiler.check_bcc, "installed"),
         ("privileges", requirements.check_privileges, "enough to load BPF programs"),
@@ -63,8 +64,7 @@ def _try_sampling() -> Check:
         return Check(
             Grade.FAILED,
             "sampling",
-            "the programs load, but a trial took no samples. In a container, mount a /proc that "
-            "belongs to its own PID namespace.",
+            f"the programs load, but a trial took no samples. {compiler.REPORT_IT}",
         )
     return Check(Grade.OK, "sampling", f"works, on {len(online_cpus())} CPUs, at up to {limit} Hz")
 

@@ -143,7 +143,7 @@ class ThreadIdentity(Structure):
 
 
 class AddressSpace(Structure):
-    _fields_ = (("perf_map_inode", c_uint64), ("token", c_uint32), ("unused", c_uint32))
+    _fields_ = (("perf_map_inode", c_uint64), ("token", c_uint32), ("switches_stacks", c_uint32))
 
 
 class Runtime(Structure):

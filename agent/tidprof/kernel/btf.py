@@ -42,8 +42,8 @@ class Btf:
             for name, type_id in self._find(_STRUCT, names).items()
         }
 
-    def function_id(self, name: str) -> int | None:
-        return self._find(_FUNC, [name]).get(name)
+    def function_ids(self, names: Collection[str]) -> dict[str, int]:
+        return self._find(_FUNC, names)
 
     def _find(self, kind: int, names: Collection[str]) -> dict[str, int]:
         wanted = {self._names.find(b"\0%s\0" % name.encode()) + 1: name for name in names}

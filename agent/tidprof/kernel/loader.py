@@ -8,6 +8,7 @@ from tidprof.errors import TidprofError
 from tidprof.kernel import syscall
 from tidprof.kernel.btf import Btf
 from tidprof.kernel.compiler import REPORT_IT, compile_programs
+from tidprof.kernel.features import check_features
 from tidprof.kernel.syscall import ProgramType
 
 BTF_PATH = Path("/sys/kernel/btf/vmlinux")
@@ -18,17 +19,7 @@ _LOAD_IMMEDIATE, _SOURCE_IS_MAP = 0x18, 1
 def load(ring_size: int, with_waits: bool) -> dict[str, int]:
     """Return the descriptors of all programs and maps, by their names in the C source."""
     btf = read_btf()
-    iterator_id = btf.function_id("bpf_iter_task")
-    if iterator_id is None or btf.function_id("bpf_task_pt_regs") is None:
-        raise TidprofError(
-            "this kernel lacks BPF task iterators or bpf_task_pt_regs. "
-            "Boot Linux 5.15 or later, built with CONFIG_BPF_EVENTS=y."
-        )
-    if with_waits and btf.function_id("bpf_copy_from_user_task") is None:
-        raise TidprofError(
-            "this kernel lacks bpf_copy_from_user_task, which the stacks of blocked threads need. "
-            "Boot Linux 5.18 or later, or use the cpu mode."
-        )
+    iterator_id = check_features(btf, with_waits)
     compiled = compile_programs(btf, with_waits)
     compiled.maps["records"] = compiled.maps["records"]._replace(max_entries=ring_size)
     descriptors: dict[str, int] = {}

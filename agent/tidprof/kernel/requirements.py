@@ -38,6 +38,18 @@ def check_machine() -> None:
         )
 
 
+def check_proc() -> None:
+    try:
+        is_ours = os.readlink("/proc/self") == str(os.getpid())
+    except OSError:
+        is_ours = False
+    if not is_ours:
+        raise TidprofError(
+            "/proc is not that of tidprof's PID namespace, so its ids are other processes'. "
+            "Mount the namespace's own, as 'unshare --mount-proc' does."
+        )
+
+
 def check_privileges() -> None:
     enough = has_capability(Capability.SYS_ADMIN) or (
         has_capability(Capability.BPF) and has_capability(Capability.PERFMON)

@@ -36,7 +36,7 @@ class Sampler:
         self.period_ns = round(1e9 / rate)
         wanted = 1 << (rate * len(online_cpus()) * _RING_BYTES_PER_HERTZ).bit_length()
         ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
-        self._descriptors = descriptors = loader.load(ring_size, with_waits)
+        self.descriptors = descriptors = loader.load(ring_size, with_waits)
         self._resources = ExitStack()
         for descriptor in descriptors.values():
             self._own(descriptor)
@@ -106,7 +106,7 @@ class Sampler:
 
     def footprint(self) -> Footprint:
         """Any thread may ask."""
-        return measure_footprint(self._descriptors)
+        return measure_footprint(self.descriptors)
 
     def inode_address(self, descriptor: int) -> int:
         """Where the kernel keeps an open file's inode. It stays there while the file is open."""
@@ -116,13 +116,13 @@ class Sampler:
         self._resources.close()
 
     def _link_stages(self, origin: str) -> None:
-        stages = Map(self._descriptors[f"{origin}_stages"], c_uint32, c_uint32)
+        stages = Map(self.descriptors[f"{origin}_stages"], c_uint32, c_uint32)
         for index, stage in enumerate(_STAGES):
-            stages.put(c_uint32(index), c_uint32(self._descriptors[f"on_{origin}_{stage}"]))
+            stages.put(c_uint32(index), c_uint32(self.descriptors[f"on_{origin}_{stage}"]))
 
     def _describe_agent(self, descriptor: int) -> abi.AgentFacts:
-        syscall.run_program(self._descriptors["describe_agent"], descriptor)
-        facts = Map(self._descriptors["facts"], c_uint32, abi.AgentFacts).get(c_uint32(0))
+        syscall.run_program(self.descriptors["describe_agent"], descriptor)
+        facts = Map(self.descriptors["facts"], c_uint32, abi.AgentFacts).get(c_uint32(0))
         assert facts is not None, "an array has all its entries"
         return facts
 

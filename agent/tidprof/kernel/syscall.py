@@ -6,6 +6,8 @@ import platform
 import struct
 from enum import IntEnum
 
+from tidprof.errors import TidprofError
+
 _libc = ctypes.CDLL(None, use_errno=True)
 NUMBERS_BY_MACHINE = {
     "x86_64": {"bpf": 321, "perf_event_open": 298},
@@ -86,7 +88,13 @@ def load_program(name: str, kind: int, code: bytes, iterator_id: int, flags: int
 
 def attach_raw_tracepoint(tracepoint: str, program: int) -> int:
     name = tracepoint.encode()
-    return bpf(Command.RAW_TRACEPOINT_OPEN, struct.pack("QI", address_of(name), program))
+    try:
+        return bpf(Command.RAW_TRACEPOINT_OPEN, struct.pack("QI", address_of(name), program))
+    except OSError as error:
+        raise TidprofError(
+            f"cannot attach to the tracepoint {tracepoint}: {error.strerror}. "
+            "Boot a kernel built with CONFIG_BPF_EVENTS=y."
+        ) from None
 
 
 def run_program(program: int, argument: int) -> None:

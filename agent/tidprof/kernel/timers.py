@@ -1,5 +1,6 @@
 """One cpu-clock event per CPU. It runs the sampler, and reports mmaps, forks and execs."""
 
+import contextlib
 import errno
 import fcntl
 import functools
@@ -7,7 +8,7 @@ import mmap
 import os
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tidprof.errors import TidprofError
@@ -18,8 +19,8 @@ from tidprof.process.mappings import Mapping, plain_path
 
 # Holds the records of about 400 short programs, and the agent is woken at a quarter.
 _RING_SIZE = 512 << 10
-_ATTRIBUTES = struct.Struct("IIQQQ8xQI40xi32x")
-_TYPE_SOFTWARE, _CPU_CLOCK, _SAMPLE_TIME, _FD_CLOEXEC = 1, 0, 4, 8
+_ATTRIBUTES = struct.Struct("IIQQQQQI40xi32x")
+_TYPE_SOFTWARE, _CPU_CLOCK, _SAMPLE_TIME, _READ_TIME_ENABLED, _FD_CLOEXEC = 1, 0, 4, 1, 8
 # disabled, exclude_idle, mmap, comm, task, watermark, sample_id_all, mmap2, comm_exec, use_clockid
 _FLAGS = sum(1 << bit for bit in (0, 7, 8, 9, 13, 14, 18, 23, 24, 25))
 _ENABLE, _DISABLE, _SET_BPF = 0x2400, 0x2401, 0x40042408
@@ -41,8 +42,8 @@ def online_cpus() -> list[int]:
 class _Timer:
     def __init__(self, cpu: int, period_ns: int, program: int) -> None:
         attributes = _ATTRIBUTES.pack(
-            *(_TYPE_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period_ns, _SAMPLE_TIME, _FLAGS),
-            *(_RING_SIZE // 4, time.CLOCK_MONOTONIC),
+            *(_TYPE_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period_ns, _SAMPLE_TIME),
+            *(_READ_TIME_ENABLED, _FLAGS, _RING_SIZE // 4, time.CLOCK_MONOTONIC),
         )
         self.fd = syscall("perf_event_open", attributes, -1, cpu, -1, _FD_CLOEXEC)
         fcntl.ioctl(self.fd, _SET_BPF, program)
@@ -50,6 +51,10 @@ class _Timer:
         self._words = memoryview(self._ring).cast("Q")
         self._last_time = 0
         self.throttles = 0
+
+    def is_running(self) -> bool:
+        """An event stops for good when its CPU goes offline, and so does its time enabled."""
+        return os.read(self.fd, 16) != os.read(self.fd, 16)
 
     def read(self) -> Iterator[Event]:
         head, tail = self._words[_HEAD], self._words[_TAIL]
@@ -96,7 +101,7 @@ def _decode_mapping(record: bytes, moment: int) -> Mapping:
 class Timers:
     def __init__(self, period_ns: int, program: int) -> None:
         try:
-            self._timers = [_Timer(cpu, period_ns, program) for cpu in online_cpus()]
+            self._timers = {cpu: _Timer(cpu, period_ns, program) for cpu in online_cpus()}
         except OSError as error:
             fix = "Boot a kernel built with CONFIG_PERF_EVENTS=y."
             if error.errno in (errno.EACCES, errno.EPERM):
@@ -107,29 +112,54 @@ class Timers:
             elif error.errno == errno.EMFILE:
                 fix = "Raise the limit on open files (ulimit -n)."
             raise TidprofError(f"cannot open the CPU timers: {error.strerror}. {fix}") from None
+        self._period_ns, self._program = period_ns, program
         self._early: list[Event] = []
+        self._is_on = False
+        self._checked_at = self._old_throttles = 0
 
     @property
     def descriptors(self) -> list[int]:
-        return [timer.fd for timer in self._timers]
+        return [timer.fd for timer in self._timers.values()]
 
     @property
     def throttles(self) -> int:
-        return sum(timer.throttles for timer in self._timers)
+        return self._old_throttles + sum(timer.throttles for timer in self._timers.values())
+
+    def cover_new_cpus(self, watch: Callable[[int], None]) -> dict[int, bool]:
+        """The CPUs that were online with no running timer, and whether each has one now."""
+        if not self._is_on:
+            return {}
+        last_check, self._checked_at = self._checked_at, time.monotonic_ns()
+        for cpu in [cpu for cpu, timer in self._timers.items() if not timer.is_running()]:
+            timer = self._timers.pop(cpu)
+            self._early += timer.read()
+            self._old_throttles += timer.throttles
+            timer.close()
+        bare = [cpu for cpu in online_cpus() if cpu not in self._timers]
+        for cpu in bare:
+            # A service has given up the capability for this.
+            with contextlib.suppress(OSError):
+                self._timers[cpu] = timer = _Timer(cpu, self._period_ns, self._program)
+                fcntl.ioctl(timer.fd, _ENABLE, 0)
+                watch(timer.fd)
+        if bare:
+            self._early.append(Gap(last_check))  # nothing has told of what was mapped there
+        return {cpu: cpu in self._timers for cpu in bare}
 
     def switch(self, on: bool) -> None:
-        for timer in self._timers:
+        self._is_on, self._checked_at = on, time.monotonic_ns()
+        for timer in self._timers.values():
             fcntl.ioctl(timer.fd, _ENABLE if on else _DISABLE, 0)
 
     def read_events(self) -> list[Event]:
         """All events up to now, in order."""
         now = time.monotonic_ns()
-        events = self._early + [event for timer in self._timers for event in timer.read()]
+        events = self._early + [event for timer in self._timers.values() for event in timer.read()]
         events.sort(key=lambda event: event.time)
         # A later event may have a cause in a ring that was read before it got there.
         self._early = [event for event in events if event.time > now]
         return events[: len(events) - len(self._early)]
 
     def close(self) -> None:
-        for timer in self._timers:
+        for timer in self._timers.values():
             timer.close()

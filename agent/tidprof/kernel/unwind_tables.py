@@ -48,8 +48,11 @@ class UnwindTables:
         for key in self._mapping_keys.pop(token):
             self._mappings.delete(key)
 
-    def set_process(self, process: ProcessKey, token: int, perf_map_inode: int) -> None:
-        self._spaces.put(abi.ProcessKey(*process), abi.AddressSpace(perf_map_inode, token))
+    def set_process(
+        self, process: ProcessKey, token: int, perf_map_inode: int, switches_stacks: bool
+    ) -> None:
+        space = abi.AddressSpace(perf_map_inode, token, switches_stacks)
+        self._spaces.put(abi.ProcessKey(*process), space)
 
     def drop_process(self, process: ProcessKey) -> None:
         self._spaces.delete(abi.ProcessKey(*process))

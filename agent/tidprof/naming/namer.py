@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from tidprof.jit.code import Code
 from tidprof.kernel.records import RawSample
+from tidprof.naming.exceptions import count_true_frames
 from tidprof.naming.symbols import Symbols, unnamed_frame
+from tidprof.profile.cuts import Cut
 from tidprof.profile.model import (
     JIT_MODULE,
     UNKNOWN_JIT,
@@ -18,7 +20,7 @@ from tidprof.profile.text import printable
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program
 from tidprof.runtimes.reader import Capture
-from tidprof.unwind.walk import Walk, addresses_of
+from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
 
 _UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
 
@@ -52,6 +54,9 @@ class Namer:
         addresses = addresses_of(walk.frames)
         leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
         frames = self._name_addresses(leaf, addresses.tolist())
+        if (kept := count_true_frames(self._program, frames, addresses)) < len(frames):
+            del frames[kept:]
+            walk = walk._replace(frames=walk.frames[: kept * FRAME_SIZE], cut=Cut.STACK_SWITCH)
         is_lasting = leaf is not UNKNOWN_JIT_FRAME
         if (reader := self._program.reader) is not None:
             reader.fell_short = False

@@ -41,6 +41,7 @@ class Follower:
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
         self._had_backlog_at = 0
+        self._is_32_bit = False
         self._premises = len(program.runtimes), program.code_map
 
     @property
@@ -77,6 +78,8 @@ class Follower:
 
     def advice(self) -> str:
         advice = self.program.advice() if self._namer.met_generated_code else []
+        if self._is_32_bit:
+            advice = ["It is a 32-bit process, so its stacks have only one user frame."]
         return f"{self.name}: {' '.join(advice)}" if advice else ""
 
     def close(self) -> None:
@@ -149,6 +152,7 @@ class Follower:
     def _walk(self, sample: RawSample) -> Walk:
         self._move_to(sample.time)
         walk = self._walker.finish(sample, self._teacher.table_used_by(sample))
+        self._is_32_bit |= sample.outcome == Outcome.COMPAT
         if sample.outcome >= _FIRST_MISS:
             self._teacher.teach(sample, walk)
         return walk

@@ -69,7 +69,7 @@ class Pipeline:
         self._expects_misses = False
         self._portion = _FIRST_PORTION
         self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
-        self._swept_at = 0
+        self._swept_at = self._covered_at = 0
         self._stopped_at: int | None = None
 
     @property
@@ -110,6 +110,8 @@ class Pipeline:
         began = time.monotonic_ns()
         sweep = self._stopped_at is None and (sweep or began - self._swept_at > _SWEEP_INTERVAL_NS)
         readings = self._sweep() if sweep else []
+        if sweep and began - self._covered_at > _SWEEP_INTERVAL_NS:
+            self._cover_new_cpus()
         self._sweep_waits(began, reports_all=sweep)
         batch = self._drain(began, readings)
         if sweep:
@@ -118,6 +120,7 @@ class Pipeline:
 
     def stop(self) -> list[Batch]:
         """End sampling, and return all that is left."""
+        self._cover_new_cpus()
         self.sampler.timers.switch(on=False)
         batches = [self.drain(sweep=True)]
         while self._owes_wait_sweep:
@@ -149,6 +152,15 @@ class Pipeline:
         readings = self.sampler.sweep()
         self.threads = [reading.identity for reading in readings]
         return readings
+
+    def _cover_new_cpus(self) -> None:
+        """This interrupts every CPU, so not each sweep does it."""
+        self._covered_at = time.monotonic_ns()
+        for cpu, is_covered in self.sampler.timers.cover_new_cpus(self.sampler.watch).items():
+            outcome = "went unsampled for some seconds"
+            if not is_covered:
+                outcome = "is not sampled. Restart tidprof to cover it"
+            self.findings.problem("cpu_not_covered", f"CPU {cpu} came online, and {outcome}.")
 
     def _sweep_waits(self, now: int, reports_all: bool) -> None:
         hooks = self.sampler.wait_hooks

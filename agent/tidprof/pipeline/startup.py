@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
     """Raises TidprofError if the host cannot sample. No thread is left running."""
     requirements.check_machine()
+    requirements.check_proc()
     # Each module, perf map and root of a target holds a descriptor.
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

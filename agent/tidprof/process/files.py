@@ -4,6 +4,9 @@ import errno
 import os
 import stat
 import weakref
+from collections.abc import Sequence
+
+from tidprof.process.mounts import RemoteMount
 
 # The kernel's own limit.
 _MAX_LINKS = 40
@@ -14,6 +17,13 @@ _KINDS = {stat.S_IFLNK: "a symbolic link", stat.S_IFIFO: "a FIFO", stat.S_IFDIR:
 
 class RefusedFileError(OSError):
     """The file exists but must not be read. The message completes "it is ..."."""
+
+
+class RemoteFileError(OSError):
+    """The path leads into a mount that may hang."""
+
+    def __init__(self, device: int) -> None:
+        self.device = device
 
 
 class OpenFile:
@@ -41,23 +51,29 @@ class OpenFile:
 class Root:
     """A process's root directory, which stays usable after the process has gone."""
 
-    def __init__(self, path: str) -> None:
-        self._fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
-        weakref.finalize(self, os.close, self._fd)
+    def __init__(self, path: str, remote_mounts: Sequence[RemoteMount] = ()) -> None:
+        self.fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
+        weakref.finalize(self, os.close, self.fd)
+        self.remote_mounts = remote_mounts
 
-    def open(self, path: bytes) -> OpenFile:
-        """Open a regular file. Symbolic links are followed, but cannot leave this root."""
-        return _open_for_reading(self._locate(path, True), None)
+    def open(self, path: bytes, may_block: bool = False) -> OpenFile:
+        """Open a regular file. Symbolic links are followed, but cannot leave this root.
+
+        Unless it may block, it raises RemoteFileError before it touches a remote mount.
+        """
+        avoided = {} if may_block else {mount.path: mount.device for mount in self.remote_mounts}
+        return _open_for_reading(self._locate(path, True, avoided), None)
 
     def open_owned(self, path: bytes, user_ids: frozenset[int]) -> OpenFile:
         """Open a regular file that is no symbolic link and belongs to `user_ids` or root."""
-        return _open_for_reading(self._locate(path, False), user_ids | {0})
+        return _open_for_reading(self._locate(path, False, {}), user_ids | {0})
 
-    def _locate(self, path: bytes, follows_last_link: bool) -> int:
+    def _locate(self, path: bytes, follows_last_link: bool, avoided: dict[bytes, int]) -> int:
         """One name at a time. openat2 could do this, but systemd's DynamicUser forbids it."""
         if b"\0" in path:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        remaining, trail, links = path.split(b"/")[::-1], [self._fd], 0
+        remaining, trail, links = path.split(b"/")[::-1], [self.fd], 0
+        places = [b""]
         try:
             while remaining:
                 name = remaining.pop()
@@ -65,6 +81,9 @@ class Root:
                     os.close(trail.pop())
                 if name in (b"", b".", b".."):
                     continue
+                places[len(trail) :] = [places[len(trail) - 1] + b"/" + name]
+                for place in avoided.keys() & places[-2:]:
+                    raise RemoteFileError(avoided[place])
                 trail.append(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=trail[-1]))
                 is_link = stat.S_ISLNK(os.fstat(trail[-1]).st_mode)
                 if is_link and (remaining or follows_last_link):

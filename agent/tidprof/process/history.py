@@ -10,6 +10,7 @@ from tidprof.process.mappings import Mapping, MappingTable, parse_maps
 # A long-lived bystander's records are of no use: /proc can tell what it has mapped.
 _MAX_BACKLOG_PER_PROCESS = 2000
 _RESEED_INTERVAL_NS = 200_000_000
+_MAX_ANCESTORS = 4
 
 
 class Image:
@@ -26,6 +27,8 @@ class Image:
         # Ranges that have held different code. The kernel's rules for them would often be stale.
         self.reused: set[tuple[int, int]] = set()
         self.parent = parent
+        # Nearest first. When it has gone, they may still have its files.
+        self.ancestors: tuple[int, ...] = () if parent is None else (parent,)
         self.seeded_at = 0
         self.is_claimed = False
 
@@ -38,7 +41,7 @@ class Image:
     def add(self, mapping: Mapping) -> None:
         latest = self.tables[-1]
         present = latest.overlapping(mapping.start, mapping.end)
-        if all(mapping.same_contents(old) for old in present):
+        if all(self._is_repeat(mapping, old) for old in present):
             count = len(latest.mappings)
             latest.fill(mapping)
             self.changes += len(latest.mappings) - count
@@ -46,6 +49,13 @@ class Image:
             self.tables.append(latest.replaced_with(mapping))
             self.reused.add((mapping.start, mapping.end))
             self.changes += 1
+
+    def dated(self, mapping: Mapping) -> Mapping:
+        """With a time at which it is known to have been there, even if no record told of it."""
+        return mapping if mapping.since else mapping._replace(since=self.seeded_at)
+
+    def _is_repeat(self, mapping: Mapping, old: Mapping) -> bool:
+        return mapping.same_contents(old) and not mapping.may_be_reload_of(self.dated(old))
 
     def fill_unknown(self, mappings: list[Mapping], since: int) -> None:
         """Add what was there all along, wherever no record says otherwise."""
@@ -136,7 +146,9 @@ class History:
         image = next((image for image in reversed(images) if image.since <= moment), images[0])
         if image.parent is not None:
             parent, image.parent = image.parent, None
-            table = self._image_at(parent, image.since).table_at(image.since)
+            origin = self._image_at(parent, image.since)
+            image.ancestors = (parent, *origin.ancestors)[:_MAX_ANCESTORS]
+            table = origin.table_at(image.since)
             image.fill_unknown([m for m in table.mappings if m.since <= image.since], 0)
         elif not image.since and not image.seeded_at:
             self.reseed(image)
@@ -153,6 +165,7 @@ class History:
     def _begin(self, image: Image) -> Image:
         images = self._images[image.pid]
         images[-1].is_current = False
+        image.ancestors = image.ancestors or images[-1].ancestors
         images.append(image)
         return image
 

@@ -10,6 +10,8 @@ VDSO = b"[vdso]"
 _DELETED = b" (deleted)"
 # Shared memory has a name and an inode, but JITs use it as they do anonymous memory.
 _MEMORY_FILES = (b"/memfd:", b"/dev/zero", b"/dev/shm/", b"/SYSV", b"/anon_hugepage")
+# The loader may map and protect a library several times over, all within this.
+_LOADING_NS = 50_000_000
 _start = attrgetter("start")
 
 
@@ -37,6 +39,10 @@ class Mapping(NamedTuple):
             return self.is_anonymous and other.is_anonymous
         placement = self.device, self.inode, self.start - self.offset
         return placement == (other.device, other.inode, other.start - other.offset)
+
+    def may_be_reload_of(self, earlier: "Mapping") -> bool:
+        """A file that was written over keeps its inode, so its next load looks like no change."""
+        return not self.is_memory and self.since - earlier.since > _LOADING_NS
 
     def clipped(self, start: int, end: int) -> "Mapping":
         return self._replace(start=start, end=end, offset=self.offset + start - self.start)

@@ -3,16 +3,19 @@
 import functools
 import itertools
 import os
+import zlib
 from collections import OrderedDict
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
 from tidprof.elf.file import ElfError, ElfFile
 from tidprof.elf.module import ElfModule
-from tidprof.elf.source import BytesSource
+from tidprof.elf.source import BytesSource, read_chunks
 from tidprof.process.files import OpenFile, Root
-from tidprof.process.mapped_files import read_own_vdso
+from tidprof.process.mapped_files import open_by_path, read_own_vdso
+from tidprof.process.mounts import remote_mounts
 from tidprof.profile.findings import Findings
+from tidprof.program.steady_file import SteadyFile
 from tidprof.runtimes.registry import runtime_of
 from tidprof.runtimes.runtime import Runtime
 
@@ -35,7 +38,6 @@ class Binary:
 class Binaries:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._host_root = Root("/")
         self._in_use: WeakValueDictionary[Hashable, Binary] = WeakValueDictionary()
         self._recent: OrderedDict[Hashable, Binary] = OrderedDict()
 
@@ -48,11 +50,11 @@ class Binaries:
 
     def load(self, file: OpenFile, path: bytes, root: Root | None) -> Binary:
         """Raises ElfError."""
-        elf, found = ElfFile(file), os.fstat(file.fd)
+        elf, found = ElfFile(SteadyFile(file)), os.fstat(file.fd)
         # The size tells a stripped copy from the one with symbols.
         key = found.st_size, elf.build_id or (found.st_dev, found.st_ino, found.st_mtime_ns)
         binary = self._in_use.get(key)
-        if binary is None or not self._is_intact(binary, elf):
+        if binary is None or not _can_stand_for(binary.module.elf, elf):
             binary = self._in_use[key] = self._make(elf, path, root)
         self._recent[key] = binary
         self._recent.move_to_end(key)
@@ -60,23 +62,36 @@ class Binaries:
             self._recent.popitem(last=False)
         return binary
 
-    @staticmethod
-    def _is_intact(binary: Binary, wanted: ElfFile) -> bool:
-        """The file that it reads may have been overwritten in place since."""
-        try:
-            return ElfFile(binary.module.elf.source).build_id == wanted.build_id
-        except ElfError:
-            return False
-
     def _make(self, elf: ElfFile, path: bytes, root: Root | None) -> Binary:
-        roots = [self._host_root] if root is None else [root, self._host_root]
+        roots = [host_root()] if root is None else [root, host_root()]
         return Binary(ElfModule(elf, path, functools.partial(_open_first, roots), self._findings))
+
+
+def host_root() -> Root:
+    return Root("/", remote_mounts(os.getpid()))
+
+
+def _can_stand_for(known: ElfFile, wanted: ElfFile) -> bool:
+    one, other = known.source, wanted.source
+    assert isinstance(one, SteadyFile)
+    assert isinstance(other, SteadyFile)
+    # A build id does not cover the symbols, so builds that differ only in names can share one.
+    return one.is_unchanged and (
+        os.path.sameopenfile(one.fd, other.fd) or _names_checksum(known) == _names_checksum(wanted)
+    )
+
+
+def _names_checksum(elf: ElfFile) -> int:
+    checksum, names = 0, elf.section(".strtab")
+    for chunk in read_chunks(elf.source, names.offset, names.size) if names else ():
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum
 
 
 def _open_first(roots: list[Root], path: bytes) -> OpenFile | None:
     for root in roots:
         try:
-            return root.open(path)
+            return open_by_path(root, path)
         except OSError:
             continue
     return None

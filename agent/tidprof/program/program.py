@@ -6,17 +6,20 @@ import time
 from typing import NamedTuple
 
 from tidprof.elf.file import ElfError
+from tidprof.elf.go_table import is_go
 from tidprof.jit.code import Code
 from tidprof.jit.code_map import CodeMap
 from tidprof.process import procfs
-from tidprof.process.files import RefusedFileError, Root
+from tidprof.process.files import OpenFile, RefusedFileError, Root
 from tidprof.process.history import History, Image
-from tidprof.process.mapped_files import open_mapped_file
+from tidprof.process.mapped_files import open_binary, open_dump
 from tidprof.process.mappings import VDSO, Mapping, MappingTable
 from tidprof.process.memory import ProcessMemory
+from tidprof.process.mounts import remote_mounts
+from tidprof.process.remote_files import HungMountError
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
-from tidprof.program.binaries import Binaries, Binary
+from tidprof.program.binaries import Binaries, Binary, host_root
 from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
 from tidprof.runtimes.registry import UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
@@ -32,6 +35,8 @@ class Region(NamedTuple):
     # An address in the process, less this, is an address in the file.
     bias: int = 0
     is_generated: bool = False
+    # Its file's mount does not answer, so even reading its pages from memory could block.
+    is_hung: bool = False
 
 
 class Program:
@@ -56,6 +61,7 @@ class Program:
         self._read_runtime: Runtime | None = None
         self.invocation = Invocation([], [])
         self.keeps_frame_pointer = False
+        self.has_go = False
         self.code_map: CodeMap | None = None
         self.has_ended = False
         self._history = history
@@ -143,22 +149,25 @@ class Program:
                 self.code_map.finish()
 
     def _open_root(self) -> Root | None:
-        try:
-            return Root(f"/proc/{procfs.living_thread(self.pid)}/root")
-        except PermissionError:
-            self._findings.note(
-                "Another user's process cannot be read, so its frames have no names. "
-                "Run tidprof with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
-            )
-            return None
-        except OSError:
-            # It has gone already. Mapped files are checked by inode, so the host's may be tried.
-            return Root("/")
+        """If it has gone already, others' roots may be tried: mapped files are checked by inode."""
+        for pid in map(procfs.living_thread, (self.pid, *self.image.ancestors)):
+            try:
+                return Root(f"/proc/{pid}/root", remote_mounts(pid))
+            except PermissionError:
+                self._findings.note(
+                    "Another user's process cannot be read, so its frames have no names. "
+                    "Run tidprof with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+                )
+                return None
+            except OSError:
+                continue
+        return host_root()
 
     def _region_of(self, mapping: Mapping) -> Region:
         region = self._regions.get(mapping)
         if region is None:
             region = self._regions[mapping] = self._open_region(mapping)
+            self.has_go |= region.binary is not None and is_go(region.binary.module.elf)
             if self.code_map is None and region.binary and region.binary.runtime:
                 self._surveyed_changes = -1
         return region
@@ -172,7 +181,7 @@ class Program:
                 # A 32-bit process has a different one, and no 64-bit process has it so low.
                 binary = self._binaries.vdso if mapping.start >> 32 else None
             else:
-                file = open_mapped_file(self.pid, self._root, mapping)
+                file = self._open_file(mapping)
                 if file.read(0, 2) == _PE_MAGIC:
                     return Region(mapping, is_generated=True)  # .NET's precompiled code
                 binary = self._binaries.load(file, mapping.path, self._root)
@@ -181,7 +190,7 @@ class Program:
                 reason = getattr(error, "strerror", None) or error
                 note = f"{printable(mapping.path)} cannot be read ({reason}), so it has no names."
                 self._findings.problem("unreadable_module", note)
-            return unknown
+            return unknown._replace(is_hung=isinstance(error, HungMountError))
         # A mapping starts on a page boundary, which may lie before its segment does.
         middle = mapping.offset + (mapping.end - mapping.start) // 2
         address = None if binary is None else binary.module.elf.address_of_offset(middle)
@@ -190,6 +199,12 @@ class Program:
         if address is None:
             return unknown
         return Region(mapping, binary, mapping.start + middle - mapping.offset - address)
+
+    def _open_file(self, mapping: Mapping) -> OpenFile:
+        image = self.image
+        is_current = image.tables[-1].find(mapping.start) == mapping
+        dated = mapping if is_current else image.dated(mapping)
+        return open_binary((self.pid, *image.ancestors), self._root, dated, is_current)
 
     def _suggests_runtime(self, mapping: Mapping) -> bool:
         """Opening every library of every process would cost more than most are worth."""
@@ -225,7 +240,7 @@ class Program:
 
     def _follow_jitdump(self, code_map: CodeMap, mapping: Mapping) -> None:
         try:
-            file = open_mapped_file(self.pid, self._root, mapping, self._owners())
+            file = open_dump(self.pid, self._root, mapping, self._owners())
         except OSError as error:
             reason = error if isinstance(error, RefusedFileError) else error.strerror
             note = f"The jitdump {printable(mapping.path)} was not read: {reason}."

@@ -12,6 +12,7 @@ from tidprof.kernel.unwind_tables import IN_LINK_REGISTER, KernelRule
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program, Region
+from tidprof.unwind import musl
 from tidprof.unwind.kernel_rules import bare_entry_code, reduce_rule
 
 _MAX_INFERENCES = 16384
@@ -77,6 +78,8 @@ class Steps:
             if region.binary is not None:
                 step = self._native_step(region.binary.module, region.bias, pc, after_call, trusted)
                 cache.remember(address, step, False)
+            elif region.is_hung:
+                step = NO_STEP
             elif trusted and after_call:
                 step = cache.remember(address, TRUSTED_STEP, False)
             else:
@@ -114,8 +117,10 @@ class Steps:
         before = None if after_call else module.frames.row_at(address - 1)
         if before is not None and before.rule.is_signal_frame:
             return _published(before.rule)
-        if address in bare_entry_code(module):
+        if address in bare_entry_code(module) or (after_call and musl.is_root(module, address + 1)):
             return ROOT
+        if not module.elf.read_at(address, 1):
+            return NO_STEP  # the file has been cut short or written over
         symbol = None if trusted else module.symbol_at(address)
         entry = None if symbol is None else symbol.start + bias
         return self._infer(pc, after_call, trusted, self._read_code, entry)
@@ -182,6 +187,8 @@ class Steps:
             return b""
         if region.binary is not None:
             return region.binary.module.elf.read_at(address - region.bias, size)
+        if region.is_hung:
+            return b""
         if data := program.memory.read(address, size):
             return data
         code = program.code_at(address)

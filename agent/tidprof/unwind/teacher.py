@@ -36,6 +36,7 @@ class Teacher:
         self._perf_map: OpenFile | None = None
         self._perf_map_since = 0
         self._layout = b""
+        self._has_taught, self._may_be_go = False, True
 
     def table_used_by(self, sample: RawSample) -> MappingTable | None:
         return self._tables.get(sample.token)
@@ -53,8 +54,11 @@ class Teacher:
             tables.set_runtime(self._key, reader.kind, self._layout)
         premises = program.image.tables[-1], program.keeps_frame_pointer
         perf_map = None if program.code_map is None else program.code_map.perf_map_file
-        if program.has_ended or (premises == self._premises and perf_map is self._perf_map):
+        may_be_go = program.has_go or not self._has_taught
+        told = self._premises, self._perf_map, self._may_be_go
+        if program.has_ended or (premises, perf_map, may_be_go) == told:
             return
+        self._may_be_go = may_be_go
         old_token = self._token
         if premises != self._premises:
             self._premises, self._token = premises, tables.new_token()
@@ -64,7 +68,7 @@ class Teacher:
             self._taught.clear()
             self._seen.clear()
         inode = self._sampler.inode_address(perf_map.fd) if perf_map else 0
-        tables.set_process(self._key, self._token, inode)
+        tables.set_process(self._key, self._token, inode, may_be_go)
         if perf_map is not self._perf_map:
             self._perf_map, self._perf_map_since = perf_map, time.monotonic_ns()
         if old_token not in (0, self._token):
@@ -74,6 +78,7 @@ class Teacher:
         """Take the whole walk of a sample that the kernel could not finish."""
         if self._tables.get(self._token) is not self._program.table or self._program.has_ended:
             return
+        self._has_taught |= not walk.cut
         if sample.outcome == Outcome.NO_CHUNK:
             # If that piece was taught before the sample, the kernel has since evicted it.
             for address in (sample.next_frame[0] - 1, sample.next_frame[0]):

@@ -90,7 +90,7 @@ class Walker:
     def _count_frames_before_stale(self, frames: bytes, table: MappingTable | None) -> int | None:
         for index, address in enumerate(addresses_of(frames)):
             used, true = table and table.find(address), self._program.table.find(address)
-            if not used or not true or not used.same_contents(true):
+            if not (used and true and used.same_contents(true)) or true.may_be_reload_of(used):
                 return index + 1  # this address is still right: only its rule was not
         return None
 

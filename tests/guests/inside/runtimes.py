@@ -13,10 +13,10 @@ from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
 
 
-def record(command, *options):
+def record(command, *options, chooser="-p"):
     with Running(*command, cwd="/tmp") as workload:
         workload.await_line("ready")
-        with recording("-p", workload.pid, "--no-source", *options, rate=99) as recorded:
+        with recording(chooser, workload.pid, "--no-source", *options, rate=99) as recorded:
             workload.send()
             recorded.truth = workload.await_json()
             recorded.tidprof.process.send_signal(signal.SIGINT)
@@ -24,29 +24,25 @@ def record(command, *options):
 
 
 def node(*flags, seconds=8):
-    script = WORKLOADS / "node/chain.js"
+    scripts = WORKLOADS / "node"
     mounts = "".join(f"mount --rbind {path} {NODE_ROOT}{path}; " for path in ("/proc", "/dev"))
-    start = f'{mounts} cp {script} {NODE_ROOT}; exec chroot {NODE_ROOT} node "$@"'
+    start = f'{mounts} cp {scripts}/* {NODE_ROOT}; exec chroot {NODE_ROOT} node "$@"'
     for directory in ("proc", "dev", "tmp"):
         Path(NODE_ROOT, directory).mkdir(exist_ok=True)
     return ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "/chain.js", seconds]
 
 
-def main_thread(recorded):
-    return [line for line in recorded.lines if line.frames[:1] != ("thread_start",)]
-
-
 def test_node_without_flags():
-    recorded = record(node())
+    recorded = record(node(), chooser="-t")
 
     test_v8.assert_chain(recorded)
-    assert_share(main_thread(recorded), lambda line: not line.cut, 0.95)
+    assert_share(recorded.lines, lambda line: not line.cut, 0.95)
 
 
 @pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
 def test_node_by_what_it_publishes(switch):
     flags = (switch, "--interpreted-frames-native-stack", "--no-turbo-inlining")
-    lines = main_thread(record(node(*flags), "--no-runtimes"))
+    lines = record(node(*flags), "--no-runtimes", chooser="-t").lines
 
     chain = test_jit_runtimes.generated("top", "middle", "compare", "tiny")
     test_jit_runtimes.assert_no_caller_lost(lines, *chain)
@@ -55,10 +51,10 @@ def test_node_by_what_it_publishes(switch):
 
 
 def test_python():
-    shapes = ("callback", "generators+digest", "coroutines")
+    shapes = ("callback", "generators", "coroutines", "digest")
     recorded = record(["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes])
 
-    for shape in ("callback", "generators", "digest", "coroutines"):
+    for shape in shapes:
         lines = recorded.of_thread(shape)
         assert_share(lines, lambda line: not line.cut, 0.99)
         assert_share(lines, test_cpython.has_chain(shape), 0.97)

@@ -11,6 +11,7 @@ __attribute__((noipa)) static void c_leaf(void)
 void c_outer(void)
 {
 	c_leaf();
+	__asm__ volatile(""); /* or that would be a jump */
 }
 
 void c_calls_back(void)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 
-from tidprof.arch.aarch64.instructions import is_call
+from tidprof.arch.aarch64.instructions import decode, is_call
 from tidprof.elf.implied_rules import ARM64_SIGNAL_RULE
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
@@ -55,6 +55,12 @@ def is_signal_frame_whole(sp: int, fp: int, read_word: Callable[[int], int]) -> 
 def follows_call(preceding: bytes) -> bool:
     """Whether the bytes before an address are a call, as those before a return address are."""
     return is_call(int.from_bytes(preceding[-LONGEST_CALL:], "little"))
+
+
+def call_distance(preceding: bytes) -> int | None:
+    """If the bytes before an address are a direct call, how far from that address it goes."""
+    call = decode(-LONGEST_CALL, int.from_bytes(preceding[-LONGEST_CALL:], "little"))
+    return call.target if is_call(call.word) and call.target else None
 
 
 def stack_pointer_beyond_step(rule: FrameRule, sp: int, fp: int) -> int | None:

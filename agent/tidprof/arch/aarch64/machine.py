@@ -47,6 +47,9 @@ class Machine(SymbolicState):
         elif word & 0x3B20_0000 == 0x3800_0000:  # an offset in bytes
             size = 1 << (word >> 30)
             mode, offset, is_load = word >> 10 & 3, signed_field(word, 12, 9), word >> 22 & 3
+        elif word & 0xBE80_0000 == 0x0C80_0000:  # vectors, post-indexed
+            self._registers[base] = unknown()
+            return
         else:
             is_literal = word & 0x3B00_0000 == 0x1800_0000
             if not is_vector and (is_literal or word >> 22 & 3):
@@ -83,10 +86,12 @@ def _is_arithmetic(word: int) -> bool:
     return has_registers or word & 0x1C00_0000 == 0x1000_0000
 
 
-def exits(pc: int, read: ReadCode, block: range) -> Iterator[Exit]:
+def exits(pc: int, read: ReadCode, block: range, past_calls: bool) -> Iterator[Exit]:
     def follow(start: int, machine: Machine, visited: set[int]) -> Iterator[tuple[Way, int]]:
         for instruction in instructions_from(start, read, visited):
             yield instruction.way, instruction.target
+            if instruction.way is Way.CALL and not past_calls:
+                return
             machine.run(instruction)
 
     return find_exits(pc, Machine(), follow, block, SP)

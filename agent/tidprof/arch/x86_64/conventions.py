@@ -37,6 +37,7 @@ _PLT_EXPRESSION = re.compile(rb"\x77\x08\x80\x00\x3f\x1a([\x30-\x3f])\x2a\x33\x2
 _DW_OP_LIT0 = 0x30
 # *(rsp + 160): the stack pointer in the ucontext_t that the kernel pushed.
 _SIGNAL_EXPRESSION = b"\x77\xa0\x01\x06"
+_SIGNAL_FRAME_CS, _USER_CODE_SEGMENT = 184, 0x33
 # call rel32, or opcode FF /2 with each length of operand.
 _CALL = re.compile(
     rb"(?:\xe8.{4}|\xff(?:[\x10-\x13\x16\x17\xd0-\xd7]|[\x14\x50-\x53\x55-\x57].|\x54.."
@@ -60,13 +61,19 @@ def is_kernel_signal_frame(rule: FrameRule) -> bool:
 
 
 def is_signal_frame_whole(sp: int, fp: int, read_word: Callable[[int], int]) -> bool:
-    """sigreturn restores the stack pointer and the pc together."""
-    return True
+    """False once sigreturn, which restores one register after another, has got to sp."""
+    return read_word(sp + _SIGNAL_FRAME_CS) & 0xFFFF == _USER_CODE_SEGMENT
 
 
 def follows_call(preceding: bytes) -> bool:
     """Whether the bytes before an address could be a call, as those before a return address are."""
     return _CALL.search(preceding) is not None
+
+
+def call_distance(preceding: bytes) -> int | None:
+    """If the bytes before an address are a direct call, how far from that address it goes."""
+    is_direct = preceding[-5:-4] == b"\xe8"
+    return int.from_bytes(preceding[-4:], "little", signed=True) if is_direct else None
 
 
 def stack_pointer_beyond_step(rule: FrameRule, sp: int, fp: int) -> int | None:

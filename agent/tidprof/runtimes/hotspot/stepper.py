@@ -70,6 +70,7 @@ class HotSpotStepper(Stepper):
             # Its return address is in a register, and its caller's note will have the same sp.
             _, *rest = NOTE.unpack(self.notes[-NOTE.size :])
             self._note(sp + EMPTY_LEAF, *rest)
+            self._kernels.pop(sp & LOW_HALF, None)
         elif registers[native.SP] <= sp:
             raise CutError(Cut.NO_UNWIND_INFO)
         if is_java and registers[native.PC] not in self.code:

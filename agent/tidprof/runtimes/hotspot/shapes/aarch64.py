@@ -6,6 +6,7 @@ from tidprof.arch.aarch64.conventions import FP, LINK, SP
 from tidprof.arch.aarch64.machine import exits
 from tidprof.arch.exits import Way
 from tidprof.arch.inference import ReadCode
+from tidprof.arch.symbolic import is_known
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
 from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
@@ -55,16 +56,16 @@ def in_epilogue(codelet: Codelet, pc: int) -> Caller | None:
 
 def by_instructions(blob: Blob, pc: int, sp: int, fp: int, read: ReadCode) -> Caller | None:
     """For code that may have more or less on the stack than its blob's frame size."""
-    for way, machine in exits(pc, read, blob.span):
+    # An adapter's only call is on a side path, which saves every register.
+    is_adapter = b"adapters" in blob.name
+    for way, machine in exits(pc, read, blob.span, past_calls=not is_adapter):
         caller = Caller(machine.get(LINK), machine.get(SP), machine.get(FP))
         if way is Way.STAY:
             is_framed = blob.method is not None
             return linked_below(SP, blob.frame_size, machine) if is_framed else None
-        base = caller.pc[0]
-        if isinstance(base, int) and base < 0:
-            continue  # it is past a call that never returns
-        if way is Way.INDIRECT_JUMP and b"adapters" in blob.name:
+        if way is Way.INDIRECT_JUMP and is_adapter:
             # It moves the stack pointer, and hands the caller's own to the callee.
             return caller._replace(sp=machine.get(_SENDER_SP_REGISTER))
-        return caller
+        if all(map(is_known, caller)):
+            return caller
     return None

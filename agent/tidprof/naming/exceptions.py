@@ -1,0 +1,39 @@
+"""Notices a stack that an exception is about to leave.
+
+The unwinder of C++ and Rust reaches a handler by writing the handler's registers over its own saved
+ones. From then on its return address leads somewhere that never called it.
+"""
+
+from collections.abc import Sequence
+
+from tidprof.arch import native
+from tidprof.profile.model import Frame
+from tidprof.program.program import Program
+
+_ENTRIES = {
+    f"_Unwind_{name}" for name in ("RaiseException", "Resume", "Resume_or_Rethrow", "ForcedUnwind")
+}
+# It writes them in a helper, which calls memcpy.
+_DEPTH = 3
+
+
+def count_true_frames(program: Program, frames: Sequence[Frame], addresses: Sequence[int]) -> int:
+    for index, frame in enumerate(frames[: min(_DEPTH, len(frames) - 1)], 1):
+        if frame.function in _ENTRIES:
+            call = addresses[index]
+            if call in addresses[index + 1 :] or not _may_call_unwinder(program, call + 1):
+                return index
+    return len(frames)
+
+
+def _may_call_unwinder(program: Program, return_address: int) -> bool:
+    region = program.region_at(return_address - 1)
+    if region is None or region.binary is None:
+        return True
+    module, address = region.binary.module, return_address - region.bias
+    preceding = module.elf.read_at(address - native.LONGEST_CALL, native.LONGEST_CALL)
+    distance = native.call_distance(preceding)
+    if distance is None:
+        return native.follows_call(preceding)
+    callee = module.symbol_at(address + distance)
+    return callee is None or callee.name.startswith(b"_Unwind_")

@@ -1,0 +1,108 @@
+"""Debian's PostgreSQL, nginx and Redis under load: at least 99% of their stacks are whole."""
+
+import contextlib
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.live.recording import assert_share, count, recording
+from tests.live.running import PATIENCE_SECONDS, Running
+
+NOBODY = pwd.getpwnam("nobody")
+AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
+SECONDS = 4
+NGINX_CONFIG = """
+daemon off; pid nginx.pid; worker_processes 2; events {{}}
+http {{
+    access_log access.log; gzip on; gzip_types *;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen 127.0.0.1:{port}; root .; rewrite ^/(\\w+)/\\d+$ /$1.txt; }}
+}}
+"""
+
+
+@pytest.fixture
+def home():
+    with tempfile.TemporaryDirectory() as directory:
+        shutil.chown(directory, NOBODY.pw_uid)
+        yield Path(directory)
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def server(home, port, *command):
+    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    with Running(*command, cwd=home, **quiet, **AS_NOBODY) as running:
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not is_listening(port):
+                assert running.process.poll() is None
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+            yield running
+        finally:
+            running.process.terminate()  # which ends its workers too
+            running.process.wait(PATIENCE_SECONDS)
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return not client.connect_ex(("127.0.0.1", port))
+
+
+def run(home, *command):
+    words = [str(word) for word in command]
+    subprocess.run(words, cwd=home, check=True, capture_output=True, **AS_NOBODY)
+
+
+def assert_whole_under(running, function, home, *load):
+    with recording("-p", running.pid, "--children", "--no-source", rate=999) as recorded:
+        run(home, *load)
+        recorded.tidprof.process.send_signal(signal.SIGINT)
+
+    print(recorded.summary["total"])
+    assert_share(recorded.lines, lambda line: not line.cut, 0.99, minimum_samples=1000)
+    assert count(recorded.lines, lambda line: function in line.frames) > 100
+
+
+def test_postgresql(home, port):
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    run(home, programs / "initdb", "--no-sync", "-D", "data")
+    options = ("-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-c", "fsync=off")
+    bench = (programs / "pgbench", "-h", "127.0.0.1", "-p", port)
+    with server(home, port, programs / "postgres", *options) as postgres:
+        run(home, programs / "pg_isready", *bench[1:], "-t", PATIENCE_SECONDS)
+        run(home, *bench, "-i", "postgres")
+        load = (*bench, "-c", 4, "-T", SECONDS, "postgres")
+        assert_whole_under(postgres, "PortalRun", home, *load)
+
+
+def test_nginx(home, port):
+    (home / "nginx.conf").write_text(NGINX_CONFIG.format(port=port))
+    (home / "page.txt").write_text(os.urandom(1000).hex())
+    command = ("/usr/sbin/nginx", "-p", home, "-c", "nginx.conf", "-e", "error.log")
+    with server(home, port, *command) as nginx:
+        url = f"http://127.0.0.1:{port}/page/1"
+        load = ("wrk", "-t", 1, "-d", SECONDS, "-H", "Accept-Encoding: gzip", url)
+        assert_whole_under(nginx, "deflate", home, *load)
+
+
+def test_redis(home, port):
+    options = ("--bind", "127.0.0.1", "--port", port, "--save", "1", "1")
+    with server(home, port, "redis-server", *options) as redis:
+        load = ("redis-benchmark", "-p", port, "-n", 30_000, "-r", 10_000, "-P", 4)
+        assert_whole_under(redis, "processCommand", home, *load)
