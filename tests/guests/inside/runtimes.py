@@ -13,27 +13,29 @@ from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
 
 
-def record(command, *options, chooser="-p"):
+def record(command, *options, chooser="-p", rate=99):
     with Running(*command, cwd="/tmp") as workload:
         workload.await_line("ready")
-        with recording(chooser, workload.pid, "--no-source", *options, rate=99) as recorded:
+        with recording(chooser, workload.pid, "--no-source", *options, rate=rate) as recorded:
             workload.send()
             recorded.truth = workload.await_json()
             recorded.tidprof.process.send_signal(signal.SIGINT)
     return recorded
 
 
-def node(*flags, seconds=8):
+def record_node(*flags, options=()):
+    """Emulated, the agent takes long to learn so much code. So the rate is low, and node stays."""
     scripts = WORKLOADS / "node"
     mounts = "".join(f"mount --rbind {path} {NODE_ROOT}{path}; " for path in ("/proc", "/dev"))
     start = f'{mounts} cp {scripts}/* {NODE_ROOT}; exec chroot {NODE_ROOT} node "$@"'
     for directory in ("proc", "dev", "tmp"):
         Path(NODE_ROOT, directory).mkdir(exist_ok=True)
-    return ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "/chain.js", seconds]
+    command = ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "-r", "/stay.js", "/chain.js"]
+    return record([*command, 14], *options, chooser="-t", rate=29)
 
 
 def test_node_without_flags():
-    recorded = record(node(), chooser="-t")
+    recorded = record_node()
 
     test_v8.assert_chain(recorded)
     assert_share(recorded.lines, lambda line: not line.cut, 0.95)
@@ -42,7 +44,7 @@ def test_node_without_flags():
 @pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
 def test_node_by_what_it_publishes(switch):
     flags = (switch, "--interpreted-frames-native-stack", "--no-turbo-inlining")
-    lines = record(node(*flags), "--no-runtimes", chooser="-t").lines
+    lines = record_node(*flags, options=["--no-runtimes"]).lines
 
     chain = test_jit_runtimes.generated("top", "middle", "compare", "tiny")
     test_jit_runtimes.assert_no_caller_lost(lines, *chain)

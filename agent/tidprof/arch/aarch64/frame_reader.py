@@ -42,9 +42,14 @@ class FrameReader:
                 way, found = instruction.way, None
                 if way in (Way.BRANCH, Way.JUMP):
                     paths.append((instruction.target, machine.copy()))
-                elif way is Way.RETURN or (way is Way.INDIRECT_JUMP and not _is_switch(previous)):
+                elif way is Way.RETURN:
                     found = _leaving(instruction, machine, keeps_frame_pointer)
-                    fallback = None if way is Way.RETURN else fallback
+                    fallback = None if fallback is INCONCLUSIVE else fallback
+                elif way is Way.INDIRECT_JUMP:
+                    if _is_tail_call(previous):
+                        found = _leaving(instruction, machine, keeps_frame_pointer)
+                    if found and not found.is_certain:
+                        found, fallback = None, found
                 elif keeps_frame_pointer:
                     found = _run_until_framed(instruction, machine, read)
                 else:
@@ -103,9 +108,11 @@ def _pops_link_register(address: int, read: ReadCode) -> bool:
     return machine.get(LINK)[0] in ((SP, 0), (SP, 8)) and machine.get(FP) == (FP, 0)
 
 
-def _is_switch(previous: int) -> bool:
-    """A switch jumps to the sum of two registers: a base, and an entry of its table."""
-    return previous & 0xFF00_0000 == 0x8B00_0000
+def _is_tail_call(previous: int) -> bool:
+    """Going by the instruction before a jump through a register."""
+    is_switch = previous & 0xFF00_0000 == 0x8B00_0000  # it adds an entry of a table to a base
+    # ldr x17, [x26, #n]: V8's baseline code leaves it to a builtin to remove its frame.
+    return not is_switch and previous & 0xFFC0_03FF != 0xF940_0351
 
 
 def _leaving(instruction: Instruction, machine: Machine, pops_arguments: bool) -> Inference | None:
