@@ -19,6 +19,8 @@ SUDO := sudo
 endif
 AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 TIDPROF_CACHE=$(TIDPROF_CACHE) \
 	HYPOTHESIS_STORAGE_DIRECTORY=$(TIDPROF_CACHE)/hypothesis
+# Start-up is measured with compiled modules, as an install has them.
+BENCH_PYTHON := $(AS_ROOT) PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(TIDPROF_CACHE)/modules $(PYTHON)
 PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider
 
 .PHONY: help setup setup-test demo lint test test-guests bench deb clean
@@ -63,7 +65,7 @@ test-guests: ## test the package and other kernels in QEMU guests
 
 bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
 	@failed=; for name in $(BENCH); do \
-		echo "== $$name"; $(AS_ROOT) $(PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \
+		echo "== $$name"; $(BENCH_PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
 
 deb: ## build a Debian package in dist/

@@ -29,14 +29,14 @@ int on_timer_walk(void *ctx)
 	return walk_stage(ctx, FROM_TIMER);
 }
 
-int on_timer_v8(void *ctx)
-{
-	return runtime_stage(ctx, FROM_TIMER, RUNTIME_V8);
-}
-
 int on_timer_cpython(void *ctx)
 {
 	return runtime_stage(ctx, FROM_TIMER, RUNTIME_CPYTHON);
+}
+
+int on_timer_v8(void *ctx)
+{
+	return runtime_stage(ctx, FROM_TIMER, RUNTIME_V8);
 }
 
 int on_timer_send(void *ctx)

@@ -184,14 +184,13 @@ def gperftools_environment(rate):
 
 @contextlib.contextmanager
 def gperftools(run):
-    """The workload needs `gperftools_environment`. pprof names the frames."""
+    """The workload needs `gperftools_environment`. Its own pprof script names the frames."""
     program = os.readlink(f"/proc/{run.pid}/exe")
     os.kill(run.pid, signal.SIGUSR2)
     yield
     (output,) = run.directory.glob("gperftools*")
-    command = ["go", "tool", "pprof", "-traces", "-sample_index=samples", program, output]
-    text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
-    for trace in re.split(r"^-+\+-+\n", text, flags=re.MULTILINE)[1:-1]:
-        samples, frames = trace.split(maxsplit=1)
-        names = (line.strip() for line in frames.splitlines() if "(inline)" not in line)
-        run.stacks[tuple(None if name[0] in "[<" else name for name in names)[::-1]] += int(samples)
+    command = ["google-pprof", "--collapsed", program, output]
+    for line in subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).splitlines():
+        stack, _, samples = line.rpartition(" ")
+        names = (frame.partition("<")[0] for frame in stack.split(";") if "[inline]" not in frame)
+        run.stacks[tuple(None if name[:2] == "0x" else name for name in names)] += int(samples)

@@ -1,17 +1,12 @@
-"""javac compiling its own source: what the agent costs, and how it compares with Flight Recorder.
-
-Usage: python -m tests.bench.runtime_hotspot [21|25] [SECONDS] [JVM_FLAG...]
-"""
+"""javac on its own source: what the agent costs, and how it compares with Flight Recorder."""
 
 import subprocess
-import sys
 import tempfile
-import time
 import zipfile
 from collections import Counter
 from pathlib import Path
 
-from tests.bench.agent_cost import cpu_seconds, measure
+from tests.bench import harness, large_program
 from tests.live.recording import recording
 from tests.live.running import Running
 from tests.live.tools import tool
@@ -73,34 +68,17 @@ def compare(java, pid, directory, seconds):
     print_top_ten("Method with a frame", ours[1], theirs[1])
 
 
-def measure_cost(pid, seconds):
-    """On a shared machine the JVM gets less CPU, and the agent fewer samples: print both."""
-    began, used = time.monotonic(), cpu_seconds(pid)
-    cost = measure(pid, warm_up=seconds, seconds=seconds)
-    cores = (cpu_seconds(pid) - used) / (time.monotonic() - began)
-    print(f"{cost}\nThe JVM kept {cores:.2f} cores busy.", flush=True)
-    return cost
-
-
-def main(version="21", seconds="30", *flags):
-    java, seconds = tool(f"jdk-{version}", "java"), int(seconds)
+def benchmark(*, version=21, warm_up=40.0, seconds=20.0, comparison=False, jvm_flags=""):
+    java = tool(f"jdk-{version}", "java")
     with tempfile.TemporaryDirectory() as directory:
-        command = [java, *flags, WORKLOADS / "java/Javac.java", *javac_arguments(java, directory)]
-        with Running(*command, cwd=directory) as javac:
-            cost = measure_cost(javac.pid, seconds)
-            compare(java, javac.pid, directory, seconds)
+        arguments = [WORKLOADS / "java/Javac.java", *javac_arguments(java, directory)]
+        with Running(java, *jvm_flags.split(), *arguments, cwd=directory) as javac:
+            verdicts = large_program.judge("javac", javac.pid, warm_up, seconds)
+            if comparison:
+                compare(java, javac.pid, directory, seconds)
             assert javac.await_line("status") == "status 0"
-    results = {
-        f"{cost.share_of_a_core:.2%} of a core (1%)": cost.share_of_a_core <= 0.01,
-        f"{cost.resident_megabytes:.0f} MB resident (150 MB)": cost.resident_megabytes <= 150,
-        f"{cost.share_of_walks_in_kernel:.1%} of walks finish in the kernel (most)": (
-            cost.share_of_walks_in_kernel > 0.5
-        ),
-    }
-    for text, is_met in results.items():
-        print("ok  " if is_met else "MISS", text)
-    return 0 if all(results.values()) else 1
+    return verdicts
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    harness.main(benchmark)

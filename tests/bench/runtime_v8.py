@@ -1,17 +1,13 @@
-"""What the agent costs on the TypeScript compiler, and how its profile compares with V8's own.
-
-Usage: python -m tests.bench.runtime_v8 [cost|compare] [node-22]
-"""
+"""What the agent costs on the TypeScript compiler, or how its profile compares with V8's own."""
 
 import json
 import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
-from tests.bench.agent_cost import cpu_seconds, measure
+from tests.bench import harness, large_program
+from tests.bench.harness import at_least
 from tests.live.recording import recording
 from tests.live.running import Running
 from tests.live.tools import tool
@@ -21,27 +17,6 @@ PACKAGES = ("typescript@5.9.3", "@types/node@20.19.43")
 SCRIPT = WORKLOADS / "node/typescript.js"
 COLLECTOR = "(garbage collector)"
 NO_FUNCTION = "(program)", 0
-
-
-def cost(node, directory):
-    with Running(node, SCRIPT, 600, cwd=directory) as compiler:
-        compiler.await_line("ready")
-        began = time.monotonic()
-        read = measure(compiler.pid, warm_up=60, seconds=20)
-        unread = measure(compiler.pid, "--no-runtimes", warm_up=20, seconds=20)
-        busy = cpu_seconds(compiler.pid) / (time.monotonic() - began)
-    print(f"the compiler had {busy:.0%} of a core; with less than one, the agent has less to do")
-    print(f"with --no-runtimes: {unread.share_of_a_core:.2%}, {unread.resident_megabytes:.0f} MB")
-    results = {
-        f"{read.share_of_a_core:.2%} of a core (1%)": read.share_of_a_core <= 0.01,
-        f"{read.resident_megabytes:.0f} MB resident (150 MB)": read.resident_megabytes <= 150,
-        f"{read.share_of_walks_in_kernel:.1%} of walks finish in the kernel (50%)": (
-            read.share_of_walks_in_kernel > 0.5
-        ),
-    }
-    for text, is_met in results.items():
-        print("ok  " if is_met else "MISS", text)
-    return all(results.values())
 
 
 def own_profile(path):
@@ -75,15 +50,19 @@ def compare(node, directory):
     print("tidprof --cpu-prof")
     for key in sorted(our_top | their_top, key=lambda key: -ours[key]):
         print(f"{ours[key] / ours.total():7.1%} {theirs[key] / theirs.total():10.1%} ", *key)
-    return len(our_top & their_top) >= 6
+    return [at_least("functions in both top tens", len(our_top & their_top), 6, "d")]
 
 
-def main(job="cost", node="node-22"):
+def benchmark(*, node="node-22", warm_up=60.0, seconds=20.0, comparison=False):
     with tempfile.TemporaryDirectory() as directory:
         install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", directory]
         subprocess.run([*install, *PACKAGES], check=True)
-        return 0 if {"cost": cost, "compare": compare}[job](tool(node, "node"), directory) else 1
+        if comparison:
+            return compare(tool(node, "node"), directory)
+        with Running(tool(node, "node"), SCRIPT, 600, cwd=directory) as compiler:
+            compiler.await_line("ready")
+            return large_program.judge("TypeScript", compiler.pid, warm_up, seconds)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    harness.main(benchmark)

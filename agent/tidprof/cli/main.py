@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from tidprof.errors import TidprofError
 
 # Each is a module of this package, with `add_arguments` and `run`.
 _COMMANDS = ("record", "serve", "top", "threads", "report", "diff", "doctor")
+# What lasts is nearly all modules, names and stacks, and hardly ever garbage.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def _build_parser(first_word: str) -> argparse.ArgumentParser:
@@ -36,6 +39,7 @@ def _build_parser(first_word: str) -> argparse.ArgumentParser:
 
 
 def main() -> int:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     arguments = _build_parser("".join(sys.argv[1:2])).parse_args()
     run: Callable[[argparse.Namespace], int] = arguments.run
     try:
@@ -56,6 +60,7 @@ def main() -> int:
         _discard_stdout()
         say("error: cannot write the results: the disk is full. Free some space.")
         return 1
+    gc.freeze()  # or Python would look for garbage once more as it exits
     return status
 
 

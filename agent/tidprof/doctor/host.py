@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tidprof.doctor.check import Check, Grade
 from tidprof.errors import TidprofError
-from tidprof.kernel import compiler, loader, requirements
+from tidprof.kernel import bcc, requirements, sources
 from tidprof.kernel.requirements import Capability, has_capability
 from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.timers import online_cpus
@@ -27,8 +27,8 @@ def check_host() -> Iterator[Check]:
     prerequisites = (
         ("kernel", requirements.check_machine, f"{platform.release()} on {platform.machine()}"),
         ("/proc", requirements.check_proc, "shows tidprof's own PID namespace"),
-        ("BTF", loader.read_btf, str(loader.BTF_PATH)),
-        ("bcc", compiler.check_bcc, "installed"),
+        ("BTF", sources.read_btf, str(sources.BTF_PATH)),
+        ("bcc", bcc.check_bcc, "installed"),
         ("privileges", requirements.check_privileges, "enough to load BPF programs"),
     )
     can_try = True
@@ -64,7 +64,7 @@ def _try_sampling() -> Check:
         return Check(
             Grade.FAILED,
             "sampling",
-            f"the programs load, but a trial took no samples. {compiler.REPORT_IT}",
+            f"the programs load, but a trial took no samples. {sources.REPORT_IT}",
         )
     return Check(Grade.OK, "sampling", f"works, on {len(online_cpus())} CPUs, at up to {limit} Hz")
 

@@ -1,6 +1,7 @@
 """Finds the code symbol that holds an address. Names stay in the file until they are wanted."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ from tidprof.elf.symbol_entries import (
 
 # Identical-code folding can give one function thousands of names. Only this many are compared.
 MAX_ALIASES = 32
+# A symbol is not looked for behind more than this many that lie within it.
+MAX_NESTED = 1 << 16
+_MAX_KNOWN = 2048
 
 _BINDING_RANKS = {1: 0, 2: 1}  # global, weak, then the rest
 _CODE_SYMBOL = np.dtype([("start", "u8"), ("size", "u4"), ("name", "u4"), ("info", "u1")])
@@ -47,38 +51,48 @@ class SymbolTable:
         found = np.concatenate([np.empty(0, _CODE_SYMBOL), *parts])
         del parts
         order = np.argsort(found["start"], kind="stable")
-        self._starts, self._sizes = found["start"][order], found["size"][order]
-        self._names, self._infos = found["name"][order], found["info"][order]
+        starts, sizes = found["start"][order], found["size"][order]
+        # For one address, bisect on a plain view takes a tenth of the time that numpy does.
+        self._starts, self._sizes = starts.data, sizes.data
+        self._names, self._infos = found["name"][order].data, found["info"][order].data
         # The furthest end so far: no symbol before the first that reaches an address holds it.
-        self._reach = np.maximum.accumulate(self._starts + self._sizes)
+        self._reach = np.maximum.accumulate(starts + sizes).data
+        self._known: dict[tuple[int, ...], list[Candidate]] = {}
 
     def holding(self, address: int) -> list[Candidate]:
         """Return the innermost symbols whose size covers `address`."""
-        key = np.uint64(address)
-        first = int(self._reach.searchsorted(key, "right"))
-        last = int(self._starts.searchsorted(key, "right"))
-        holds = key - self._starts[first:last] < self._sizes[first:last]
-        positions = first + np.flatnonzero(holds)
+        starts, sizes = self._starts, self._sizes
+        last = bisect_right(starts, address)
+        nearby = range(max(bisect_right(self._reach, address), last - MAX_NESTED), last)
+        positions = [at for at in nearby if address - starts[at] < sizes[at]]
         if len(positions) > 1:
-            positions = positions[self._starts[positions] == self._starts[positions[-1]]]
-            positions = positions[self._sizes[positions] == self._sizes[positions].min()]
+            innermost = max((starts[at], -sizes[at]) for at in positions)
+            positions = [at for at in positions if (starts[at], -sizes[at]) == innermost]
         return self._candidates(positions)
 
     def preceding(self, address: int) -> list[Candidate]:
         """Return the symbols, of any size, with the nearest start at or below `address`."""
-        last = int(self._starts.searchsorted(np.uint64(address), "right"))
-        first = int(self._starts.searchsorted(self._starts[last - 1])) if last else 0
-        return self._candidates(np.arange(first, last))
+        last = bisect_right(self._starts, address)
+        first = bisect_left(self._starts, self._starts[last - 1]) if last else 0
+        return self._candidates(range(first, last))
 
-    def _candidates(self, positions: NDArray[np.intp]) -> list[Candidate]:
+    def _candidates(self, positions: Sequence[int]) -> list[Candidate]:
+        key = tuple(positions[-MAX_ALIASES:])  # tables list their globals last
+        if key not in self._known:
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            self._known[key] = self._read_candidates(key)
+        return self._known[key]
+
+    def _read_candidates(self, positions: Sequence[int]) -> list[Candidate]:
         candidates = []
-        for position in positions[-MAX_ALIASES:].tolist():  # tables list their globals last
-            versioned = self._entries.name_at(int(self._names[position]))
+        for position in positions:
+            versioned = self._entries.name_at(self._names[position])
             name, at_sign, version = versioned.partition(b"@")
             if not name or name.startswith((b"$x", b"$d")):  # arm64 marks code and data so
                 continue
-            start, size = int(self._starts[position]), int(self._sizes[position])
-            binding, kind = divmod(int(self._infos[position]), 16)
+            start, size = self._starts[position], self._sizes[position]
+            binding, kind = divmod(self._infos[position], 16)
             rank = (
                 -start,
                 size,

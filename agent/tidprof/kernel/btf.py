@@ -4,7 +4,6 @@ import struct
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-_MAGIC = 0xEB9F
 _STRUCT, _UNION, _FUNC = 4, 5, 12
 # By kind, in 32-bit words: what follows a type's header, and what follows for each member.
 _FIXED_WORDS = {1: 1, 3: 3, 14: 1, 17: 1}
@@ -17,11 +16,7 @@ class Layout(NamedTuple):
 
 
 class Btf:
-    """Raises ValueError if the data is not BTF."""
-
     def __init__(self, data: bytes) -> None:
-        if len(data) < 24 or struct.unpack_from("H", data)[0] != _MAGIC:
-            raise ValueError("not BTF")
         header, types_at, types_size, names_at, names_size = struct.unpack_from("5I", data, 4)
         self._names = data[header + names_at :][:names_size]
         self._words = words = memoryview(data)[header + types_at :][:types_size].cast("I")

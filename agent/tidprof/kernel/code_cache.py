@@ -6,7 +6,6 @@ One goes into the kernel and the other tells its layout, so only the agent's use
 import contextlib
 import os
 import stat
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -26,6 +25,8 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, data: bytes) -> None:
+    import tempfile
+
     with contextlib.suppress(OSError):
         directory = _directory()
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,41 +1,23 @@
-"""Turns the BPF source into instructions for the running kernel, by way of bcc."""
+"""Turns the BPF source into instructions for the running kernel, or finds them in the cache."""
 
 import hashlib
 import json
 import os
-import platform
 import re
-import shutil
-import subprocess
-import sys
-from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tidprof.errors import TidprofError
-from tidprof.kernel import code_cache, compiler_child
+from tidprof.kernel import code_cache, sources
 from tidprof.kernel.btf import Btf
+from tidprof.kernel.features import check_features
 from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.process.procfs import TICKS_PER_SECOND
 
-SOURCE_DIRECTORY = Path(str(resources.files("tidprof.bpf")))
-INTERPRETER_VARIABLE = "TIDPROF_BCC_PYTHON"
-_NO_BCC = (
-    "bcc is not installed. Install your distribution's package: 'apt install python3-bpfcc' "
-    "or 'dnf install python3-bcc'. Do not use pip, whose 'bcc' is an unrelated project. "
-    f"If another Python has it, name that one in {INTERPRETER_VARIABLE}."
-)
-REPORT_IT = (
-    "A seccomp filter or a kernel in lockdown may forbid BPF; "
-    "if neither is the case, please report this with your kernel's version."
-)
-_MAP_DECLARATION = re.compile(r"^BPF_(?:TABLE\(.*, (\w+), \w+\)|\w+\((\w+),)", re.MULTILINE)
+# The code that decides what the cache holds.
+_MAKERS = ("bcc.py", "bcc_child.py", "btf.py", "compiler.py", "features.py")
 
 
 class MapShape(NamedTuple):
-    # What stands for this map in the instructions.
-    placeholder: int
     kind: int
     key_size: int
     value_size: int
@@ -43,50 +25,47 @@ class MapShape(NamedTuple):
     flags: int
 
 
+class Program(NamedTuple):
+    code: bytes
+    # By the number that stands for it in the instructions, each map's name.
+    maps: dict[int, str]
+
+
 class Compiled(NamedTuple):
-    programs: dict[str, bytes]
+    programs: dict[str, Program]
     maps: dict[str, MapShape]
+    iterator_id: int
 
 
-def compile_programs(btf: Btf, with_waits: bool) -> Compiled:
-    source = re.sub(r'#include "(.+)"', _inline, (SOURCE_DIRECTORY / "tidprof.c").read_text())
+def compile_programs(with_waits: bool) -> Compiled:
+    btf, source = sources.read_btf(), sources.read_source()
     constants = {
         "WITH_WAITS": int(with_waits),
         "NANOSECONDS_PER_TICK": 10**9 // TICKS_PER_SECOND,
         "ADDRESS_MASK": ADDRESS_MASK,
-        **_layout_constants(btf, source),
     }
-    request = {
-        "source": source,
-        "flags": [f"-D{name}={value:#x}" for name, value in sorted(constants.items())],
-        "maps": ["".join(names) for names in _MAP_DECLARATION.findall(source)],
-        "interpreter": os.environ.get(INTERPRETER_VARIABLE),
-    }
-    text = json.dumps(request).encode()
-    key = hashlib.sha256(text + Path(compiler_child.__file__).read_bytes()).hexdigest()
-    output = code_cache.read(key)
+    makers = [Path(__file__).with_name(name).read_text() for name in _MAKERS]
+    key = hashlib.sha256(btf)
+    key.update(repr((source, constants, makers, os.getenv(sources.INTERPRETER_VARIABLE))).encode())
+    output = code_cache.read(key.hexdigest())
     if output is None:
-        output = _run_bcc(text)
-        code_cache.write(key, output)
-    reply = json.loads(output)
-    return Compiled(
-        {name: bytes.fromhex(code) for name, code in reply["programs"].items()},
-        {name: MapShape(*shape) for name, shape in reply["maps"].items()},
-    )
+        output = json.dumps(_compile(Btf(btf), source, constants, with_waits)).encode()
+        code_cache.write(key.hexdigest(), output)
+    iterator_id, replies = json.loads(output)
+    compiled = Compiled({}, {}, iterator_id)
+    for reply in replies:
+        names = {number: name for name, (number, *_) in reply["maps"].items()}
+        compiled.maps.update({name: MapShape(*shape[1:]) for name, shape in reply["maps"].items()})
+        for name, code in reply["programs"].items():
+            compiled.programs[name] = Program(bytes.fromhex(code), names)
+    return compiled
 
 
-def check_bcc() -> None:
-    """This needs no privileges, unlike compiling."""
-    for interpreter in _interpreters():
-        trial = subprocess.run([interpreter, "-I", "-c", "import bcc.libbcc"], capture_output=True)
-        if trial.returncode == 0:
-            return
-    raise TidprofError(_NO_BCC)
+def _compile(btf: Btf, source: str, constants: dict[str, int], with_waits: bool) -> tuple[int, Any]:
+    from tidprof.kernel import bcc
 
-
-def _inline(include: re.Match[str]) -> str:
-    name = include[1].replace("MACHINE", platform.machine())
-    return f'#line 1 "{name}"\n{(SOURCE_DIRECTORY / name).read_text()}'
+    iterator_id = check_features(btf, with_waits)
+    return iterator_id, bcc.compile_source(source, constants | _layout_constants(btf, source))
 
 
 def _layout_constants(btf: Btf, source: str) -> dict[str, int]:
@@ -99,28 +78,3 @@ def _layout_constants(btf: Btf, source: str) -> dict[str, int]:
         if name in layouts and member in layouts[name].offsets:
             constants[f"OFFSET_{name}__{member}"] = layouts[name].offsets[member]
     return constants
-
-
-def _interpreters() -> Iterator[str]:
-    if chosen := os.environ.get(INTERPRETER_VARIABLE):
-        candidates = [chosen]
-    else:
-        candidates = ["/usr/bin/python3", sys.executable]
-    return filter(shutil.which, candidates)
-
-
-def _run_bcc(request: bytes) -> bytes:
-    for interpreter in _interpreters():
-        child = subprocess.run(
-            [interpreter, "-I", compiler_child.__file__],
-            input=request,
-            capture_output=True,
-            env={**os.environ, "BCC_KERNEL_SOURCE": str(SOURCE_DIRECTORY / "standin")},
-            start_new_session=True,
-        )
-        if child.returncode == 0:
-            return child.stdout
-        if child.returncode != compiler_child.NO_BCC_STATUS:
-            details = child.stderr.decode(errors="replace").strip()[-2000:]
-            raise TidprofError(f"bcc could not compile the BPF programs. {REPORT_IT}\n{details}")
-    raise TidprofError(_NO_BCC)

@@ -2,50 +2,34 @@
 
 import os
 import struct
-from pathlib import Path
 
 from tidprof.errors import TidprofError
 from tidprof.kernel import syscall
-from tidprof.kernel.btf import Btf
-from tidprof.kernel.compiler import REPORT_IT, compile_programs
-from tidprof.kernel.features import check_features
+from tidprof.kernel.compiler import compile_programs
+from tidprof.kernel.sources import REPORT_IT
 from tidprof.kernel.syscall import ProgramType
 
-BTF_PATH = Path("/sys/kernel/btf/vmlinux")
 _INSTRUCTION = struct.Struct("BBhi")
 _LOAD_IMMEDIATE, _SOURCE_IS_MAP = 0x18, 1
 
 
 def load(ring_size: int, with_waits: bool) -> dict[str, int]:
     """Return the descriptors of all programs and maps, by their names in the C source."""
-    btf = read_btf()
-    iterator_id = check_features(btf, with_waits)
-    compiled = compile_programs(btf, with_waits)
+    compiled = compile_programs(with_waits)
     compiled.maps["records"] = compiled.maps["records"]._replace(max_entries=ring_size)
     descriptors: dict[str, int] = {}
     name = ""
     try:
         for name, shape in compiled.maps.items():
-            descriptors[name] = syscall.create_map(name, *shape[1:])
-        maps = {shape.placeholder: descriptors[name] for name, shape in compiled.maps.items()}
-        for name, code in compiled.programs.items():
-            descriptors[name] = _load_program(name, _link(code, maps), iterator_id)
+            descriptors[name] = syscall.create_map(name, *shape)
+        for name, program in compiled.programs.items():
+            maps = {number: descriptors[each] for number, each in program.maps.items()}
+            descriptors[name] = _load_program(name, _link(program.code, maps), compiled.iterator_id)
     except OSError as error:
         for descriptor in descriptors.values():
             os.close(descriptor)
         raise TidprofError(f"the kernel refused {name}: {error.strerror}. {REPORT_IT}") from None
     return descriptors
-
-
-def read_btf() -> Btf:
-    try:
-        return Btf(BTF_PATH.read_bytes())
-    except (OSError, ValueError) as error:
-        raise TidprofError(
-            f"this kernel has no usable BTF ({BTF_PATH}: {getattr(error, 'strerror', error)}). "
-            "Boot one built with CONFIG_DEBUG_INFO_BTF=y, as the main distributions' kernels are; "
-            "in a container, mount /sys."
-        ) from None
 
 
 def _load_program(name: str, code: bytes, iterator_id: int) -> int:

@@ -6,6 +6,7 @@ import struct
 from tidprof.kernel.barrier import memory_barrier
 
 _HEADER_SIZE = 8
+_LARGEST_RECORD = 64 << 10
 _BUSY = 1 << 31
 _DISCARDED = 1 << 30
 _read_length = struct.Struct("I").unpack_from
@@ -16,10 +17,9 @@ class Ring:
         self.fd = fd
         self._size = size
         self._consumer_page = mmap.mmap(fd, mmap.PAGESIZE)
-        # The kernel maps the data twice over, so that no record wraps around.
-        self._data = mmap.mmap(
-            fd, mmap.PAGESIZE + 2 * size, prot=mmap.PROT_READ, offset=mmap.PAGESIZE
-        )
+        # The data repeats past its end, so that no record wraps around.
+        length = mmap.PAGESIZE + size + _LARGEST_RECORD
+        self._data = mmap.mmap(fd, length, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
         self._consumer = memoryview(self._consumer_page).cast("Q")
         self._producer = memoryview(self._data).cast("Q")
 

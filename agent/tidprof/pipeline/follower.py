@@ -9,7 +9,7 @@ from tidprof.kernel.sampler import Sampler
 from tidprof.naming.namer import Namer
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
-from tidprof.pipeline.known_stacks import KnownStacks, fingerprint
+from tidprof.pipeline.known_stacks import KnownStacks, fingerprint, refined
 from tidprof.process import procfs
 from tidprof.profile.model import Stack
 from tidprof.program.program import Program
@@ -143,9 +143,13 @@ class Follower:
     def _name(self, sample: RawSample, walk: Walk | None, key: int) -> Stack:
         self._move_to(sample.time)
         walk = walk or self._walk(sample)
+        if walk.frames is not sample.user_frames or sample.outcome >= _FIRST_MISS:
+            # This walk went by the registers or the stack, which the fingerprint leaves out.
+            key = refined(key, walk)
+            if (stack := self._known[key]) is not None:
+                return stack
         stack, is_lasting = self._namer.name(sample, walk)
-        # Any other walk went by the registers or the stack, which the fingerprint leaves out.
-        if is_lasting and walk.frames is sample.user_frames and sample.outcome < _FIRST_MISS:
+        if is_lasting:
             self._known.remember(key, stack, sample.time)
         return stack
 

@@ -3,6 +3,7 @@
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import RawSample
 from tidprof.profile.model import Stack
+from tidprof.unwind.walk import Walk, addresses_of
 
 # A generation of stacks, of about 1 kB each, ends when it is both large and old, or at the limit.
 # So memory follows the rate of samples, and a program that never repeats itself holds little.
@@ -28,6 +29,12 @@ def fingerprint(sample: RawSample) -> int:
             sample.flags,
         )
     )
+
+
+def refined(sample_fingerprint: int, walk: Walk) -> int:
+    """For a sample whose walk the agent has mended or finished."""
+    addresses = addresses_of(walk.frames).tobytes()
+    return hash((sample_fingerprint, addresses, walk.cut, walk.used_frame_pointer, walk.notes))
 
 
 class KnownStacks(dict[int, Stack | None]):

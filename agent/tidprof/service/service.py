@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 # Python's default of 5 ms would let the ring overflow.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _FAREWELL_SECONDS = 1
-# What outlives a drain is nearly all cached names and stacks, and hardly ever garbage.
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class Signals:
@@ -73,7 +71,6 @@ def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
         sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         # Nothing that exists by now is garbage, and collections need not look at it again.
         gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         pipeline.sampler.watch(signals.descriptor)
         service = Service(source, setup, pipeline, server, store, log)
         if measures_delays:

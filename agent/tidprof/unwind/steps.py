@@ -1,8 +1,9 @@
 """Decides, for each address of one program, how to get from its frame to its caller's."""
 
+import functools
 from typing import NamedTuple
 
-from tidprof.arch import native
+from tidprof.arch import native, new_frame_reader
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.elf.go_frames import CALLER_ELSEWHERE
 from tidprof.elf.module import ElfModule
@@ -57,7 +58,7 @@ def trusts_frame_pointer(program: Program, region: Region) -> bool:
 class Steps:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._reader = native.FrameReader()
+        self._reader = functools.cache(new_frame_reader)
         # By the address of the call, for frames that are in one; by the pc for interrupted ones.
         self.in_call: AddressCache[Step] = AddressCache()
         self.interrupted: AddressCache[Step] = AddressCache()
@@ -126,7 +127,7 @@ class Steps:
         return self._infer(pc, after_call, trusted, self._read_code, entry)
 
     def _generated_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
-        if trusted and self._reader.uses_frame(pc, seen):
+        if trusted and self._reader().uses_frame(pc, seen):
             return TRUSTED_STEP
         program, address = self._program, pc - after_call
         code = None if trusted else program.code_at(address, seen)
@@ -170,7 +171,7 @@ class Steps:
     def _infer(
         self, pc: int, after_call: bool, trusted: bool, read: ReadCode, entry: int | None
     ) -> Step:
-        found = self._reader.infer(pc, read, after_call=after_call, keeps_frame_pointer=trusted)
+        found = self._reader().infer(pc, read, after_call=after_call, keeps_frame_pointer=trusted)
         if found is None:
             return NO_STEP
         if found.rule is not None:
@@ -179,7 +180,7 @@ class Steps:
             return TRUSTED_STEP if trusted else FRAME_POINTER_STEP
         if entry is None:
             return BLIND_STEP
-        return FRAME_POINTER_STEP if self._reader.builds_frame(entry, read) else NO_STEP
+        return FRAME_POINTER_STEP if self._reader().builds_frame(entry, read) else NO_STEP
 
     def _read_code(self, address: int, size: int) -> bytes:
         program = self._program

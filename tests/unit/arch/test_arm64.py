@@ -10,6 +10,7 @@ from tests.live.workloads import build_in
 from tests.unit.elf.programs import parse
 from tidprof.arch import aarch64
 from tidprof.arch.aarch64 import FP, LINK, SP
+from tidprof.arch.aarch64.frame_reader import FrameReader
 from tidprof.arch.inference import USE_FRAME_POINTER
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
@@ -29,7 +30,7 @@ def infer(code, after_call=False, keeps_frame_pointer=True):
         return code[address - BASE :][:size] if address >= BASE else b""
 
     options = {"after_call": after_call, "keeps_frame_pointer": keeps_frame_pointer}
-    return aarch64.FrameReader().infer(BASE, read, **options)
+    return FrameReader().infer(BASE, read, **options)
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_agrees_with_the_compiler_at_every_instruction(tmp_path, flag):
         row = module.frames.row_at(address)
         if row is None or module.elf.read_at(address, 4) == NOP:
             continue
-        found = aarch64.FrameReader().infer(
+        found = FrameReader().infer(
             address, module.elf.read_at, after_call=False, keeps_frame_pointer=False
         )
         if found and found.rule and found.is_certain and row.rule.cfa.register == SP:

@@ -11,6 +11,7 @@ from iced_x86 import Decoder, Mnemonic
 from tests.live.workloads import build
 from tidprof.arch import native
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER
+from tidprof.arch.x86_64.frame_reader import FrameReader
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import Cfa, RegisterRule, Saved
@@ -30,7 +31,7 @@ def infer(code, after_call=False, keeps_frame_pointer=False):
     def read(address, size):
         return code[address - BASE :][:size] if address >= BASE else b""
 
-    return native.FrameReader().infer(
+    return FrameReader().infer(
         BASE, read, after_call=after_call, keeps_frame_pointer=keeps_frame_pointer
     )
 
@@ -50,7 +51,7 @@ def count_agreements(program):
         row = module.frames.row_at(instruction.ip)
         if row is None or row.rule.cfa.expression or instruction.mnemonic == Mnemonic.NOP:
             continue
-        found = native.FrameReader().infer(
+        found = FrameReader().infer(
             instruction.ip, elf.read_at, after_call=False, keeps_frame_pointer=False
         )
         if found == USE_FRAME_POINTER:

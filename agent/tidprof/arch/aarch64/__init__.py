@@ -18,7 +18,6 @@ from tidprof.arch.aarch64.conventions import (
     stack_pointer,
     stack_pointer_beyond_step,
 )
-from tidprof.arch.aarch64.frame_reader import FrameReader
 
 __all__ = [
     "CALLEE_SAVED",
@@ -29,7 +28,6 @@ __all__ = [
     "LONGEST_CALL",
     "PC",
     "SP",
-    "FrameReader",
     "call_distance",
     "decode_registers",
     "follows_call",

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 
 from tidprof.profile.model import CodeKind
-from tidprof.runtimes.cpython.builds import identify
-from tidprof.runtimes.cpython.reader import CPythonReader
 from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
 
@@ -14,6 +12,9 @@ class CPython(Runtime):
     marker_symbols = (b"_PyRuntime",)
 
     def attach(self, host: Host) -> Reader:
+        from tidprof.runtimes.cpython.builds import identify
+        from tidprof.runtimes.cpython.reader import CPythonReader
+
         return CPythonReader(host, identify(host.module))
 
     def split_name(self, raw: bytes) -> CodeName:

@@ -7,7 +7,7 @@ from tidprof.profile.model import Frame
 from tidprof.runtimes.v8 import deoptimization
 from tidprof.runtimes.v8.functions import Function, Functions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
-from tidprof.runtimes.v8.layout import Note
+from tidprof.runtimes.v8.layout import WITNESS_MASK, Note
 from tidprof.runtimes.v8.positions import (
     NO_STEPS,
     Inlining,
@@ -234,4 +234,4 @@ class CodeIndex:
 
 
 def _is_of(function: Function | None, notes: list[Note]) -> bool:
-    return function is None or any(note.key == function.key for note in notes)
+    return function is None or function.key in [note.function & ~WITNESS_MASK for note in notes]

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from tidprof.profile.model import CodeKind
 from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
-from tidprof.runtimes.v8.reader import V8Reader
 
 _TIERS = {b"~": "interpreted", b"^": "baseline", b"+": "maglev", b"*": "turbofan"}
 _SCRIPT = re.compile(
@@ -25,6 +24,8 @@ class V8(Runtime):
         return True
 
     def attach(self, host: Host) -> Reader:
+        from tidprof.runtimes.v8.reader import V8Reader
+
         return V8Reader(host)
 
     def split_name(self, raw: bytes) -> CodeName:

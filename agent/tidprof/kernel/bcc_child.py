@@ -13,6 +13,7 @@ import sys
 from typing import Any
 
 NO_BCC_STATUS = 3
+_CLONE_NEWNS, _MS_BIND, _MS_REC, _MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
 _MAP_FIELDS = ("map_type", "key_size", "value_size", "max_entries", "map_flags")
 
 
@@ -22,11 +23,23 @@ def describe_map(descriptor: int) -> list[int]:
     return [descriptor, *(int(fields[name], 0) for name in _MAP_FIELDS)]
 
 
+def hide_kernel_symbols() -> None:
+    """bcc would read them all to look for one helper, which takes a quarter of its time.
+
+    This changes only this process's own view. Where that is not allowed, bcc is merely slower.
+    """
+    libc = ctypes.CDLL(None)
+    if libc.unshare(_CLONE_NEWNS) or libc.mount(None, b"/", None, _MS_REC | _MS_PRIVATE, None):
+        return
+    libc.mount(os.devnull.encode(), b"/proc/kallsyms", None, _MS_BIND, None)
+
+
 def compile_source(request: dict[str, Any]) -> dict[str, Any]:
     try:
         from bcc.libbcc import lib
     except (ImportError, OSError):
         sys.exit(NO_BCC_STATUS)
+    hide_kernel_symbols()
     flags = (ctypes.c_char_p * len(request["flags"]))(*(f.encode() for f in request["flags"]))
     source = request["source"].encode()
     module = lib.bpf_module_create_c_from_string(source, 0, flags, len(flags), True, None)

@@ -1,0 +1,43 @@
+"""The BPF source, and the kernel's description of itself, from which the programs are built."""
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+
+from tidprof.errors import TidprofError
+
+SOURCE_DIRECTORY = Path(import_module("tidprof.bpf").__path__[0])
+BTF_PATH = Path("/sys/kernel/btf/vmlinux")
+INTERPRETER_VARIABLE = "TIDPROF_BCC_PYTHON"
+REPORT_IT = (
+    "A seccomp filter or a kernel in lockdown may forbid BPF; "
+    "if neither is the case, please report this with your kernel's version."
+)
+_BTF_MAGIC = b"\x9f\xeb"
+
+
+def read_source() -> str:
+    """As one text, for this machine."""
+
+    def inline(include: re.Match[str]) -> str:
+        name = include[1].replace("MACHINE", os.uname().machine)
+        return f'#line 1 "{name}"\n{(SOURCE_DIRECTORY / name).read_text()}'
+
+    return re.sub(r'#include "(.+)"', inline, (SOURCE_DIRECTORY / "tidprof.c").read_text())
+
+
+def read_btf() -> bytes:
+    try:
+        data = BTF_PATH.read_bytes()
+    except OSError as error:
+        cause = error.strerror
+    else:
+        if data.startswith(_BTF_MAGIC):
+            return data
+        cause = "not BTF"
+    raise TidprofError(
+        f"this kernel has no usable BTF ({BTF_PATH}: {cause}). "
+        "Boot one built with CONFIG_DEBUG_INFO_BTF=y, as the main distributions' kernels are; "
+        "in a container, mount /sys."
+    )
