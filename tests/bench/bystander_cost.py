@@ -25,16 +25,18 @@ def choosing(sampler, target, _run):
     sampler.timers.switch(on=False)
 
 
-def benchmark(*, rounds=15, seconds=0.1, rate=4999):
+def benchmark(*, rounds=300, seconds=0.008, rate=4999):
     with (
         profilers.one_cpu_apart() as pinned,
         Running("sleep", 3600) as sleeper,
         contextlib.closing(Sampler(rate)) as sampler,
+        Running(*pinned, build("bench/gaps.c"), seconds, "again") as bystander,
     ):
 
         def median_gap(profiler):
-            run = profilers.profile([*pinned, build("bench/gaps.c"), seconds], profiler, rate)
-            return run.truth["median_gap_ns"] / 1e3
+            with profiler(SimpleNamespace(rate=rate)):
+                bystander.send()
+                return bystander.await_json()["median_gap_ns"] / 1e3
 
         targets = {
             "by PID": Target(processes=(find_process(sleeper.pid),)),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 
 class Spread(NamedTuple):
-    """One figure from each round."""
+    """One figure from each round: the extremes, or of twenty and more the quartiles."""
 
     median: float
     low: float
@@ -22,7 +22,8 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, values):
         values = sorted(values)
-        return cls(statistics.median(values), values[0], values[-1])
+        outer = len(values) // 4 if len(values) >= 20 else 0
+        return cls(statistics.median(values), values[outer], values[-1 - outer])
 
     def __format__(self, spec):
         median, low, high = (format(value, spec) for value in self)
@@ -44,7 +45,8 @@ def alternate(rounds, contenders):
     names = list(contenders)
     results = {name: [] for name in names}
     for number in range(rounds):
-        progress(f"round {number + 1} of {rounds}")
+        if number % (rounds // 10 + 1) == 0:
+            progress(f"round {number + 1} of {rounds}")
         first = number % len(names)
         for name in names[first:] + names[:first]:
             results[name].append(contenders[name]())

@@ -36,7 +36,8 @@ def compile_source(source: str, constants: Mapping[str, int]) -> list[Any]:
 
         request = {
             "source": _PROGRAM.sub(hide_others, source),
-            "flags": [f"-D{name}={value:#x}" for name, value in constants.items()],
+            # Nothing reads the debug information, which takes a sixth of the time.
+            "flags": ["-g0", *(f"-D{name}={value:#x}" for name, value in constants.items())],
             "maps": ["".join(groups) for groups in _MAP_DECLARATION.findall(source)],
         }
         return json.loads(_run_child(json.dumps(request).encode()))

@@ -1,7 +1,9 @@
 /*
  * Reads the clock in a loop, 30 frames below main, and reports the gaps between readings.
- * Usage: gaps SECONDS
+ * Usage: gaps SECONDS [again]. With "again" it does so, with no warm-up, each time it is told to go.
  */
+#include <string.h>
+
 #include "../workload.h"
 
 /* A reading takes tens of nanoseconds, and no interrupt is as brief as this. */
@@ -9,9 +11,9 @@
 /* A longer gap is the turn of another task, or of another guest. */
 #define LONGEST_GAP_NS 300000
 #define BUCKET_NS 10
-/* In which a profiler can learn the code. */
-#define WARM_UP_SECONDS 0.25
 
+/* In which a profiler can learn the code. */
+static double warm_up_seconds = 0.25;
 static long counts[LONGEST_GAP_NS / BUCKET_NS], gaps, lost_ns, watched_ns;
 
 static inline __attribute__((always_inline)) long now_ns(void)
@@ -24,7 +26,7 @@ static inline __attribute__((always_inline)) long now_ns(void)
 
 FRAME static void level_30(double seconds)
 {
-	long last = now_ns(), start = last + WARM_UP_SECONDS * 1e9;
+	long last = now_ns(), start = last + warm_up_seconds * 1e9;
 
 	for (long now; watched_ns < seconds * 1e9; last = now) {
 		long gap = (now = now_ns()) - last;
@@ -61,13 +63,18 @@ LEVEL(1, 2)
 
 int main(int count, char **arguments)
 {
-	long median = 0;
+	warm_up_seconds *= count == 2;
+	do {
+		long median = 0;
 
-	await_go();
-	level_1(atof(arguments[1]));
-	for (long seen = counts[0]; 2 * seen < gaps;)
-		seen += counts[++median];
-	printf("{\"lost_share\": %f, \"median_gap_ns\": %ld}\n", (double)lost_ns / watched_ns,
-	       median * BUCKET_NS);
+		memset(counts, 0, sizeof(counts));
+		gaps = lost_ns = watched_ns = 0;
+		await_go();
+		level_1(atof(arguments[1]));
+		for (long seen = counts[0]; 2 * seen < gaps;)
+			seen += counts[++median];
+		printf("{\"lost_share\": %f, \"median_gap_ns\": %ld}\n",
+		       (double)lost_ns / watched_ns, median * BUCKET_NS);
+	} while (count > 2);
 	return 0;
 }
