@@ -61,8 +61,11 @@ static __always_inline int go_to_stage(void *ctx, enum origin origin, int stage)
 static __always_inline int sample_current_task(void *ctx, enum origin origin, struct walk *walk,
 					       u64 now)
 {
-	long size = bpf_get_stack(ctx, walk->sample.frames, MAX_KERNEL_FRAMES * sizeof(u64), 0);
+	long size = 0;
 
+	/* A timer's context starts with the registers that it interrupted. */
+	if (origin != FROM_TIMER || ((s64 *)ctx)[REGISTER_PC] < 0)
+		size = bpf_get_stack(ctx, walk->sample.frames, MAX_KERNEL_FRAMES * sizeof(u64), 0);
 	begin_sample(walk, bpf_get_current_task(), bpf_get_current_task_btf(), now, size);
 	return go_to_stage(ctx, origin, STAGE_WALK);
 }

@@ -25,7 +25,7 @@ static __always_inline void begin_walk(struct walk *walk)
 	struct sample *sample = &walk->sample;
 	struct address_space *space = address_spaces.lookup(&sample->thread.process);
 
-	walk->note_words = walk->is_urgent = 0;
+	walk->note_words = walk->is_urgent = walk->window_size = 0;
 	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
 	sample->user_frames = 0;
 	sample->flags = 0;
@@ -98,8 +98,8 @@ static __always_inline bool find_caller(const struct context *context, const str
 		return false;
 	}
 	caller->fp = frame->fp;
-	return read_user(context, &caller->pc, pc_slot) &&
-	       (!fp_slot || read_user(context, &caller->fp, fp_slot));
+	return (!fp_slot || read_stack(context, &caller->fp, fp_slot)) &&
+	       read_stack(context, &caller->pc, pc_slot);
 }
 
 /* Records one frame and moves on to its caller. Anything doubtful is left to the agent. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* One walk's state. It lives in maps: it is large, and must survive tail calls. */
 
+#define WINDOW_SIZE 2048
+
 struct walk {
 	u64 task;
 	u64 registers[REGISTER_COUNT];
@@ -9,6 +11,10 @@ struct walk {
 	u16 runtime_calls;
 	u32 is_urgent; /* set it if the agent should look before the target changes */
 	u64 cursor[16]; /* for a runtime's pass to keep its place in; zeroed for each sample */
+	/* A piece of the stack. One read of it costs little more than one of a word. */
+	u64 window_start;
+	u64 window_size;
+	u8 window[WINDOW_SIZE];
 	struct sample sample;
 };
 
@@ -33,6 +39,26 @@ static __always_inline bool read_bytes(const struct context *context, void *to, 
 static __always_inline bool read_user(const struct context *context, u64 *value, u64 address)
 {
 	return read_bytes(context, value, sizeof(*value), address);
+}
+
+/* For a walk that goes up a stack. The window never crosses a page: the next may not be there. */
+static __always_inline bool read_stack(const struct context *context, u64 *value, u64 address)
+{
+	struct walk *walk = context->walk;
+	u64 offset = address - walk->window_start;
+
+	if (offset >= walk->window_size) {
+		u64 size = WINDOW_SIZE - (address & (WINDOW_SIZE - 1));
+
+		offset = walk->window_size = 0;
+		if (address & 7 || !read_bytes(context, walk->window, size, address))
+			return false;
+		walk->window_start = address;
+		walk->window_size = size;
+	}
+	OPAQUE(offset);
+	*value = *(u64 *)&walk->window[offset & (WINDOW_SIZE - 8)];
+	return !(address & 7);
 }
 
 /* The word at an address, or 0. */

@@ -62,7 +62,9 @@ def record_shape(name, *arguments, in_thread=False, seconds=1, **variables):
     environment = os.environ | variables | ({"IN_THREAD": "1"} if in_thread else {})
     program = build("shapes.c", "-fno-builtin", "-Wl,-z,lazy")
     command = [program, name, seconds, *arguments]
-    return record_workload(command, "--thread", "shape", rate=999, env=environment)
+    # On some processors under 1% of the samples land in a stub.
+    rate = 7999 if name == "plt" and not variables else 999
+    return record_workload(command, "--thread", "shape", rate=rate, env=environment)
 
 
 def assert_true(recorded, root, below_repeat):
