@@ -28,21 +28,11 @@ static void emit_bytes(const void *bytes, size_t size)
 	next_byte = mempcpy(next_byte, bytes, size);
 }
 
-#define EMIT(...) emit_bytes((uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
-
-/* The scalar double instructions that take an xmm register and a slot of the frame. */
-enum opcode { LOAD = 0x10, STORE = 0x11, ADD = 0x58, MUL = 0x59, SUB = 0x5c, DIV = 0x5e };
-
-static void emit_double(enum opcode opcode, int xmm, int slot)
-{
-	EMIT(0xf2, 0x0f, opcode, 0x45 | xmm << 3, -8 * (slot + 1));
-}
-
-static void emit_into_rax(const void *eight_bytes)
-{
-	EMIT(0x48, 0xb8);
-	emit_bytes(eight_bytes, 8);
-}
+#ifdef __aarch64__
+#include "emit_aarch64.h"
+#else
+#include "emit_x86_64.h"
+#endif
 
 static const struct function *find_function(const char *name)
 {
@@ -62,8 +52,7 @@ static int emit_word(const char *word, int top)
 		top -= function->arguments - 1;
 		for (int i = 0; i < function->arguments; i++)
 			emit_double(LOAD, i, top + i);
-		emit_into_rax(&function->address);
-		EMIT(0xff, 0xd0); /* call rax */
+		emit_call(function->address);
 	} else if (strchr("+-*/", word[0]) && !word[1]) {
 		emit_double(LOAD, 0, --top);
 		emit_double(operators[(int)word[0]], 0, top + 1);
@@ -71,8 +60,7 @@ static int emit_word(const char *word, int top)
 		emit_double(LOAD, 0, word[0] == 'x' ? X_SLOT : Y_SLOT);
 		top++;
 	} else {
-		emit_into_rax(&(double){atof(word)});
-		EMIT(0x66, 0x48, 0x0f, 0x6e, 0xc0); /* movq xmm0, rax */
+		emit_constant(atof(word));
 		top++;
 	}
 	emit_double(STORE, 0, top);
@@ -106,13 +94,13 @@ shader jit_compile(const char *name, const char *formula)
 	if (code == MAP_FAILED)
 		err(1, "mmap");
 	next_byte = code;
-	EMIT(0x55, 0x48, 0x89, 0xe5); /* push rbp; mov rbp, rsp */
-	EMIT(0x48, 0x83, 0xec, 0x70); /* sub rsp, 14 slots */
+	emit_prologue();
 	emit_double(STORE, 0, X_SLOT);
 	emit_double(STORE, 1, Y_SLOT);
 	for (char *word = strtok(words, " "); word; word = strtok(NULL, " "))
 		top = emit_word(word, top);
-	EMIT(0xc9, 0xc3); /* leave; ret */
+	emit_epilogue();
+	__builtin___clear_cache((char *)code, (char *)next_byte);
 	if (mprotect(code, CODE_BYTES, PROT_READ | PROT_EXEC))
 		err(1, "mprotect");
 	announce(name, code, next_byte - code);

@@ -1,4 +1,4 @@
-/* A small just-in-time compiler from formulas to x86-64 machine code. */
+/* A small just-in-time compiler from formulas to machine code. */
 
 typedef double (*shader)(double x, double y);
 

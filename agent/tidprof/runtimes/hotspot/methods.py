@@ -82,6 +82,16 @@ class Methods:
         self._symbol_length = vm("Symbol::_length")
         self._symbol_body = vm("Symbol::_body")
         self._known: dict[tuple[int, int], Method] = {}
+        self._in_batch: dict[int, Bytecode | None] = {}
+
+    def begin_batch(self) -> None:
+        self._in_batch.clear()
+
+    def recent_bytecode(self, address: int) -> Bytecode | None:
+        """What is there now, or was when this batch had been taken."""
+        if address not in self._in_batch:
+            self._in_batch[address] = self.bytecode(address)
+        return self._in_batch[address]
 
     def find(self, address: int, identity: int) -> Method | None:
         """The method that had this identity, if it is known or still there."""

@@ -43,6 +43,7 @@ class HotSpotReader(Reader):
     def refresh(self, now_ns: int) -> None:
         if self._jvm is not None:
             self._jvm.blobs.begin_batch()
+            self._jvm.methods.begin_batch()
         elif not self._is_unsupported:
             try:
                 self._start()

@@ -115,7 +115,7 @@ class HotSpotStepper(Stepper):
     def _note_method(self, sp: int, address: int, pointers: list[int] | None) -> None:
         """One of `pointers` must point into the bytecode. With None it has not begun to run."""
         methods = self._jvm.methods
-        bytecode = methods.bytecode(address)
+        bytecode = methods.recent_bytecode(address)
         method = None if bytecode is None else methods.of(address, bytecode)
         if bytecode is None or method is None:
             raise CutError(Cut.CODE_REPLACED)
