@@ -1,4 +1,4 @@
-"""Register and frame conventions, one package per architecture. `native` is this machine's."""
+"""Register and frame conventions, one package per architecture. `native` has this one's."""
 
 import os
 from importlib import import_module
@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from tidprof.arch.x86_64.frame_reader import FrameReader
 
 if not TYPE_CHECKING and os.uname().machine == "aarch64":
-    from tidprof.arch import aarch64 as native
+    from tidprof.arch.aarch64 import conventions as native
 else:
-    from tidprof.arch import x86_64 as native
+    from tidprof.arch.x86_64 import conventions as native
 
 __all__ = ["native", "new_frame_reader"]
 
 
 def new_frame_reader() -> "FrameReader":
     """Imported late, since a disassembler is slow to load and most programs need none."""
-    reader: FrameReader = import_module(f"{native.__name__}.frame_reader").FrameReader()
+    reader: FrameReader = import_module(f"{native.__package__}.frame_reader").FrameReader()
     return reader

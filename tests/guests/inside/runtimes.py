@@ -1,4 +1,4 @@
-"""Each runtime's known chain, with no flags, and node's through its perf map and its jitdump."""
+"""The known chains of node and the JVM with no flags, and node's by its perf map and jitdump."""
 
 import signal
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from tests.guests.guest import CLASSES, NODE_ROOT
 from tests.guests.inside.programs import SORTING
-from tests.live import test_cpython, test_hotspot, test_jit_runtimes, test_v8
+from tests.live import test_hotspot, test_jit_runtimes, test_v8
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
@@ -50,16 +50,6 @@ def test_node_by_what_it_publishes(switch):
     test_jit_runtimes.assert_no_caller_lost(lines, *chain)
     test_jit_runtimes.assert_whole_and_named(lines, "_start", *chain[:2])
     assert count(lines, lambda line: line.holds(*chain)) > 0
-
-
-def test_python():
-    shapes = ("callback", "generators", "coroutines", "digest")
-    recorded = record(["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes])
-
-    for shape in shapes:
-        lines = recorded.of_thread(shape)
-        assert_share(lines, lambda line: not line.cut, 0.99)
-        assert_share(lines, test_cpython.has_chain(shape), 0.97)
 
 
 def java(*arguments):

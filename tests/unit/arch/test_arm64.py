@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.live.workloads import build_in
 from tests.unit.elf.programs import parse
-from tidprof.arch import aarch64
-from tidprof.arch.aarch64 import FP, LINK, SP
+from tidprof.arch.aarch64 import conventions as aarch64
+from tidprof.arch.aarch64.conventions import FP, LINK, SP
 from tidprof.arch.aarch64.frame_reader import FrameReader
 from tidprof.arch.inference import USE_FRAME_POINTER
 from tidprof.elf.module import ElfModule

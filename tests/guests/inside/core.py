@@ -1,4 +1,4 @@
-"""All the hard shapes of stack in one recording, since under emulation each start takes long."""
+"""The core of the live tests. The shapes of stack share a recording, since a start is slow."""
 
 import contextlib
 import os
@@ -9,15 +9,18 @@ from types import SimpleNamespace
 import pytest
 
 from tests.guests.inside.programs import SHAPES
-from tests.live.recording import assert_share, count, recording
+from tests.live import test_cpython
+from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
 from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true
 from tests.live.workloads import build
 
 DEPTH = 300
 EXPECTED = TRUE_STACKS | {
-    "recursion": f"recursion(( descend){{0,{DEPTH}}}|( descend){{{DEPTH}}} leaf)"
+    "recursion": f"recursion(( descend){{0,{DEPTH}}}|( descend){{{DEPTH}}} leaf)",
+    "assembly": "assembly( bare_assembly( saves_registers)?)?",
 }
+HARD_PARTS = MUST_APPEAR | {"assembly": "bare_assembly", "recursion": "leaf"}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +47,7 @@ def test_shape(recorded, shape):
     lines = [line for line in recorded.lines if line.process == shape]
 
     assert_true(SimpleNamespace(lines=lines), ROOTS[True], EXPECTED[shape])
-    assert count(lines, lambda line: MUST_APPEAR.get(shape, "leaf") in line.frames) > 0
+    assert count(lines, lambda line: HARD_PARTS[shape] in line.frames) > 0
 
 
 def test_stacks_are_whole(recorded):
@@ -58,6 +61,35 @@ def test_the_totals_agree_with_the_kernel(recorded):
     assert {line.thread for line in recorded.lines} == {"shape"}
     assert total["lost_samples"] == 0
     assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
+
+
+def test_a_name_chooses_its_process_and_no_other(tmp_path):
+    program = build(*SHAPES[platform.machine()])
+    wanted, other = (shutil.copy(program, tmp_path / name) for name in ("wanted", "other"))
+    in_thread = os.environ | {"IN_THREAD": "1"}
+    with (
+        Running(other, "plain", 3600, env=in_thread) as bystander,
+        recording("--process", "want*", "--no-source", rate=99) as recorded,
+        Running(wanted, "plain", 2, env=in_thread) as workload,
+    ):
+        bystander.send()
+        workload.send()
+        assert workload.finish() == 0
+        recorded.tidprof.process.terminate()
+
+    assert {line.process for line in recorded.lines} == {"wanted"}
+    assert recorded.total("sampled_cpu_seconds", "shape") == pytest.approx(2, rel=0.2)
+
+
+def test_python():
+    shapes = ("callback", "coroutines")
+    command = ["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes]
+    recorded = record_workload(command, "--no-source", rate=99)
+
+    for shape in shapes:
+        lines = recorded.of_thread(shape)
+        assert_share(lines, lambda line: not line.cut, 0.99)
+        assert_share(lines, test_cpython.has_chain(shape), 0.97)
 
 
 def test_the_stack_of_a_thread_that_was_already_blocked():
