@@ -56,7 +56,7 @@ lint: ## check style, formatting, types and layers
 	$(AS_OWNER) .venv/bin/lint-imports --no-cache
 
 test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
-	$(PYTEST) $(TESTS)
+	$(PYTEST) --numprocesses=2 --dist=loadfile $(TESTS)
 
 test-guests: ## test the package and other kernels in QEMU guests
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt

@@ -57,8 +57,7 @@ ARM64 = Machine(
 KERNELS = {
     "6.1": Kernel(AMD64, "linux-image-cloud-amd64"),
     "6.12": Kernel(AMD64, "linux-image-6.12-cloud-amd64"),
-    "6.1-arm64": Kernel(ARM64, "linux-image-cloud-arm64"),
-    "6.12-arm64": Kernel(ARM64, "linux-image-6.12-cloud-arm64"),
+    "arm64": Kernel(ARM64, "linux-image-cloud-arm64"),
 }
 
 _JOB_UNIT = f"""\

@@ -147,7 +147,7 @@ def test_stripped_go(version, tmp_path):
     assert_share(recorded.lines, lambda line: line.cut in ("", "stack_switch"), 0.99)
 
 
-def test_cgo_before_go_1_21_is_cut_at_the_switch(tmp_path):
+def test_cgo_in_go_1_19_is_cut_at_the_switch(tmp_path):
     lines = record_go("debian", tmp_path, ["intoC"], has_cgo=True).lines
 
     def is_cut_at_the_switch(line):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from tidprof.kernel import abi
-from tidprof.kernel.records import ClockReading, Identity
+from tidprof.kernel.records import ClockReading, Identity, ProcessKey
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
@@ -70,6 +70,7 @@ class Pipeline:
         self._portion = _FIRST_PORTION
         self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
         self._swept_at = self._covered_at = 0
+        self._gone_by: dict[ProcessKey, float] = {}
         self._stopped_at: int | None = None
 
     @property
@@ -181,6 +182,7 @@ class Pipeline:
         chosen = {reading.identity.process for reading in readings if reading.identity.targets}
         for key in itertools.islice(chosen, _MAX_WATCHED):
             self._followers.history.watch(key.pid)
+            self._gone_by[key] = math.inf
         if len(chosen) > _MAX_PREPARED:
             chosen = {each.identity.process for each in readings if each.identity.targets & waiting}
         for key in chosen:
@@ -230,9 +232,14 @@ class Pipeline:
 
     def _tidy(self, now: int, readings: list[ClockReading]) -> None:
         previous_sweep, self._swept_at = self._swept_at, now
-        present = {reading.identity.process for reading in readings}
+        # The samples of a process that has gone may still be in the ring.
+        self._gone_by = {
+            key: min(gone_by, now)
+            for key, gone_by in self._gone_by.items()
+            if gone_by >= self.complete_until
+        } | {reading.identity.process: math.inf for reading in readings}
         long_ago = min(now - _SWEEP_INTERVAL_NS, self.complete_until)
-        self._followers.tidy(present, previous_sweep, long_ago)
+        self._followers.tidy(self._gone_by, previous_sweep, long_ago)
         self._accounting.forget_unseen_since(now - 3 * _SWEEP_INTERVAL_NS)
         self._waits.forget(min(previous_sweep, long_ago) - 2 * _SWEEP_INTERVAL_NS)
         self.symbols.demangler.close_if_idle()

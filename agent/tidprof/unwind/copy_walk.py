@@ -173,8 +173,11 @@ class CopyWalk:
             return self._steps.at(pc, after_call, code)
         except CutError as error:
             # A sampled pc is true wherever it points. A return address into nothing is not.
-            if error.reason is not Cut.UNKNOWN_CODE or not after_call:
+            if error.reason is not Cut.UNKNOWN_CODE or not (after_call or self.frames):
                 self._add(state, pc - after_call)
+            elif not after_call:
+                # Nor is the signal frame that led here: the kernel was still setting it up.
+                del self.frames[-abi.WORDS_PER_FRAME :]
             raise
 
     def _holds(self, state: MachineState, step: Step) -> bool:

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.guests.inside.pacing import paced, record_paced
 from tests.guests.inside.programs import SHAPES
 from tests.live import test_cpython
-from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true
 from tests.live.workloads import build
@@ -37,8 +38,9 @@ def recorded(tmp_path_factory):
         pids = ",".join(str(workload.pid) for workload in workloads)
         with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
             for workload in workloads:
-                workload.send()
-                assert workload.finish() == 0, workload.stderr
+                with paced(recorded.tidprof, workload):
+                    workload.send()
+                    assert workload.finish() == 0, workload.stderr
     return recorded
 
 
@@ -83,8 +85,7 @@ def test_a_name_chooses_its_process_and_no_other(tmp_path):
 
 def test_python():
     shapes = ("callback", "coroutines")
-    command = ["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes]
-    recorded = record_workload(command, "--no-source", rate=99)
+    recorded = record_paced(["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes])
 
     for shape in shapes:
         lines = recorded.of_thread(shape)

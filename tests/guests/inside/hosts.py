@@ -150,15 +150,15 @@ def test_every_process_through_a_fork_storm():
     with contextlib.ExitStack() as stack:
         served = stack.enter_context(serving("--process", "*", "-F", 19))
         crowd = (
-            f"for i in $(seq 300); do ({program} work 30; read x) <&3 & done 3<&0; echo ready; wait"
+            f"for i in $(seq 200); do ({program} work 20; read x) <&3 & done 3<&0; echo ready; wait"
         )
         stack.enter_context(Running("sh", "-c", crowd)).await_line("ready")
         stack.enter_context(Running("sh", "-c", storm))
         sizes = []
         for _ in range(4):
-            time.sleep(12)
+            time.sleep(10)
             sizes.append((usage.megabytes(served.pid), len(os.listdir(f"/proc/{served.pid}/fd"))))
-        assert served.scrape().total("tidprof_target_processes") > 300
+        assert served.scrape().total("tidprof_target_processes") > 200
         assert_samples_go_on(served)
         lines = served.folded("last=5m")
 

@@ -143,7 +143,9 @@ def test_systemd_finds_the_unit_sound_and_hardened():
 
 def test_a_reload_adds_a_target_that_matches_nothing_yet():
     pid, before = shown("tidprof", "MainPID"), agent.scrape()
-    CONFIG.write_text(CONFIG.read_text() + '[targets.tenant]\nunit = "tenant"\n')
+    # Emulated, the agent's samples of itself alone would keep it busy.
+    idle = CONFIG.read_text() + 'exclude_thread = "*"\n'
+    CONFIG.write_text(idle + '[targets.tenant]\nunit = "tenant"\n')
     run("systemctl", "reload", "tidprof")
 
     after = agent.scrape_until(lambda s: s.select("tidprof_target_threads", target="tenant"))
@@ -175,6 +177,11 @@ def test_another_users_unit_with_a_private_perf_map(verb):
         lines = agent.stacks("target=tenant&thread=tenant&last=10m")
         return count(lines, lambda line: name in line.frames) >= 200 and lines
 
+    def samples(scrape):
+        return scrape.total("tidprof_samples_total", target="tenant", thread="tenant")
+
+    enough = samples(agent.scrape()) + 200
+    wait_for(lambda: time.sleep(2) or samples(agent.scrape()) >= enough)
     lines = [line for line in wait_for(computing) if "compute" in line.frames]
     true = re.compile(r"_start;.*;main;generated_by_\d+_\[j\];compute")
     assert_share(lines, lambda x: not x.cut and true.fullmatch(";".join(x.user_frames)), 0.99)
