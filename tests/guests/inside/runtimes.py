@@ -47,7 +47,7 @@ def java(*arguments):
 
 
 def test_java_through_a_native_callback():
-    busy = java("Sorting", build(*SORTING), 3)
+    busy = java("Sorting", build(*SORTING), 9)
 
     assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.95)
 

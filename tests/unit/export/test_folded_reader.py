@@ -54,7 +54,7 @@ def test_hostile_names_come_back():
         ("\n# taken in 2024\n" + PLAIN.replace("\n", " \n\t\n")).encode(),
         PLAIN.replace(" ", "\t").strip().encode(),
         PLAIN.replace(" 20", " 12.5\nmain;write;vfs_write_[k] 7.5\nmain;never 0").encode(),
-        gzip.compress(PLAIN.encode()),
+        gzip.compress(PLAIN.encode(), mtime=0),
     ],
 )
 def test_the_same_stacks_however_they_were_saved(load, data):
@@ -117,9 +117,9 @@ def test_hints_set_the_time():
         (b"<!DOCTYPE html>", "it is a page"),
         (b'{"$schema": 1}', "it is JSON"),
         (b"PERFILE2h\0\0", "perf script"),
-        (gzip.compress(PLAIN.encode())[:30], "cut short at byte 30"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:30], "cut short at byte 30"),
         (b"\x1f\x8b" + bytes(30), "gzip stream is damaged"),
-        (gzip.compress(b"\n" * (unpacking.MAX_RECORDS + 1)), "limit of 5,000,000 lines"),
+        (gzip.compress(b"\n" * (unpacking.MAX_RECORDS + 1), mtime=0), "limit of 5,000,000 lines"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

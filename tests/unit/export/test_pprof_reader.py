@@ -151,7 +151,7 @@ def test_decompression_stops_at_the_limit(monkeypatch):
     monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 2**20)
     # Reading on to the end would meet the garbage instead.
     with pytest.raises(TidprofError, match="limit of 1 MiB"):
-        parse(gzip.compress(bytes(2**22)) + b"garbage")
+        parse(gzip.compress(bytes(2**22), mtime=0) + b"garbage")
 
 
 @given(st.integers(0, len(BODY) - 1), st.binary(min_size=1, max_size=3))
