@@ -83,8 +83,11 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	if (!config || !read_clock(config, task, false, &clock))
 		return 0;
 	clock.is_final = true;
-	if (exiting.lookup(&task))
-		count(COUNTER_CLOCKS_LOST);
+	struct clock *earlier = exiting.lookup(&task);
+
+	/* The kernel skips a program that interrupts itself, so a task may be freed unseen. */
+	if (earlier)
+		send_clock(config, earlier);
 	if (exiting.update(&task, &clock))
 		send_clock(config, &clock);
 	return 0;
@@ -98,7 +101,7 @@ int on_free(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!config || !clock)
 		return 0;
-	/* The kernel may skip a program. Then the entry is of an earlier task at this address. */
+	/* If this exit was skipped too, the entry is of an earlier task at this address. */
 	if (clock->born != kernel_u64(task + OFFSET_task_struct__start_time)) {
 		count(COUNTER_CLOCKS_LOST);
 		exiting.delete(&task);

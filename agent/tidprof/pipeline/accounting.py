@@ -34,7 +34,9 @@ class Accounting:
         """A reading closes a span, and carries the name and targets that held during it."""
         usage = []
         for reading in sorted(readings, key=attrgetter("time", "is_final")):
-            if reading.time < self._started:
+            last = self._last.get(reading.task)
+            # A final reading may come so late that the task is another thread's by now.
+            if reading.time < (self._started if last is None else max(self._started, last.born)):
                 continue
             cpu_ns, runqueue_ns = self._since_last(reading)
             if reading.is_final:

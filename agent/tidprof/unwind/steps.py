@@ -132,7 +132,8 @@ class Steps:
         program, address = self._program, pc - after_call
         code = None if trusted else program.code_at(address, seen)
         if code is not None and (row := code.row_at(address)) is not None:
-            step = _published(row.rule)
+            # Cranelift's rules leave out the epilogue, where the frame pointer is the caller's.
+            step = _published(native.ENTRY_RULE if seen.startswith(native.RETURN) else row.rule)
             # The bytes that each sample saw are evidence of which code ran, so ask each time.
             return self.in_call.remember(address, step, True) if after_call else step
         if not trusted and not program.runtime.can_be_inferred(program.invocation):

@@ -9,6 +9,7 @@ from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
 FP, LINK, SP, PC = 29, 30, 31, 32
 CALLEE_SAVED = (*range(19, 29), FP)
+RETURN = b"\xc0\x03\x5f\xd6"
 LONGEST_CALL = 4
 
 # At a function's first instruction.

@@ -9,6 +9,7 @@ from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 FP, SP, PC = 6, 7, 16
 CALLEE_SAVED = (3, FP, 12, 13, 14, 15)
 LINK: int | None = None  # a call leaves its return address on the stack
+RETURN = b"\xc3"
 LONGEST_CALL = 7  # bytes, prefixes aside
 
 _RETURN_ADDRESS = RegisterRule(PC, Saved.AT_OFFSET, -8)
