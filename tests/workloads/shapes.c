@@ -60,6 +60,16 @@ FRAME static void plt(void)
 {
 	for (int i = 0; i < 5000; i++)
 		sink = labs(i);
+#ifdef __x86_64__
+	/* Interrupts land after a slow instruction: here a call that must fetch its target's address. */
+	static long (*stub)(long);
+
+	__asm__("lea labs@PLT(%%rip), %0" : "=r"(stub));
+	for (int i = 0; i < 50; i++) {
+		__asm__ volatile("clflush %0; mfence" : "+m"(stub));
+		sink = stub(i);
+	}
+#endif
 }
 
 FRAME static void vdso(void)
