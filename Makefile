@@ -55,8 +55,9 @@ lint: ## check style, formatting, types and layers
 	$(AS_OWNER) $(PYTHON) -m mypy
 	$(AS_OWNER) .venv/bin/lint-imports --no-cache
 
+# One test at a time: virtual machines have gone down while two ran (docs/support.md).
 test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
-	$(PYTEST) --numprocesses=2 --dist=loadfile $(TESTS)
+	$(PYTEST) $(TESTS)
 
 test-guests: ## test the package and other kernels in QEMU guests
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
