@@ -2,6 +2,7 @@
 
 import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 from tidprof.errors import TidprofError
 from tidprof.kernel import syscall
@@ -11,6 +12,7 @@ from tidprof.kernel.syscall import ProgramType
 
 _INSTRUCTION = struct.Struct("BBhi")
 _LOAD_IMMEDIATE, _SOURCE_IS_MAP = 0x18, 1
+_MAX_THREADS = 4
 
 
 def load(ring_size: int, with_waits: bool) -> dict[str, int]:
@@ -18,13 +20,22 @@ def load(ring_size: int, with_waits: bool) -> dict[str, int]:
     compiled = compile_programs(with_waits)
     compiled.maps["records"] = compiled.maps["records"]._replace(max_entries=ring_size)
     descriptors: dict[str, int] = {}
+
+    def load_one(name: str) -> None:
+        program = compiled.programs[name]
+        maps = {number: descriptors[each] for number, each in program.maps.items()}
+        descriptors[name] = _load_program(name, _link(program.code, maps), compiled.iterator_id)
+
     name = ""
     try:
         for name, shape in compiled.maps.items():
             descriptors[name] = syscall.create_map(name, *shape)
-        for name, program in compiled.programs.items():
-            maps = {number: descriptors[each] for number, each in program.maps.items()}
-            descriptors[name] = _load_program(name, _link(program.code, maps), compiled.iterator_id)
+        # Some kernels take most of a second to verify one program. The longest go first.
+        names = sorted(compiled.programs, key=lambda each: -len(compiled.programs[each].code))
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS)) as pool:
+            loads = {name: pool.submit(load_one, name) for name in names}
+        for name in names:
+            loads[name].result()
     except OSError as error:
         for descriptor in descriptors.values():
             os.close(descriptor)
