@@ -44,7 +44,7 @@ def test_the_caller_is_left_as_it_was():
 
     stop = threading.Event()
     stop.set()
-    with Running(build("scattered.cpp")) as workload:
+    with Running(build("shapes.c"), "plain", 600) as workload:
         workload.await_line("ready")
         workload.send()
         before = state()

@@ -96,7 +96,8 @@ def test_a_chain_through_a_comparator(record, node):
 @pytest.mark.parametrize("node", NODES)
 def test_no_impossible_chain_under_collection_and_recompilation(record, node):
     flags = ("--expose-gc", "--allow-natives-syntax", "--no-compilation-cache")
-    recorded = record(path_of(node), "churn.js", 2, flags=(*flags, "--compact-on-every-full-gc"))
+    # A family lives 0.1 s, so those of the agent's first second or two die before they are read.
+    recorded = record(path_of(node), "churn.js", 7, flags=(*flags, "--compact-on-every-full-gc"))
     stacks, families, tiers = main_stacks(recorded), set(), set()
     for frames, _ in stacks:
         members = [f for f in frames if re.fullmatch(r"(outer|inner|tiny)_\d+", f.function)]
