@@ -21,8 +21,11 @@ MODULES = HOME / "modules"
 CLASSES = HOME / "classes"
 # Debian 12 has node 18, whose structures are not read, so node runs in a chroot of Debian 13.
 NODE_ROOT = HOME / "node"
-# Several times what the longest job takes on a busy machine.
-_PATIENCE_SECONDS = 1500
+# Twice what the longest job takes on a slow machine.
+_PATIENCE_SECONDS = 2000
+# QEMU 7.2 may run a stale breakpoint while another CPU patches the kernel's code, even at boot.
+_EMULATOR_FAULT = re.compile(r"int3: 0000 \[#1\]")
+_MAX_BOOTS = 3
 # Tests that change the whole machine run only on one of this name.
 HOSTNAME = "tidprof-guest"
 _RESULT = "guest job ended with status"
@@ -94,9 +97,13 @@ def run_tests(
         shutil.copytree(boot / "modules", home / MODULES.name)
         (home / "job.sh").write_text(_job(pytest_arguments))
         (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
-        subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "2G"], check=True)
-        console = _boot(machine, boot / "vmlinuz", disk, boot_options)
-    print(console)
+        for _ in range(_MAX_BOOTS):
+            disk.unlink(missing_ok=True)
+            subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "2G"], check=True)
+            console = _boot(machine, boot / "vmlinuz", disk, boot_options)
+            print(console)
+            if not _EMULATOR_FAULT.search(console):
+                break
     assert re.findall(rf"{_RESULT} (\d+)", console) == ["0"], "the guest's tests did not pass"
     return console
 
@@ -131,10 +138,12 @@ def _add_runtimes(home, machine):
 
 def _job(pytest_arguments):
     pytest = ["package/usr/lib/tidprof/bin/python3", "-m", "pytest", *pytest_arguments]
+    # Emulated, it takes minutes to compile and verify the programs of the waiting modes.
+    command = f"TIDPROF_TEST_PATIENCE=600 {shlex.join(pytest)}"
     # The conftest files above that directory are for the host, and slow to import.
     options = "--confcutdir=tests/guests/inside -v --color=no --tb=short --durations=5"
     # Powering off does not wait for the serial line.
-    return f'uname -srm\n{shlex.join(pytest)} {options}\necho "{_RESULT} $?"\nsleep 1\n'
+    return f'uname -srm\n{command} {options}\necho "{_RESULT} $?"\nsleep 1\n'
 
 
 def _boot(machine, image, disk, boot_options):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 TIDPROF = [sys.executable, "-m", "tidprof"]
 # Only a hang takes this long, even under emulation.
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = int(os.environ.get("TIDPROF_TEST_PATIENCE", "180"))
 
 
 class Running:
