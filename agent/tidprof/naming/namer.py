@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tidprof.jit.code import Code
 from tidprof.kernel.records import RawSample
 from tidprof.naming.exceptions import count_true_frames
+from tidprof.naming.signal_delivery import is_half_delivered
 from tidprof.naming.symbols import Symbols, unnamed_frame
 from tidprof.profile.cuts import Cut
 from tidprof.profile.model import (
@@ -54,7 +55,11 @@ class Namer:
         addresses = addresses_of(walk.frames)
         leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
         frames = self._name_addresses(leaf, addresses.tolist())
-        if (kept := count_true_frames(self._program, frames, addresses)) < len(frames):
+        kernel = self._symbols.kernel_frames(sample.kernel_frames) if sample.kernel_frames else ()
+        kept = count_true_frames(self._program, frames, addresses)
+        if kernel and is_half_delivered(self._program, kernel, addresses):
+            kept = 1
+        if kept < len(frames):
             del frames[kept:]
             walk = walk._replace(frames=walk.frames[: kept * FRAME_SIZE], cut=Cut.STACK_SWITCH)
         is_lasting = leaf is not UNKNOWN_JIT_FRAME
@@ -63,7 +68,6 @@ class Namer:
             capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf)
             frames = reader.interpret(capture)
             is_lasting &= not reader.fell_short
-        kernel = self._symbols.kernel_frames(sample.kernel_frames) if sample.kernel_frames else ()
         stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
         return self._program.runtime.amend(stack), is_lasting
 
