@@ -64,9 +64,11 @@ def test_a_library_on_a_hung_mount(tmp_path):
         while not os.path.ismount(mounted):
             time.sleep(0.1)
         with serving("-p", answered.pid, "-F", RATE) as served:
-            answered.run("one", 3000, mounted / "one")
+            answered.start("one", 3_600_000, mounted / "one")
+            served.scrape_until(lambda scrape: scrape.total(SAMPLES) > 3 * RATE)
             served.get("/debug/pprof/profile?seconds=1")
             assert_share([x for x in served.folded("last=5m") if x.thread == "one"], is_named, 0.9)
+        answered.process.kill()
         hung.start("two", 3_600_000, mounted / "two")
         let_run(hung.pid, 1)
         daemon.process.send_signal(signal.SIGSTOP)

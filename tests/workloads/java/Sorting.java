@@ -1,11 +1,12 @@
 /** outer > inlined > sort, which is native > qsort_r > compare > weigh. args: library, seconds. */
 public class Sorting {
+    static final int LAPS = Integer.getInteger("laps", 20000);
     static int total;
 
     static native void sort(int count);
 
     static int weigh(int value) {
-        for (int lap = 0; lap < 20000; lap++) value = value * 31 % 1009;
+        for (int lap = 0; lap < LAPS; lap++) value = value * 31 % 1009;
         return value;
     }
 
