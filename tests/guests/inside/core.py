@@ -38,7 +38,7 @@ def recorded(tmp_path_factory):
         pids = ",".join(str(workload.pid) for workload in workloads)
         with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
             for workload in workloads:
-                with paced(recorded.tidprof, workload):
+                with paced(recorded.tidprof.pid, workload.process.send_signal):
                     workload.send()
                     assert workload.finish() == 0, workload.stderr
     return recorded

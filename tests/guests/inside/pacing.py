@@ -11,21 +11,18 @@ _INTERVAL_SECONDS = 0.4
 
 
 @contextlib.contextmanager
-def paced(tidprof, *workloads):
-    """Keeps the workloads stopped while the agent is busy, so that it cannot fall behind."""
+def paced(agent_pid, signal_workload):
+    """Keeps the workload stopped while the agent is busy, so that it cannot fall behind."""
     ended = threading.Event()
 
-    def signal_all(number):
-        for workload in workloads:
-            workload.process.send_signal(number)
-
     def pace():
-        before = cpu_seconds(tidprof.pid)
+        before = cpu_seconds(agent_pid)
         while not ended.wait(_INTERVAL_SECONDS):
-            now = cpu_seconds(tidprof.pid)
-            signal_all(signal.SIGSTOP if now - before > 0.8 * _INTERVAL_SECONDS else signal.SIGCONT)
+            now = cpu_seconds(agent_pid)
+            is_busy = now - before > 0.8 * _INTERVAL_SECONDS
+            signal_workload(signal.SIGSTOP if is_busy else signal.SIGCONT)
             before = now
-        signal_all(signal.SIGCONT)
+        signal_workload(signal.SIGCONT)
 
     thread = threading.Thread(target=pace)
     thread.start()
@@ -41,7 +38,7 @@ def record_paced(command, *options, chooser="-p", rate=99):
     with Running(*command, cwd="/tmp") as workload:
         workload.await_line("ready")
         with recording(chooser, workload.pid, "--no-source", *options, rate=rate) as recorded:
-            with paced(recorded.tidprof, workload):
+            with paced(recorded.tidprof.pid, workload.process.send_signal):
                 workload.send()
                 workload.await_json()
             recorded.tidprof.process.send_signal(signal.SIGINT)

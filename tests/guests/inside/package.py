@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.guests.guest import HOSTNAME, PACKAGE
+from tests.guests.inside.pacing import paced
 from tests.live.recording import assert_share, count, parse_folded
 from tests.live.running import PATIENCE_SECONDS
 from tests.live.service.serving import Served
@@ -170,8 +171,10 @@ def test_another_users_unit_with_a_private_perf_map(verb):
     if verb == "start":
         shutil.copy(build("tenant.c"), "/usr/bin")
         Path("/etc/systemd/system/tenant.service").write_text(TENANT_UNIT)
+    agent_pid = int(shown("tidprof", "MainPID"))
     run("systemctl", verb, "tenant")
-    name = f"generated_by_{shown('tenant', 'MainPID')}_[j]"
+    pid = int(shown("tenant", "MainPID"))
+    name = f"generated_by_{pid}_[j]"
 
     def computing():
         lines = agent.stacks("target=tenant&thread=tenant&last=10m")
@@ -180,8 +183,9 @@ def test_another_users_unit_with_a_private_perf_map(verb):
     def samples(scrape):
         return scrape.total("tidprof_samples_total", target="tenant", thread="tenant")
 
-    enough = samples(agent.scrape()) + 200
-    wait_for(lambda: time.sleep(2) or samples(agent.scrape()) >= enough)
+    with paced(agent_pid, lambda number: os.kill(pid, number)):
+        enough = samples(agent.scrape()) + 200
+        wait_for(lambda: time.sleep(2) or samples(agent.scrape()) >= enough)
     lines = [line for line in wait_for(computing) if "compute" in line.frames]
     true = re.compile(r"_start;.*;main;generated_by_\d+_\[j\];compute")
     assert_share(lines, lambda x: not x.cut and true.fullmatch(";".join(x.user_frames)), 0.99)
