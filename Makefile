@@ -55,7 +55,7 @@ lint: ## check style, formatting, types and layers
 	$(AS_OWNER) $(PYTHON) -m mypy
 	$(AS_OWNER) .venv/bin/lint-imports --no-cache
 
-# One test at a time: virtual machines have gone down while two ran (docs/support.md).
+# One test at a time, so that a workload and its profiler each have a core.
 test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
 	$(PYTEST) $(TESTS)
 
