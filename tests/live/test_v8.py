@@ -142,12 +142,12 @@ def assert_cases(recorded):
 
 @pytest.mark.parametrize("node", NODES[1:])
 def test_names_scripts_and_lines(record, node):
-    assert_cases(record(path_of(node), "names.js", 1))
+    assert_cases(record(path_of(node), "names.js", 2))
 
 
 @pytest.mark.parametrize("node", NODES)
 def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
-    command = [path_of(node), *MAP_FLAGS, WORKLOADS / "node/names.js", 1]
+    command = [path_of(node), *MAP_FLAGS, WORKLOADS / "node/names.js", 2]
     with Running(*command, cwd=tmp_path) as workload:
         workload.await_line("ready")
         with (

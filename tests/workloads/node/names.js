@@ -19,10 +19,12 @@ const cases = [
   ['crowded', `function crowded() { let ${locals}; globalThis.f = () => [${locals}]; WORK }; crowded`],
 ];
 const endings = ['\n', '\r\n', '\r', '\u2028'];
+// A stalled CPU can leave a turn without samples, and the last round may be read after the exit.
+const rounds = 4;
 
 globalThis.spin = function spin() {
   let total = 0;
-  for (const end = cpuSeconds() + seconds / cases.length / 2; cpuSeconds() < end; )
+  for (const end = cpuSeconds() + seconds / cases.length / rounds; cpuSeconds() < end; )
     for (let lap = 1; lap < 20000; lap++) total += Math.sqrt(lap);
   return total;
 };
@@ -36,7 +38,7 @@ async function main() {
     return vm.runInThisContext(source, { filename: `case_${index}.js`, lineOffset: 100 });
   });
   awaitGo();
-  for (const each of [...functions, ...functions]) await each();
+  for (let round = 0; round < rounds; round++) for (const each of functions) await each();
   report(truth);
 }
 
