@@ -48,6 +48,32 @@ static __always_inline void send_clock(const struct config *config, struct clock
 		count(COUNTER_CLOCKS_LOST);
 }
 
+/*
+ * A kernel may free a task without running on_free. The reading from its exit is then sent when
+ * another task turns up at its address, and before any reading of that one.
+ */
+static __always_inline void send_predecessor(const struct config *config, u64 task)
+{
+	struct clock *clock = exiting.lookup(&task);
+
+	if (!clock || clock->born == kernel_u64(task + OFFSET_task_struct__start_time))
+		return;
+	send_clock(config, clock);
+	exiting.delete(&task);
+}
+
+int on_fork(struct bpf_raw_tracepoint_args *ctx)
+{
+	u64 parent = ctx->args[0], child = ctx->args[1];
+	struct config *config = get_config();
+
+	if (!config)
+		return 0;
+	send_predecessor(config, child);
+	follow_child(config, parent, child);
+	return 0;
+}
+
 /* Runs while the task still has its old name. An exec is a rename too. */
 int on_rename(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -83,11 +109,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	if (!config || !read_clock(config, task, false, &clock))
 		return 0;
 	clock.is_final = true;
-	struct clock *earlier = exiting.lookup(&task);
-
-	/* The kernel skips a program that interrupts itself, so a task may be freed unseen. */
-	if (earlier)
-		send_clock(config, earlier);
+	send_predecessor(config, task);
 	if (exiting.update(&task, &clock))
 		send_clock(config, &clock);
 	return 0;
@@ -97,16 +119,14 @@ int on_free(struct bpf_raw_tracepoint_args *ctx)
 {
 	u64 task = ctx->args[0];
 	struct config *config = get_config();
+
+	if (!config)
+		return 0;
+	send_predecessor(config, task);
 	struct clock *clock = exiting.lookup(&task);
 
-	if (!config || !clock)
+	if (!clock)
 		return 0;
-	/* If this exit was skipped too, the entry is of an earlier task at this address. */
-	if (clock->born != kernel_u64(task + OFFSET_task_struct__start_time)) {
-		count(COUNTER_CLOCKS_LOST);
-		exiting.delete(&task);
-		return 0;
-	}
 	read_times(task, clock);
 	send_clock(config, clock);
 	/* A leader is freed last, unless another thread's exec took over its id. */

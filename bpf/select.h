@@ -65,24 +65,20 @@ static __always_inline void identify(const struct config *config, u64 task, u32 
 		thread->targets = 0;
 }
 
-int on_fork(struct bpf_raw_tracepoint_args *ctx)
+static __always_inline void follow_child(const struct config *config, u64 parent, u64 child)
 {
-	u64 parent = ctx->args[0], child = ctx->args[1];
-	struct config *config = get_config();
-
-	if (!config || !config->descendant_targets || leader_of(child) != child)
-		return 0;
+	if (!config->descendant_targets || leader_of(child) != child)
+		return;
 	u64 targets = process_targets(config, parent, visible_id(config, leader_of(parent)));
 	struct choice choice = { .targets = targets & config->descendant_targets };
 
 	if (!choice.targets)
-		return 0;
+		return;
 	u32 pid = visible_id(config, child);
 
 	choice.start_ticks = start_ticks_of(child);
 	if (chosen_processes.update(&pid, &choice))
 		count(COUNTER_CHILDREN_LOST);
-	return 0;
 }
 
 static __always_inline void forget_process(const struct process_key *process)

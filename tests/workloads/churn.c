@@ -101,6 +101,7 @@ int main(int argc, char **argv)
 	struct pollfd input = { .fd = 0, .events = POLLIN };
 	pthread_attr_t small;
 	pthread_t thread;
+	unsigned long lap = 0;
 	FILE *map = NULL;
 	char path[64];
 
@@ -116,7 +117,7 @@ int main(int argc, char **argv)
 		if (pthread_create(&thread, &small, resident, (void *)i))
 			return 1;
 	await_go();
-	for (unsigned long lap = 0; !poll(&input, 1, map ? 30 : 4); lap++) {
+	for (; !poll(&input, 1, map ? 30 : 4); lap++) {
 		pthread_create(&thread, &small, brief, (void *)lap);
 		pthread_join(thread, NULL);
 		if (map)
@@ -124,7 +125,7 @@ int main(int argc, char **argv)
 		if (map && lap % 10 == 0)
 			start_child(argv[0], lap);
 	}
-	printf("{\"used\": %f}\n", clock_seconds(CLOCK_PROCESS_CPUTIME_ID));
+	printf("{\"used\": %f, \"laps\": %lu}\n", clock_seconds(CLOCK_PROCESS_CPUTIME_ID), lap);
 	fflush(stdout);
 	pause();
 	return 0;
