@@ -14,6 +14,9 @@ from tidprof.elf.symbols import Symbol, SymbolTable, best_symbol
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 
+# The dynamic loader's entry code has no call-frame information, and is shorter than this.
+_ENTRY_CODE_SIZE = 128
+
 
 class ElfModule:
     """Each part is read when it is first needed, and nothing raises.
@@ -56,6 +59,15 @@ class ElfModule:
             self._addresses[name] = next((value for value in found if value is not None), None)
         return self._addresses[name]
 
+    @cached_property
+    def bare_entry_code(self) -> range:
+        """Entry code that has no rule to say that it is the root."""
+        entry = self.elf.entry
+        if not entry or self.frames.row_at(entry) is not None:
+            return range(0)
+        end = self.frames.next_function_start(entry)
+        return range(entry, min(end or entry + _ENTRY_CODE_SIZE, entry + _ENTRY_CODE_SIZE))
+
     def _function_at(self, address: int) -> Symbol | None:
         # First, so that a Go function has one name whether or not its program is stripped.
         if (go := self._go_table()) and (symbol := go.symbol_at(address)):
@@ -66,7 +78,7 @@ class ElfModule:
         return self._unsized_symbol_at(address)
 
     def _unsized_symbol_at(self, address: int) -> Symbol | None:
-        """A symbol with no size names its own address, and the FDE that starts with it."""
+        """A symbol with no size names its own address, and the FDE or entry code that it starts."""
         function = self.frames.function_at(address)
         start = function.start if function else address
         if function and function.rows and function.rows[0].rule.is_signal_frame:
@@ -75,11 +87,16 @@ class ElfModule:
         else:
             starts, probe = (start, start), address
         tables = [table for group in self._table_groups() for table in group]
-        symbol = best_symbol(found for table in tables for found in table.preceding(probe))
+        candidates = [found for table in tables for found in table.preceding(probe)]
+        symbol = best_symbol(candidates)
         if symbol is None or symbol.size:
             return None
         if function and symbol.start in starts:
             return symbol._replace(start=start, size=function.end - start)
+        # Only a table that has kept local symbols shows that no other function starts in between.
+        is_local = any(found.is_local for found in candidates if found.symbol == symbol)
+        if is_local and symbol.start in self.bare_entry_code and address in self.bare_entry_code:
+            return symbol
         return symbol if symbol.start == address else None
 
     def _table_groups(self) -> Iterator[list[SymbolTable]]:

@@ -22,6 +22,7 @@ MAX_ALIASES = 32
 MAX_NESTED = 1 << 16
 _MAX_KNOWN = 2048
 
+_STB_LOCAL = 0
 _BINDING_RANKS = {1: 0, 2: 1}  # global, weak, then the rest
 _CODE_SYMBOL = np.dtype([("start", "u8"), ("size", "u4"), ("name", "u4"), ("info", "u1")])
 
@@ -39,6 +40,7 @@ class Candidate(NamedTuple):
 
     rank: tuple[int, ...]
     symbol: Symbol
+    is_local: bool
 
 
 class SymbolTable:
@@ -102,7 +104,8 @@ class SymbolTable:
                 bool(at_sign) and not version.startswith(b"@"),  # kept only for old programs
                 len(name),
             )
-            candidates.append(Candidate(rank, Symbol(name, start, size, self._source)))
+            symbol = Symbol(name, start, size, self._source)
+            candidates.append(Candidate(rank, symbol, binding == _STB_LOCAL))
         return candidates
 
 

@@ -8,8 +8,6 @@ from tidprof.elf.rules import FrameRule, Saved
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, IN_LINK_REGISTER, KernelRule
 
-# The dynamic loader's entry code has no call-frame information, and is shorter than this.
-_ENTRY_CODE_SIZE = 128
 _NONE = KernelRule(RuleKind.NONE)
 _OUTERMOST = KernelRule(RuleKind.OUTERMOST)
 _BY_BASE = {native.SP: RuleKind.SP_BASED, native.FP: RuleKind.FP_BASED}
@@ -36,18 +34,9 @@ def reduce_rule(rule: FrameRule) -> KernelRule:
     return FOR_AGENT if kind is None else KernelRule(kind, rule.cfa.offset, *offsets)
 
 
-def bare_entry_code(module: ElfModule) -> range:
-    """Entry code that has no rule to say that it is the root."""
-    entry = module.elf.entry
-    if not entry or module.frames.row_at(entry) is not None:
-        return range(0)
-    end = module.frames.next_function_start(entry)
-    return range(entry, min(end or entry + _ENTRY_CODE_SIZE, entry + _ENTRY_CODE_SIZE))
-
-
 def chunk_rows(module: ElfModule, start: int) -> list[tuple[int, KernelRule]]:
     """Each offset in the chunk at which the rule changes, from 0 on."""
-    end, entry = start + CHUNK_SIZE, bare_entry_code(module)
+    end, entry = start + CHUNK_SIZE, module.bare_entry_code
     spans = [(r.start, r.end, reduce_rule(r.rule)) for r in module.frames.rows_between(start, end)]
     if entry and entry.start < end and entry.stop > start:
         spans = sorted([*spans, (entry.start, entry.stop, _OUTERMOST)])

@@ -14,7 +14,7 @@ from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.address_cache import AddressCache
 from tidprof.program.program import Program, Region
 from tidprof.unwind import musl
-from tidprof.unwind.kernel_rules import bare_entry_code, reduce_rule
+from tidprof.unwind.kernel_rules import reduce_rule
 
 _MAX_INFERENCES = 16384
 _FINGERPRINT_SIZE = 32
@@ -118,7 +118,7 @@ class Steps:
         before = None if after_call else module.frames.row_at(address - 1)
         if before is not None and before.rule.is_signal_frame:
             return _published(before.rule)
-        if address in bare_entry_code(module) or (after_call and musl.is_root(module, address + 1)):
+        if address in module.bare_entry_code or (after_call and musl.is_root(module, address + 1)):
             return ROOT
         if not module.elf.read_at(address, 1):
             return NO_STEP  # the file has been cut short or written over

@@ -142,6 +142,21 @@ def test_nested_unsized_and_aliased_symbols(assembled, symbol, offset, expected)
     assert names(module, [symbols[symbol][0] + offset]) == [expected]
 
 
+@pytest.mark.parametrize("keeps_local_symbols", [True, False])
+def test_labels_name_entry_code_only_if_no_other_label_can_be_missing(
+    tmp_path, keeps_local_symbols
+):
+    binding = "" if keeps_local_symbols else ".globl begin"
+    source = f"{binding}\nbegin: .skip 8\nproceed: .skip 200"
+    path, linked = build(tmp_path, "-c", source=source, language="s"), tmp_path / "linked"
+    run("ld", "-Ttext=0x10000", "-e", "0x10000", path, "-o", linked)
+    if not keeps_local_symbols:
+        run("strip", "--discard-all", linked)
+    found = names(load(linked), [0x10000 + offset for offset in (0, 7, 9, 199)])
+    inside = [b"begin", b"proceed"] if keeps_local_symbols else [None, None]
+    assert found == [b"begin", *inside, None]
+
+
 def test_libc_functions_have_the_names_that_programs_call():
     module = load(system_libc())
     wanted = [b"malloc", b"free", b"calloc", b"read", b"write", b"fopen", b"printf", b"nanosleep"]
