@@ -1,6 +1,7 @@
 """drive > jit_outer > jit_inner, compiled by LLVM with no frame pointers."""
 
 import ctypes
+import os
 import sys
 import time
 
@@ -46,5 +47,6 @@ print("ready", flush=True)
 sys.stdin.readline()
 end = time.process_time() + float(sys.argv[1])
 while time.process_time() < end:
-    outer(100000)
-print({})
+    outer(1_000_000)
+print({}, flush=True)
+os._exit(0)  # the interpreter's shutdown is no part of the known chain

@@ -1,5 +1,6 @@
 """wasm_outer > wasm_inner, published as argv[2] says: perfmap, jitdump or gdb."""
 
+import os
 import sys
 import time
 
@@ -33,5 +34,6 @@ print("ready", flush=True)
 sys.stdin.readline()
 end = time.process_time() + float(sys.argv[1])
 while time.process_time() < end:
-    outer(store, 1000000)
-print({})
+    outer(store, 10_000_000)
+print({}, flush=True)
+os._exit(0)  # the interpreter's shutdown is no part of the known chain
