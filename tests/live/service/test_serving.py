@@ -261,8 +261,12 @@ def test_no_thread_or_child_keeps_more_capabilities_than_it_needs(as_root):
         Running("node", f"--title={name}+", "-e", "for (;;) JSON.stringify(process.versions)"),
     ):
         worker.do("first 0.5")
-        scrape = served.scrape_until(
+        served.scrape_until(
             lambda scrape: any("::" in s.labels.get("function", "") for s in scrape.samples)
+        )
+        # While the agent reads node's symbols, a scrape shows the previous reading of the clocks.
+        scrape = served.scrape_until(
+            lambda scrape: scrape.total("tidprof_thread_cpu_seconds_total", process=name) >= 0.5
         )
         tasks = Path(f"/proc/{served.pid}/task")
         threads = [capabilities(tasks / str(served.pid))]
@@ -275,5 +279,6 @@ def test_no_thread_or_child_keeps_more_capabilities_than_it_needs(as_root):
         assert thread["Inh"] == thread["Amb"] == 0
     assert [helper["Prm"] for helper in helpers] == [1 << 2 if as_root else 0]
     assert count(lines, lambda line: line.holds("_start", "main", "first")) in about(0.5, 99)
-    assert scrape.total("tidprof_thread_cpu_seconds_total", process=name) >= 0.5
+    used = scrape.total("tidprof_thread_cpu_seconds_total", process=name)
+    assert used == pytest.approx(0.5, rel=0.1)
     assert scrape.total("tidprof_bpf_map_entries", map="mappings") > 0
