@@ -95,8 +95,9 @@ class ElfModule:
             return symbol._replace(start=start, size=function.end - start)
         # Only a table that has kept local symbols shows that no other function starts in between.
         is_local = any(found.is_local for found in candidates if found.symbol == symbol)
-        if is_local and symbol.start in self.bare_entry_code and address in self.bare_entry_code:
-            return symbol
+        if is_local and symbol.start in (entry := self.bare_entry_code) and address in entry:
+            end = min(table.next_start(address, entry.stop) for table in tables)
+            return symbol._replace(size=end - symbol.start)
         return symbol if symbol.start == address else None
 
     def _table_groups(self) -> Iterator[list[SymbolTable]]:

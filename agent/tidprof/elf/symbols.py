@@ -78,6 +78,11 @@ class SymbolTable:
         first = bisect_left(self._starts, self._starts[last - 1]) if last else 0
         return self._candidates(range(first, last))
 
+    def next_start(self, address: int, limit: int) -> int:
+        """Return the first start of a symbol above `address`, or `limit` if that is lower."""
+        position = bisect_right(self._starts, address)
+        return min(self._starts[position], limit) if position < len(self._starts) else limit
+
     def _candidates(self, positions: Sequence[int]) -> list[Candidate]:
         key = tuple(positions[-MAX_ALIASES:])  # tables list their globals last
         if key not in self._known:

@@ -152,9 +152,11 @@ def test_labels_name_entry_code_only_if_no_other_label_can_be_missing(
     run("ld", "-Ttext=0x10000", "-e", "0x10000", path, "-o", linked)
     if not keeps_local_symbols:
         run("strip", "--discard-all", linked)
-    found = names(load(linked), [0x10000 + offset for offset in (0, 7, 9, 199)])
+    module = load(linked)
+    found = names(module, [0x10000 + offset for offset in (0, 7, 9, 199)])
     inside = [b"begin", b"proceed"] if keeps_local_symbols else [None, None]
     assert found == [b"begin", *inside, None]
+    assert module.symbol_at(0x10000).size == (8 if keeps_local_symbols else 0)
 
 
 def test_libc_functions_have_the_names_that_programs_call():
