@@ -36,6 +36,7 @@ class Machine(NamedTuple):
     qemu: tuple[str, ...]
     console: str
     toolchain: str
+    boot_options: tuple[str, ...] = ()
 
 
 class Kernel(NamedTuple):
@@ -49,6 +50,9 @@ AMD64 = Machine(
     ("qemu-system-x86_64", "-machine", "q35", "-cpu", "Nehalem"),
     "ttyS0",
     "x86_64-linux-gnu-",
+    # In QEMU 7.2, cmpxchg16b may leave a pointer in the flags, and the kernel's allocator then
+    # panics. The CPU keeps the instruction, which numpy's baseline includes.
+    ("clearcpuid=cx16",),
 )
 # This CPU really signs return addresses, with an algorithm that is quick to emulate.
 ARM64 = Machine(
@@ -152,6 +156,7 @@ def _boot(machine, image, disk, boot_options):
         *("systemd.unit=job.service", "systemd.show_status=no", f"systemd.hostname={HOSTNAME}"),
         # Emulation on a busy machine stretches a start of one second to minutes.
         f"systemd.default_timeout_start_sec={_PATIENCE_SECONDS}",
+        *machine.boot_options,
         *boot_options,
     ]
     log = disk.with_name("console")
