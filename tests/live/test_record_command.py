@@ -44,7 +44,8 @@ def assert_holds_all_of(recorded, seconds):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_still_writes_the_whole_profile(busy, number):
-    with recording("-p", busy.pid, rate=999) as recorded:
+    # Under nohup, the tests would pass on an ignored SIGHUP, which tidprof respects.
+    with recording("-p", busy.pid, rate=999, prefix=("env", "--default-signal=HUP")) as recorded:
         seconds = let_run(busy.pid, 1)
         recorded.tidprof.process.send_signal(number)
 
