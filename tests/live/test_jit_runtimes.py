@@ -198,7 +198,8 @@ def test_address_reuse_through_serve_with_records_unflushed():
 )
 def test_cpython(version, switch):
     python = tool(f"python-{version}", "python")
-    recorded = record(python, "-X", switch, WORKLOADS / "python_chain.py", 1.5)
+    # Long enough that the interpreter's shutdown, which has other stacks, is about 1% of the run.
+    recorded = record(python, "-X", switch, WORKLOADS / "python_chain.py", 4)
     Path(f"/tmp/jit-{recorded.summary['threads'][0]['pid']}.dump").unlink(missing_ok=True)
 
     assert_whole_and_named(recorded.lines, "_start", *generated("<module>", "top", "middle"))

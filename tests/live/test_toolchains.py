@@ -153,7 +153,8 @@ def test_cgo_in_go_1_19_is_cut_at_the_switch(tmp_path):
     def is_cut_at_the_switch(line):
         return line.cut == "stack_switch" and line.frames[:2] == ("runtime.asmcgocall", "c_outer")
 
-    assert_share(lines, is_cut_at_the_switch, 0.9)
+    # The runtime's monitor is another thread, whose share depends on what a wake-up costs.
+    assert_share([x for x in lines if "runtime.sysmon" not in x.frames], is_cut_at_the_switch, 0.95)
 
 
 def test_cgo(tmp_path):

@@ -85,7 +85,7 @@ def generators():
 
 async def fetch():
     await asyncio.sleep(0)
-    spin(2_000_000)
+    spin(8_000_000)
 
 
 async def handle():
