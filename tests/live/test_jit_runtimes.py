@@ -276,6 +276,18 @@ def test_jvm_with_a_perf_map(keeps_frame_pointer):
         assert "-XX:+PreserveFramePointer" in recorded.tidprof.stderr
 
 
+def stack_of_a_waiting_spidermonkey_script():
+    """Nothing is compiled yet, so the walk rests on the shell's own unwind rules alone."""
+    with Running("js102", WORKLOADS / "spidermonkey.js", 0) as shell:
+        shell.await_line("ready")
+        with recording("-p", shell.pid, "--mode", "off-cpu", "-d", 0.3) as recorded:
+            pass
+    line = max(recorded.of_thread("js102"), key=lambda line: line.samples)
+    assert not line.cut
+    assert UNKNOWN not in line.frames
+    return line.frames
+
+
 def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
     recorded = record("js102", WORKLOADS / "spidermonkey.js", 3, rate=999)
 
@@ -289,8 +301,7 @@ def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
         line.frames[: line.frames.index(UNKNOWN)] for line in lines if UNKNOWN in line.frames
     }
     assert () in ways_in
-    shell = max((line for line in lines if not line.cut), key=lambda line: len(line.frames)).frames
-    assert {way[:6] for way in ways_in} <= {(), shell[:6]}
+    assert {way[:6] for way in ways_in} <= {(), stack_of_a_waiting_spidermonkey_script()[:6]}
 
 
 @pytest.mark.parametrize(
