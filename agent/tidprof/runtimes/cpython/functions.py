@@ -13,8 +13,8 @@ UNKNOWN_FRAME = Frame("[unknown python]", CodeKind.INTERPRETED, JIT_MODULE, name
 
 # That of a module of about 20,000 lines. Code beyond it has no line numbers.
 _MAX_TABLE_BYTES = 1 << 19
-# Two generations are kept. One holds thousands of functions, far more than a second's samples
-# do, and after a second the kernel describes again those that still run.
+# Two generations are kept, of thousands of functions each. A function that is used moves to the
+# newer one. If it was dropped, the kernel describes it again within a second.
 _GENERATION_BYTES = 6 << 20
 _FUNCTION_BYTES, _FRAME_BYTES, _RUN_BYTES = 700, 250, 13
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
@@ -53,29 +53,33 @@ class Functions:
                 function.frames.clear()
 
     def learn(self, code: Code) -> None:
-        if code.fingerprint in self._recent:
+        if code.fingerprint in self._recent or self._renew(code.fingerprint):
             return
-        function = self._older.pop(code.fingerprint, None)
-        if function is None:
-            name, file = _decode(code.name), _decode(code.file)
-            if name and self._qualified_names is not None:
-                name = self._qualified_names.find(name, code.first_line, code.address, code.globals)
-            frame = Frame(name, CodeKind.INTERPRETED, JIT_MODULE, file=file)
-            lines = self._parse_lines(self._whole(code.line_table))
-            function = _Function(frame if name else UNKNOWN_FRAME, max(code.first_line, 0), lines)
+        name, file = _decode(code.name), _decode(code.file)
+        if name and self._qualified_names is not None:
+            name = self._qualified_names.find(name, code.first_line, code.address, code.globals)
+        frame = Frame(name, CodeKind.INTERPRETED, JIT_MODULE, file=file)
+        lines = self._parse_lines(self._whole(code.line_table))
+        function = _Function(frame if name else UNKNOWN_FRAME, max(code.first_line, 0), lines)
         self._recent[code.fingerprint] = function
         self._grow(function.size)
 
     def frames_at(self, positions: Iterable[Position]) -> list[Frame]:
         frames = []
         for fingerprint, offset in positions:
-            function = self._recent.get(fingerprint) or self._older.get(fingerprint)
+            function = self._recent.get(fingerprint) or self._renew(fingerprint)
             if function is None:
                 frames.append(UNKNOWN_FRAME)
                 self.strangers += 1
             elif frame := function.frames.get(offset) or self._new_frame(function, offset):
                 frames.append(frame)
         return frames
+
+    def _renew(self, fingerprint: int) -> _Function | None:
+        if function := self._older.pop(fingerprint, None):
+            self._recent[fingerprint] = function
+            self._grow(function.size)
+        return function
 
     def _new_frame(self, function: _Function, offset: int) -> Frame | None:
         frame = function.frame
