@@ -71,7 +71,7 @@ def test_a_chain_through_a_comparator(record, node):
     stacks = assert_chain(recorded)
     assert "v8" in recorded.summary["sources"]
     assert not recorded.profile.notes
-    extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 23)}
+    extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 26)}
     calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
     lines, tiers = Counter(), set()
     for frames, samples in stacks:

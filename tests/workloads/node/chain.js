@@ -18,7 +18,10 @@ function middle(size) {
 
 function top() {
   let total = 0;
-  for (const end = cpuSeconds() + seconds; cpuSeconds() < end; ) total += middle(2000);
+  for (const end = cpuSeconds() + seconds; cpuSeconds() < end; ) {
+    // Emulated, a look at the clock after every call takes 3% of the time, outside the chain.
+    for (let lap = 0; lap < 16; lap++) total += middle(2000);
+  }
   return total;
 }
 
