@@ -108,11 +108,14 @@ def test_frameless_code_loses_no_caller(version, tier):
 
 def test_one_function_in_several_tiers_is_one_node():
     flags = ["--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining"]
-    recorded = record(*node("20", "chain.js", *flags, "--interrupt-budget=20000000"), 2)
+    late_optimising = ["--always-sparkplug", "--interrupt-budget=200000000"]
+    recorded = record(*node("20", "chain.js", *flags, *late_optimising), 3)
 
     (compare,) = (t for t in function_totals(recorded.profile) if t.frame.function == "compare")
-    assert len(compare.total_by_tier) > 1
-    assert all(tier in recorded.tidprof.stdout for tier in ("baseline", "turbofan"))
+    (row,) = (row for row in recorded.tidprof.stdout.splitlines() if " compare chain.js" in row)
+    for tier in ("baseline", "turbofan"):
+        assert compare.self_by_tier[tier] > 0
+        assert tier in row
 
 
 @SWITCHES

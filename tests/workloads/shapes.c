@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -52,7 +53,7 @@ FRAME static void saves_registers(void)
 
 FRAME static void prologues(void)
 {
-	for (int i = 0; i < 50000; i++)
+	for (int i = 0; i < 5000; i++)
 		saves_registers();
 }
 
@@ -68,6 +69,12 @@ FRAME static void plt(void)
 	for (int i = 0; i < 50; i++) {
 		__asm__ volatile("clflush %0; mfence" : "+m"(stub));
 		sink = stub(i);
+	}
+#else
+	/* An emulator takes an interrupt at the first branch after a slow instruction. */
+	for (int i = 0; i < 5000; i++) {
+		__asm__ volatile(".rept 8; fmov d31, #3.0; fsqrt d31, d31; .endr" ::: "v31");
+		sink = labs(i);
 	}
 #endif
 }
@@ -95,13 +102,14 @@ FRAME static void raised_signal(void)
 /* The handler interrupts a prologue or an epilogue at an arbitrary instruction. */
 FRAME static void timer_signal(void)
 {
-	struct itimerval often = { { 0, 500 }, { 0, 500 } }, never = {};
+	/* A repeating timer would leave no time outside a handler that is emulated. */
+	struct itimerval once = { .it_value = { 0, 500 } };
 
 	signal(SIGALRM, handler);
-	setitimer(ITIMER_REAL, &often, NULL);
-	for (int i = 0; i < 50; i++)
+	sink = 0;
+	setitimer(ITIMER_REAL, &once, NULL);
+	while (!sink)
 		prologues();
-	setitimer(ITIMER_REAL, &never, NULL);
 }
 
 FRAME static void alternate_stack(void)
@@ -267,6 +275,8 @@ FRAME static void *repeat(void *arguments)
 int main(int argc, char **argv)
 {
 	depth = argc > 3 ? atoi(argv[3]) : 0;
+	/* Where a stack gets huge pages, as on Linux 6.1, no page of a frame stays untouched. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	if (getenv("IN_THREAD")) {
 		pthread_t thread;
 		sigset_t all;

@@ -163,6 +163,8 @@ def start(shape):
 
 
 def main():
+    # Emulated, the first event loop takes 2% of the time that the coroutines are given.
+    asyncio.run(asyncio.sleep(0))
     print("ready", flush=True)
     sys.stdin.readline()
     # Samples have no Python frames until the profiler has seen the process run.
