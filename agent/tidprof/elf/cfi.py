@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from tidprof.elf.cfi_entries import FrameSection
+from tidprof.elf.corrected_rules import corrected
 from tidprof.elf.cursor import DwarfError
 from tidprof.elf.rules import Row
 from tidprof.elf.source import BytesSource
@@ -125,7 +126,7 @@ class FrameIndex(RowIndex):
             following = self._base + self._starts[position + 1]
             if fde.start <= following < fde.end:
                 fde = fde._replace(end=following)
-        return Function(fde.start, fde.end, fde.decode())
+        return Function(fde.start, fde.end, corrected(fde.decode()))
 
 
 def scan_section(

@@ -20,8 +20,11 @@ DEPTH = 300
 EXPECTED = TRUE_STACKS | {
     "recursion": f"recursion(( descend){{0,{DEPTH}}}|( descend){{{DEPTH}}} leaf)",
     "assembly": "assembly( bare_assembly( saves_registers)?)?",
+    "lazy": TRUE_STACKS["plt"],
 }
-HARD_PARTS = MUST_APPEAR | {"assembly": "bare_assembly", "recursion": "leaf"}
+# Shapes that are another's function in another environment. Here every call binds its symbol anew.
+VARIANTS = {"lazy": ("plt", {"LD_BIND_NOT": "1"})}
+HARD_PARTS = MUST_APPEAR | {"assembly": "bare_assembly", "recursion": "leaf", "lazy": "_dl_fixup"}
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +34,9 @@ def recorded(tmp_path_factory):
         workloads = []
         for shape in EXPECTED:
             # Each process is named after its shape.
-            command = shutil.copy(program, directory / shape), shape, 1, DEPTH
-            in_thread = os.environ | {"IN_THREAD": "1"}
+            function, variables = VARIANTS.get(shape, (shape, {}))
+            command = shutil.copy(program, directory / shape), function, 1, DEPTH
+            in_thread = os.environ | variables | {"IN_THREAD": "1"}
             workloads.append(stack.enter_context(Running(*command, env=in_thread)))
             workloads[-1].await_line("ready")
         pids = ",".join(str(workload.pid) for workload in workloads)

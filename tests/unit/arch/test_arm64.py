@@ -1,6 +1,8 @@
 """arm64's instructions are read on any machine. The cross compiler's own rules are the truth."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -119,3 +121,19 @@ def test_plt_stubs_have_names_and_rules(tmp_path, flags):
         for pc in range(int(address, 16), int(address, 16) + 16, 4):
             assert module.symbol_at(pc).name == name.encode()
             assert module.frames.row_at(pc).rule == aarch64.ENTRY_RULE
+
+
+def test_the_rules_of_glibcs_lazy_binding_count_what_the_plt_pushed():
+    asking = [f"{TOOLCHAIN}gcc", "-print-file-name=ld-linux-aarch64.so.1"]
+    loader = Path(subprocess.check_output(asking, text=True).strip())
+    listing = subprocess.check_output([f"{TOOLCHAIN}objdump", "-d", loader], text=True)
+    # The file is stripped. No other function pops the PLT's pair, and it then jumps to the callee.
+    (pop,) = re.findall(r"(\w+):.*ldp\tx17, x30, \[sp\], #16\n.*br\tx16", listing)
+    frames, pop = module_of(loader).frames, int(pop, 16)
+    start = frames.function_start(pop)
+
+    entry, popping, leaving = (frames.row_at(pc).rule for pc in (start, pop, pop + 4))
+    assert (entry.cfa, popping.cfa, leaving.cfa) == (Cfa(SP, 16), Cfa(SP, 16), Cfa(SP, 0))
+    call = frames.row_at(pop - 4).rule
+    assert (call.cfa, link_slot(call)) == (Cfa(SP, 208 + 16), -8)
+    assert RegisterRule(8, Saved.AT_OFFSET, -call.cfa.offset) in call.registers
