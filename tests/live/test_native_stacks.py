@@ -110,6 +110,19 @@ def test_lazy_binding_whose_frame_is_based_on_rbx():
     assert count(recorded.lines, lambda line: line.holds("plt", "_dl_fixup")) > 100
 
 
+def test_a_signal_trampoline_that_is_interrupted_at_its_first_byte():
+    """The agent walks the first samples and the kernel the rest. They must agree."""
+    recorded = record_workload([build("stepped_return.c")], rate=999)
+    trapped = [line for line in recorded.lines if "trapped" in line.frames]
+
+    nested = f";{SIGRETURN};{SIGRETURN};trapped"
+    assert_share(trapped, lambda line: not line.cut and nested in ";".join(line.frames), 1)
+    # The byte before has a name only where the trampoline has an FDE.
+    stacks = (stack.frames for _, stack in recorded.profile.stacks)
+    below = (frames for frames in stacks if any(f.function == "trapped" for f in frames))
+    assert len({f.address for frames in below for f in frames if f.function == SIGRETURN}) == 1
+
+
 @pytest.mark.parametrize("depth", [300, 1000])
 def test_recursion_has_exactly_its_depth(depth):
     recorded = record_shape("recursion", depth)

@@ -82,11 +82,11 @@ class CopyWalk:
             step = forced or (known.get(pc - 1) if after_call else None)
             if step is None or step is NO_STEP:
                 step = self._find(state, pc, after_call, code)
-            rule, inference, _ = step
-            # The signal trampoline is returned to at its first byte, and interrupted past its last.
+            rule, inference, _, is_past_end = step
             is_trampoline = rule is not None and rule.is_signal_frame
             is_placed = not self._is_sp_in_doubt or rule is None or self._settle_sp(state, rule)
-            self._add(state, pc - (after_call != is_trampoline))
+            # No call precedes the signal trampoline, which is returned to at its first byte.
+            self._add(state, pc - (is_past_end or (after_call and not is_trampoline)))
             if rule is None:
                 return False
             if not is_placed:

@@ -28,6 +28,8 @@ class Step(NamedTuple):
     inference: Inference | None = None
     # The same rule in the kernel's terms, if it is simple and trusted enough for the kernel.
     quick: KernelRule | None = None
+    # The pc is just past the last instruction of the code that the rule is for.
+    is_past_end: bool = False
 
 
 ROOT = Step(None)
@@ -117,7 +119,7 @@ class Steps:
         # During sigreturn the pc is just past the trampoline's last instruction.
         before = None if after_call else module.frames.row_at(address - 1)
         if before is not None and before.rule.is_signal_frame:
-            return _published(before.rule)
+            return _published(before.rule)._replace(is_past_end=True)
         if address in module.bare_entry_code or (after_call and musl.is_root(module, address + 1)):
             return ROOT
         if not module.elf.read_at(address, 1):
