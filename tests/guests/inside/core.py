@@ -35,12 +35,14 @@ def recorded(tmp_path_factory):
         for shape in EXPECTED:
             # Each process is named after its shape.
             function, variables = VARIANTS.get(shape, (shape, {}))
-            command = shutil.copy(program, directory / shape), function, 1, DEPTH
+            command = shutil.copy(program, directory / shape), function, 2, DEPTH
             in_thread = os.environ | variables | {"IN_THREAD": "1"}
             workloads.append(stack.enter_context(Running(*command, env=in_thread)))
             workloads[-1].await_line("ready")
         pids = ",".join(str(workload.pid) for workload in workloads)
-        with recording("-p", pids, "--thread", "shape", "--no-source", rate=199) as recorded:
+        # While a busy host keeps a guest's CPU waiting, the guest counts the time as used, but its
+        # timer fires only once. At twice this rate, that costs up to a tenth of the samples.
+        with recording("-p", pids, "--thread", "shape", "--no-source", rate=99) as recorded:
             for workload in workloads:
                 with paced(recorded.tidprof.pid, workload.process.send_signal):
                     workload.send()
