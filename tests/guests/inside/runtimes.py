@@ -48,7 +48,7 @@ def java(*arguments):
 
 def test_java_through_a_native_callback():
     # Emulation slows calls far more than loops. This keeps the true time in the comparator.
-    busy = java("-Dlaps=200000", "Sorting", build(*SORTING), 9)
+    busy = java("-Dlaps=2000000", "-Dcount=4", "Sorting", build(*SORTING), 9)
 
     assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.95)
 
