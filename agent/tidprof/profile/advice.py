@@ -3,11 +3,16 @@
 from collections import Counter
 
 from tidprof.profile.model import CodeKind, Profile
+from tidprof.profile.quality import is_time_off
+from tidprof.profile.waits import wait_of
 
 # Below this share of the time, a flaw is not worth the user's attention.
 _NOTICEABLE = 0.05
 # With this many samples, a share of one half is known to within ten points.
 _ENOUGH_SAMPLES = 100
+# Smaller errors in sampled time have other causes too, such as time stolen from a virtual machine.
+_GROSS_TIME_ERROR = 0.2
+_TIMER_PROBLEMS = {"cpu_not_covered", "timer_throttled"}
 _MAX_MODULES_LISTED = 3
 _NOT_USER_CODE = (CodeKind.KERNEL, CodeKind.WAITING)
 
@@ -29,7 +34,12 @@ def advise(profile: Profile) -> list[str]:
         )
     if profile.lost.total():
         advice.append("Samples came faster than they could be read. Lower the rate with -F.")
-    if profile.mode != "cpu":
+    if _may_be_in_step_with_timer(profile):
+        advice.append(
+            "Sampled time is far from accounted time. The program may repeat in step with the "
+            "timer, which skews the shares too. Record again at another rate with -F."
+        )
+    elif profile.mode != "cpu":
         # Few samples are no flaw here: one of a long wait says all there is to say.
         if not samples:
             advice.append(
@@ -44,3 +54,12 @@ def advise(profile: Profile) -> list[str]:
     elif samples < _ENOUGH_SAMPLES:
         advice.append("There are few samples. Record for longer, or raise the rate with -F.")
     return advice
+
+
+def _may_be_in_step_with_timer(profile: Profile) -> bool:
+    is_explained = profile.lost.total() or _TIMER_PROBLEMS & profile.problems.keys()
+    accounted_ns = profile.accounted_ns.total()
+    if profile.mode == "off-cpu" or is_explained or not accounted_ns:
+        return False
+    on_cpu_ns = sum(w.nanoseconds for (_, s), w in profile.stacks.items() if not wait_of(s))
+    return is_time_off(on_cpu_ns, accounted_ns, profile.period_ns, _GROSS_TIME_ERROR)

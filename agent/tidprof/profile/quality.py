@@ -122,6 +122,12 @@ def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
     return verdicts
 
 
+def is_time_off(sampled_ns: int, accounted_ns: int, period_ns: int, share: float) -> bool:
+    """Whether the two differ by more than both `share` and sampling noise."""
+    noise_ns = NOISE_DEVIATIONS * sqrt(max(accounted_ns, period_ns) * period_ns)
+    return abs(sampled_ns - accounted_ns) > max(noise_ns, share * accounted_ns)
+
+
 def counted(counts: Counter[str]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.most_common() if count)
 
@@ -175,16 +181,14 @@ def _whole_verdict(total: Quality, mode: str) -> Verdict:
 
 
 def _time_verdict(total: Quality, profile: Profile) -> Verdict:
-    period_ns, on_cpu_ns = profile.period_ns, total.on_cpu_ns
+    on_cpu_ns = total.on_cpu_ns
     sampled = f"sampled {duration_text(on_cpu_ns)}{'' if profile.mode == 'cpu' else ' on CPU'}"
     if total.accounted_ns <= 0:
         return Verdict(f"{sampled}, none accounted by the kernel", on_cpu_ns > 0)
-    noise_ns = NOISE_DEVIATIONS * sqrt(max(total.accounted_ns, period_ns) * period_ns)
-    allowed_ns = max(noise_ns, GOOD_TIME_ERROR * total.accounted_ns)
     return Verdict(
         f"{sampled} of {duration_text(total.accounted_ns)} accounted by the kernel "
         f"({on_cpu_ns / total.accounted_ns:.1%})",
-        abs(on_cpu_ns - total.accounted_ns) > allowed_ns,
+        is_time_off(on_cpu_ns, total.accounted_ns, profile.period_ns, GOOD_TIME_ERROR),
     )
 
 
