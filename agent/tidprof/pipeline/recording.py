@@ -30,6 +30,7 @@ class Recording:
         self._stacks: dict[Stack, Stack] = {}
         pipeline.start([target])
         self._started = pipeline.started_at
+        self._stolen_before = procfs.stolen_ns()
         self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode=target.mode)
 
     @property
@@ -59,13 +60,14 @@ class Recording:
     def finish(self, debuginfod: "Debuginfod | None" = None) -> Profile:
         profile, findings = self._profile, self._pipeline.findings
         profile.duration_ns = time.monotonic_ns() - self._started
+        stolen_ns = procfs.stolen_ns() - self._stolen_before
         for batch in self._pipeline.stop():
             self._add(batch)
         if self._witness is not None:
             os.close(self._witness)
         add_source_detail(profile, self._pipeline.symbols, debuginfod)
         profile.sources, profile.problems = findings.sources, findings.problems
-        profile.notes = findings.notes + advise(profile)
+        profile.notes = findings.notes + advise(profile, stolen_ns)
         return profile
 
     def _add(self, batch: Batch) -> None:

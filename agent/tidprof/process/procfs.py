@@ -78,6 +78,15 @@ def read_strings(pid: int, name: str) -> list[bytes]:
     return (read_file(living_thread(pid), name) or b"").split(b"\0")[:-1]
 
 
+def stolen_ns() -> int:
+    """The time for which a hypervisor has kept this machine's CPUs waiting, since boot."""
+    try:
+        with open("/proc/stat", "rb") as file:
+            return int(file.readline().split()[8]) * 1_000_000_000 // TICKS_PER_SECOND
+    except OSError:
+        return 0  # /proc is mounted with subset=pid
+
+
 def process_ids() -> list[int]:
     return _numbered_entries("/proc")
 

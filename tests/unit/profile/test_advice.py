@@ -27,6 +27,19 @@ def test_noise_is_not_put_down_to_the_timer(samples, periods, text):
     assert text in advice
 
 
+@pytest.mark.parametrize(
+    ("samples", "stolen_periods", "cause"),
+    [(1300, 400, "hypervisor"), (1300, 100, "in step"), (700, 400, "in step")],
+)
+def test_stolen_time_explains_only_an_excess_that_it_covers(samples, stolen_periods, cause):
+    [advice] = advise(sampled_of(samples, 1000), stolen_periods * PERIOD_NS)
+    assert cause in advice
+
+
+def test_stolen_time_that_did_no_harm_needs_no_advice():
+    assert advise(sampled_of(1000, 1000), 400 * PERIOD_NS) == []
+
+
 def test_lost_samples_explain_missing_time():
     profile = sampled_of(500, 1000)
     profile.lost["ring_full"] = 500
