@@ -8,6 +8,7 @@ import pytest
 
 from tests.live.plugins import PluginHost, is_named, library
 from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.sampled_time import near
 from tests.live.test_native_stacks import record_shape
 from tests.live.workloads import build
 from tests.unit.elf.programs import parse
@@ -16,7 +17,7 @@ from tests.unit.naming.test_demangle import exponential
 
 def assert_totals_hold(recorded):
     total = recorded.summary["total"]
-    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.1)
 
 
 def spoil_the_magic(path):

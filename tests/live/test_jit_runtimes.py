@@ -11,6 +11,7 @@ import pytest
 
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running, let_run, run_tidprof
+from tests.live.sampled_time import near
 from tests.live.service.serving import serving
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS
@@ -296,7 +297,7 @@ def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
 
     lines, total = recorded.of_thread("js102"), recorded.summary["total"]
     assert recorded.truth == {"asm": True}
-    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.05)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.05)
     assert_share(lines, lambda line: UNKNOWN in line.frames, 0.9)
     assert {frame for line in lines for frame in line.frames if "_[j]" in frame} == {UNKNOWN}
     # Past generated code there is either nothing, or the one way in which the shell runs a script.

@@ -9,6 +9,7 @@ import pytest
 
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
+from tests.live.sampled_time import near
 from tests.live.workloads import build
 
 
@@ -48,7 +49,7 @@ def test_children_that_live_thirty_milliseconds(programs, how):
     # Half-way through an exec, the new program's code is at the old one's addresses.
     assert not [x for x in recorded.lines if x.process == "second" and "execve" in x.user_frames]
     total = recorded.summary["total"]
-    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.1)
 
 
 def record_while_stopped(command, prepare=lambda: None):
@@ -138,5 +139,5 @@ def test_two_agents_on_one_target(programs):
     for recorded in (one, other):
         assert_share(recorded.lines, lambda x: not x.cut and x.holds("main", "first_work"), 0.98)
         total = recorded.summary["total"]
-        assert total["sampled_cpu_seconds"] == pytest.approx(used, rel=0.1)
+        assert total["sampled_cpu_seconds"] in near(used, rel=0.1)
         assert total["accounted_cpu_seconds"] == pytest.approx(used, rel=0.02)

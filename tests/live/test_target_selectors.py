@@ -4,7 +4,8 @@ import signal
 
 from tests.live.recording import count, recording
 from tests.live.running import run_tidprof
-from tests.live.service.workers import Worker, about, own_cgroup, remove_cgroup, unique_name
+from tests.live.sampled_time import about
+from tests.live.service.workers import Worker, own_cgroup, remove_cgroup, unique_name
 
 RATE = 499
 

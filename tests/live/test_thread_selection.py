@@ -7,6 +7,7 @@ import pytest
 
 from tests.live.recording import count, record_workload, recording
 from tests.live.running import Running, run_tidprof
+from tests.live.sampled_time import near
 from tests.live.workloads import build
 
 # Each figure rests on enough samples for 5% to be over three standard deviations.
@@ -18,7 +19,7 @@ def threads(scenario, seconds):
 
 
 def assert_times(recorded, thread, truth):
-    assert recorded.total("sampled_cpu_seconds", thread) == pytest.approx(truth, rel=0.05)
+    assert recorded.total("sampled_cpu_seconds", thread) in near(truth, rel=0.05)
     assert recorded.total("accounted_cpu_seconds", thread) == pytest.approx(truth, rel=0.02)
     assert recorded.total("samples", thread) == count(recorded.of_thread(thread))
 

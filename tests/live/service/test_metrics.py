@@ -9,8 +9,9 @@ import time
 import pytest
 
 from tests.live.running import Running
+from tests.live.sampled_time import about
 from tests.live.service.serving import Scrape, serving
-from tests.live.service.workers import Worker, about
+from tests.live.service.workers import Worker
 from tests.live.workloads import build
 from tidprof.kernel.taskstats import Taskstats
 

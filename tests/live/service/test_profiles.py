@@ -12,8 +12,9 @@ from tests.consumers import pprof as go_pprof
 from tests.consumers.browser import FlameGraphPage, chromium
 from tests.live.recording import count
 from tests.live.running import Running
+from tests.live.sampled_time import about
 from tests.live.service.serving import serving
-from tests.live.service.workers import Worker, about, unique_name
+from tests.live.service.workers import Worker, unique_name
 from tests.live.workloads import build
 from tidprof.export import pprof_reader
 from tidprof.profile.quality import total_quality

@@ -6,8 +6,9 @@ import pytest
 
 from tests.live.recording import count
 from tests.live.running import run_tidprof
+from tests.live.sampled_time import about
 from tests.live.service.serving import serving
-from tests.live.service.workers import Worker, about, own_cgroup, unique_name
+from tests.live.service.workers import Worker, own_cgroup, unique_name
 
 CPU = "tidprof_thread_cpu_seconds_total"
 SAMPLES = "tidprof_samples_total"

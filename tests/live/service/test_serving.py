@@ -17,8 +17,9 @@ import pytest
 
 from tests.live.recording import count
 from tests.live.running import PATIENCE_SECONDS, Running, run_tidprof
+from tests.live.sampled_time import about
 from tests.live.service.serving import serving
-from tests.live.service.workers import Worker, about, unique_name
+from tests.live.service.workers import Worker, unique_name
 from tidprof.service.routes import MAX_CAPTURES
 from tidprof.service.server import MAX_CONNECTIONS
 

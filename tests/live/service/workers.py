@@ -55,10 +55,3 @@ def remove_cgroup(directory):
         assert time.monotonic() < deadline, f"{directory} still has processes"
         time.sleep(0.02)
     directory.rmdir()
-
-
-def about(expected_seconds, rate):
-    """The numbers of samples that this much CPU time may give, on a CPU that is shared."""
-    expected = expected_seconds * rate
-    margin = 0.05 * expected + 4 * expected**0.5
-    return range(round(expected - margin), round(expected + margin) + 1)
