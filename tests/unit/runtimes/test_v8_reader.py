@@ -49,7 +49,7 @@ class World:
     """One interpreted function, which was sampled in its call."""
 
     def __init__(self):
-        self.data, self.findings = bytearray(), Findings()
+        self.data, self.findings, self.reads = bytearray(), Findings(), 0
         self.reader = V8Reader(Host(1, libnode(), 0, self, self.findings))
         build = read_build(libnode())[0]
         self.meta_map = BASE + 1
@@ -70,6 +70,7 @@ class World:
         self.note = NOTE.pack(FP, build.bytecode_data - 1, 1234, self.shared, function)
 
     def read(self, address, size):
+        self.reads += 1
         return bytes(self.data[address - BASE :][:size]) if address >= BASE else b""
 
     def add(self, fields):
@@ -90,8 +91,8 @@ class World:
         struct.pack_into(f"{len(text)}s", self.data, pointer - BASE + 15, text)
         return pointer
 
-    def frame(self, frame=TRAMPOLINE, thread=THREAD, sp=FP - 64):
-        registers = array("Q", [1, 8, 16, 2, 32, 48, BASE + 500, sp, FP, 4, FP + 16, FP + 99])
+    def frame(self, frame=TRAMPOLINE, thread=THREAD, sp=FP - 64, address=BASE + 500):
+        registers = array("Q", [1, 8, 16, 2, 32, 48, address, sp, FP, 4, FP + 16, FP + 99])
         notes = struct.pack("<Q", thread) + self.note
         frames = [CALLEE, CALLEE, frame, CALLEE]
         named = self.reader.interpret(Capture(0, frames, registers.tobytes(), notes, None))
@@ -152,11 +153,34 @@ def test_a_string_that_holds_itself_ends():
 
 def test_reading_stops_at_a_limit_and_goes_on_later():
     world = World()
-    for _ in range(22_000):  # three reads each
-        world.frame(thread=THREAD + 1)
+    for other in range(1, 22_001):  # three reads each
+        world.frame(thread=THREAD + other)
     assert world.frame() == UNKNOWN_JIT_FRAME
     world.reader.refresh(10**9)
     assert world.frame().function == "work"
+
+
+@pytest.mark.parametrize("frame", [TRAMPOLINE, UNKNOWN_JIT_FRAME])
+def test_a_failed_search_is_not_repeated_until_the_next_drain(frame):
+    world = World()
+    world.change(world.script, {64: smi(10)})
+    assert world.frame(frame) == UNKNOWN_JIT_FRAME
+    world.change(world.script, {64: smi(9)})
+    reads = world.reads
+    assert world.frame(frame) == UNKNOWN_JIT_FRAME
+    assert (world.reads, world.findings.problems) == (reads, {"moved_object": 2})
+    world.reader.refresh(1)
+    assert world.frame(frame).function == "work"
+    assert world.reads > reads
+
+
+def test_the_search_for_a_header_ends_at_released_memory():
+    world = World()
+    assert world.frame().function == "work"
+    world.data += bytes(200 * 4096)
+    reads = world.reads
+    assert world.frame(UNKNOWN_JIT_FRAME, address=BASE + 199 * 4096 + 500).function == "work"
+    assert world.reads - reads <= 3
 
 
 @given(st.data(), st.sampled_from([TRAMPOLINE, UNKNOWN_JIT_FRAME]))

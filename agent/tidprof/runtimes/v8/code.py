@@ -23,6 +23,8 @@ _BASELINE, _MAGLEV = "baseline", "maglev"
 _TIERS = dict(enumerate((_BASELINE, _MAGLEV, "turbofan")))
 _CODE_ALIGNMENT = 32
 _PAGE_SIZE = 4096
+# No code has a whole page of zeros in it, so the code that was there has gone.
+_RELEASED_PAGE = bytes(_PAGE_SIZE)
 # Code lies within one of V8's pages, or else has its own, which starts on such a boundary.
 _HEAP_PAGE_SHIFT = 18
 # Four times the largest function of the TypeScript compiler.
@@ -93,6 +95,8 @@ class CodeIndex:
         self._functions = functions
         self._starts: list[int] = []
         self._codes: list[Code] = []
+        # Searches that failed, and how. The reader forgets them at each drain.
+        self.failures: dict[tuple[int, int, int], type[BadObjectError]] = {}
         self.bytes_held = 0
 
     def find(self, address: int, thread: int, notes: list[Note]) -> Code:
@@ -103,7 +107,14 @@ class CodeIndex:
             # Once the process has gone, what was last there is the best evidence left.
             if header in (code.header, b"") and _is_of(code.function, notes):
                 return code
-        code = self._read(address, thread, notes)
+        search = address, notes[0].shared, notes[0].function
+        if failure := self.failures.get(search):
+            raise failure
+        try:
+            code = self._read(address, thread, notes)
+        except BadObjectError as error:
+            self.failures[search] = type(error)
+            raise
         first = bisect_left(self._starts, code.start)
         first -= first > 0 and self._codes[first - 1].end > code.start
         replaced = slice(first, bisect_left(self._starts, code.end))
@@ -154,20 +165,23 @@ class CodeIndex:
         """Go back to the nearest header. V8's own maps share a page, so few words qualify."""
         heap, header_size = self._heap, self._build.stream_header
         page, stride = some_map >> _HEAP_PAGE_SHIFT, _CODE_ALIGNMENT // 8
+        high_bytes = some_map.to_bytes(8, "little")[3:]
         end = (address & -_CODE_ALIGNMENT) - header_size + 8
         while address - end < _MAX_CODE_SIZE:
             start = end - 1 & -_PAGE_SIZE
             skipped = -(start + header_size) % _CODE_ALIGNMENT
             data = heap.read(start, end - start)
-            if len(data) < end - start:
+            if len(data) < end - start or data == _RELEASED_PAGE:
                 break
+            end = start
+            if high_bytes not in data:
+                continue
             words = memoryview(data).cast("Q")[skipped // 8 :: stride]
             for index in reversed(
                 [i for i, w in enumerate(words) if w >> _HEAP_PAGE_SHIFT == page]
             ):
                 if self._is_stream_map(words[index]):
                     return start + skipped + index * _CODE_ALIGNMENT + header_size
-            end = start
         raise NoCodeError
 
     def _is_stream_map(self, word: int) -> bool:

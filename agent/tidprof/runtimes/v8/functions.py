@@ -76,14 +76,23 @@ class Functions:
         self._build = heap.build
         self._functions: dict[int, Function] = {}
         self._scripts: dict[int, Script] = {}
+        # Notes whose function was not at its address. The reader forgets them at each drain.
+        self.failures: set[tuple[int, int, int]] = set()
         self.bytes_held = 0
 
     def sampled(self, thread: int, note: layout.Note) -> Function:
         function = self._functions.get(note.key)
-        if function is None:
+        if function is not None:
+            return function
+        search = thread, note.shared, note.function
+        if search in self.failures:
+            raise BadObjectError
+        try:
             found = self._find(thread, note.shared, note.key)
-            function = self._describe(thread, found, note.function & layout.WITNESS_MASK)
-        return function
+            return self._describe(thread, found, note.function & layout.WITNESS_MASK)
+        except BadObjectError:
+            self.failures.add(search)
+            raise
 
     def key_at(self, thread: int, shared: int) -> int:
         return self._find(thread, shared).key

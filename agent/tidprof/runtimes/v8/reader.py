@@ -79,6 +79,10 @@ class V8Reader(Reader):
     def refresh(self, now_ns: int) -> None:
         self._heap.allow_more(now_ns - self._refreshed_at)
         self._refreshed_at = now_ns
+        # The older the samples, the more searches fail. Repeating those within a drain would make
+        # the next drain's samples older still.
+        self._functions.failures.clear()
+        self._codes.failures.clear()
         if now_ns - self._barren_since > _FORGET_BARREN_AFTER_NS:
             self._barren_pages.clear()
             self._barren_since = now_ns
