@@ -13,14 +13,17 @@ from tidprof.program.binaries import Binary
 from tidprof.program.program import Program, Region
 from tidprof.unwind.kernel_rules import chunk_rows
 from tidprof.unwind.steps import trusts_frame_pointer
+from tidprof.unwind.time_budget import TimeBudget
 from tidprof.unwind.walk import Walk, addresses_of
 
 # Neighbouring code tends to run too, and a miss costs far more than a few more rules.
 _PIECE_SIZE = 4 * CHUNK_SIZE
 # Samples are seconds old at most when they are checked.
 _MAX_OLD_TOKENS = 64
-# When each piece of a binary was given to the kernel.
-_taught_pieces: WeakKeyDictionary[Binary, dict[int, int]] = WeakKeyDictionary()
+# When each chunk of a binary was given to the kernel.
+_taught_chunks: WeakKeyDictionary[Binary, dict[int, int]] = WeakKeyDictionary()
+# When most code is new, neighbours can wait: a JIT's code may be gone by the time they are done.
+_budget = TimeBudget(share=0.1, burst_ns=100_000_000)
 
 
 class Teacher:
@@ -80,7 +83,7 @@ class Teacher:
             return
         self._has_taught |= not walk.cut
         if sample.outcome == Outcome.NO_CHUNK:
-            # If that piece was taught before the sample, the kernel has since evicted it.
+            # If that chunk was taught before the sample, the kernel has since evicted it.
             for address in (sample.next_frame[0] - 1, sample.next_frame[0]):
                 self._teach_address(address, unless_taught_after=sample.time)
         if len(self._seen) > 1 << 16:
@@ -103,13 +106,20 @@ class Teacher:
             self._teach_mapping(region)
         if region.binary is None:
             return
-        piece = (address - region.bias) // _PIECE_SIZE * _PIECE_SIZE
-        taught = _taught_pieces.setdefault(region.binary, {})
-        if taught.get(piece, 0) <= unless_taught_after:
-            for start in range(piece, piece + _PIECE_SIZE, CHUNK_SIZE):
-                rows = chunk_rows(region.binary.module, start)
-                self._sampler.tables.add_chunk(region.binary.number, start, rows)
-            taught[piece] = time.monotonic_ns()
+        needed = (address - region.bias) // CHUNK_SIZE * CHUNK_SIZE
+        taught = _taught_chunks.setdefault(region.binary, {})
+        if (taught_at := taught.get(needed, 0)) > unless_taught_after:
+            return
+        began = time.monotonic_ns()
+        size = _PIECE_SIZE if _budget.allows(began) else CHUNK_SIZE
+        around = range(needed // size * size, (needed // size + 1) * size, CHUNK_SIZE)
+        starts = [start for start in around if taught.get(start, 0) <= taught_at]
+        for start in starts:
+            rows = chunk_rows(region.binary.module, start)
+            self._sampler.tables.add_chunk(region.binary.number, start, rows)
+        ended = time.monotonic_ns()
+        taught.update(dict.fromkeys(starts, ended))
+        _budget.spend(began, ended)
 
     def _teach_mapping(self, region: Region) -> None:
         mapping = region.mapping
