@@ -177,7 +177,7 @@ def test_each_worker_has_its_own_functions(node, tmp_path):
     for name, other in (("apples", "pears"), ("pears", "apples")):
         stacks = recorded.profile.stacks.items()
         own = [(s.frames, w.samples) for (thread, s), w in stacks if thread.tid == tids[name]]
-        assert share(own, lambda frames, name=name: name in names(frames)) >= 0.75
+        assert share(own, lambda frames, name=name: name in names(frames)) >= 0.95
         assert share(own, lambda frames, other=other: other in names(frames)) == 0
 
 
