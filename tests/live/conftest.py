@@ -2,9 +2,8 @@ import pytest
 
 from tests.live import sampled_time
 
-# The delay lets a burst of work on the host pass.
 _AGAIN_IF_TIME_WAS_STOLEN = pytest.mark.flaky(
-    only_rerun=[f"^{sampled_time.TimeWasStolen.__name__}"], reruns=4, reruns_delay=20
+    only_rerun=[f"^{sampled_time.TimeWasStolen.__name__}"], reruns=4
 )
 
 
@@ -12,5 +11,7 @@ def pytest_itemcollected(item):
     item.add_marker(_AGAIN_IF_TIME_WAS_STOLEN)
 
 
-def pytest_runtest_setup():
+def pytest_runtest_setup(item):
+    if item.execution_count > 1:
+        sampled_time.await_calm_host()
     sampled_time.begin_test()

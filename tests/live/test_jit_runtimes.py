@@ -156,7 +156,8 @@ def test_workers_chosen_one_at_a_time(version):
 def assert_each_has_its_own_time(profile, truth):
     seconds = {total.frame.function: total.self_ns / 1e9 for total in function_totals(profile)}
     # The truth is the whole process's clock, and the shortest function gets about 150 samples.
-    assert {name: seconds.get(name, 0) for name in truth} == pytest.approx(truth, rel=0.2)
+    for name, used in truth.items():
+        assert seconds.get(name, 0) in near(used, rel=0.2), name
 
 
 def assert_an_address_was_reused(pid):

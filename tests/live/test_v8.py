@@ -11,6 +11,7 @@ import pytest
 
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
+from tests.live.sampled_time import repeat_if_stolen
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS
 
@@ -114,6 +115,8 @@ def test_no_impossible_chain_under_collection_and_recompilation(record, node):
             assert frame.line in (frame.start_line, 0)
             tiers.add(frame.tier)
         families.add(number)
+    missing_share = 0.5 - len(families) / recorded.truth["families"]
+    repeat_if_stolen(7 * missing_share, "the agent caught up late")
     assert len(families) >= recorded.truth["families"] / 2 >= 5
     assert tiers >= {"interpreted", "baseline", "turbofan"}
 
