@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,8 +168,19 @@ def _boot(machine, image, disk, boot_options):
         *("-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"),
         *("-device", "nvme,drive=root,serial=root"),
     ]
-    try:
-        subprocess.run(qemu, stdin=subprocess.DEVNULL, check=True, timeout=_PATIENCE_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise AssertionError(f"the guest hung:\n{log.read_text(errors='replace')}") from None
+    log.touch()
+    with subprocess.Popen(qemu, stdin=subprocess.DEVNULL) as emulator:
+        try:
+            _await_end(emulator, log)
+        finally:
+            emulator.kill()
     return log.read_text(errors="replace")
+
+
+def _await_end(emulator, log):
+    """A slow guest still reports each test as it ends."""
+    while emulator.poll() is None:
+        silence = time.time() - log.stat().st_mtime
+        assert silence < _PATIENCE_SECONDS, f"the guest hung:\n{log.read_text(errors='replace')}"
+        time.sleep(1)
+    assert emulator.returncode == 0, "QEMU failed"

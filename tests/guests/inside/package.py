@@ -104,7 +104,8 @@ def test_installing_starts_the_agent_which_profiles_itself():
 
     assert shown("tidprof", "ActiveState") == "active"
     assert shown("tidprof", "UnitFileState") == "enabled"
-    assert agent.get("/healthz").status == 200
+    # Emulated, the first drain may take longer than the 10 s after which it counts as stalled.
+    wait_for(lambda: agent.get("/healthz").status == 200)
     agent.scrape_until(lambda scrape: scrape.total("tidprof_samples_total", target="tidprof") > 20)
 
 
