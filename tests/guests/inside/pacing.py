@@ -3,11 +3,18 @@
 import contextlib
 import signal
 import threading
+import time
 
 from tests.live.recording import recording
 from tests.live.running import Running, cpu_seconds
 
 _INTERVAL_SECONDS = 0.4
+
+
+def is_idle(agent_pid):
+    before = cpu_seconds(agent_pid)
+    time.sleep(5)
+    return cpu_seconds(agent_pid) - before < 2.5
 
 
 @contextlib.contextmanager

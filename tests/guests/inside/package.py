@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.guests.guest import HOSTNAME, PACKAGE
-from tests.guests.inside.pacing import paced
+from tests.guests.inside.pacing import is_idle, paced
 from tests.live.recording import assert_share, count, parse_folded
 from tests.live.running import PATIENCE_SECONDS
 from tests.live.service.serving import Served
@@ -169,10 +169,12 @@ def test_a_bad_config_fails_the_reload_and_nothing_else():
 
 @pytest.mark.parametrize("verb", ["start", "restart"])
 def test_another_users_unit_with_a_private_perf_map(verb):
+    agent_pid = int(shown("tidprof", "MainPID"))
     if verb == "start":
+        # While its samples of itself still fill the ring, the kernel copies no stacks.
+        wait_for(lambda: is_idle(agent_pid))
         shutil.copy(build("tenant.c"), "/usr/bin")
         Path("/etc/systemd/system/tenant.service").write_text(TENANT_UNIT)
-    agent_pid = int(shown("tidprof", "MainPID"))
     run("systemctl", verb, "tenant")
     pid = int(shown("tenant", "MainPID"))
     name = f"generated_by_{pid}_[j]"
