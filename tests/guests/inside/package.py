@@ -181,7 +181,7 @@ def test_another_users_unit_with_a_private_perf_map(verb):
 
     def computing():
         lines = agent.stacks("target=tenant&thread=tenant&last=10m")
-        return count(lines, lambda line: name in line.frames) >= 200 and lines
+        return count(lines, lambda line: line.holds(name, "compute")) >= 200 and lines
 
     def samples(scrape):
         return scrape.total("tidprof_samples_total", target="tenant", thread="tenant")
