@@ -13,7 +13,8 @@ def weigh(value):
 
 
 def middle():
-    return sorted(range(2000), key=weigh)
+    # Returned, the list would be freed in top.
+    sorted(range(2000), key=weigh)
 
 
 def top(seconds):

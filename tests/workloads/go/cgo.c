@@ -8,9 +8,11 @@ __attribute__((noipa)) static void c_leaf(void)
 		__asm__ volatile("");
 }
 
+/* Long, because on each return from C, Go may have to wake its monitor thread. */
 void c_outer(void)
 {
-	c_leaf();
+	for (int lap = 0; lap < 20; lap++)
+		c_leaf();
 	__asm__ volatile(""); /* or that would be a jump */
 }
 
