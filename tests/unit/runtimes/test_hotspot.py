@@ -128,3 +128,10 @@ def test_the_interpreter_builds_and_removes_a_frame():
     leaving = Codelet(0, b"", bytes.fromhex("c9 415d 488be3 41ffe5"))
     assert shapes.in_epilogue(leaving, 0) is None
     assert shapes.in_epilogue(leaving, 6) == ((R13, 0), (RBX, 0), (FP, 0))
+
+
+def test_jdk_25_clears_a_flag_before_it_pops_the_return_address():
+    leaving = Codelet(0, b"", bytes.fromhex("c9 41c687be03000000 415d 488be3 41ffe5"))
+    on_top, popped = (((SP, 0), 0), (RBX, 0), (FP, 0)), ((R13, 0), (RBX, 0), (FP, 0))
+    callers = [shapes.in_epilogue(leaving, pc) for pc in (0, 1, 9, 11, 14)]
+    assert callers == [None, on_top, on_top, popped, popped]

@@ -21,9 +21,10 @@ BCP, FIXED_FRAME = -64, 72
 _PROLOGUE = re.compile(
     rb"\x58\x4c\x8d\x74\xcc\xf8.*?\x50\x55()\x48(?:\x8b\xec|\x89\xe5)", re.DOTALL
 )
-# leave; pop r13; mov rsp, rbx; and then jmp r13
+# leave; from JDK 25, mov byte [r15 + n], 0; pop r13; mov rsp, rbx; and then jmp r13
 _EPILOGUE = re.compile(
-    rb"(?<=\xc9)\x41\x5d\x48(?:\x8b\xe3|\x89\xdc).{0,64}?\x41\xff\xe5", re.DOTALL
+    rb"(?<=\xc9)(?:\x41\xc6\x87.{4}\x00)?\x41\x5d()\x48(?:\x8b\xe3|\x89\xdc).{0,64}?\x41\xff\xe5",
+    re.DOTALL,
 )
 
 BY_FRAME_POINTER = linked_below(FP, 16)
@@ -54,7 +55,7 @@ def in_epilogue(codelet: Codelet, pc: int) -> Caller | None:
     offset = pc - codelet.start
     for match in _EPILOGUE.finditer(codelet.code):
         if match.start() <= offset < match.end():
-            return Caller(at(SP) if offset == match.start() else (_R13, 0), (_RBX, 0), (FP, 0))
+            return Caller(at(SP) if offset < match.start(1) else (_R13, 0), (_RBX, 0), (FP, 0))
     return None
 
 
