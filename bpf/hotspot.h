@@ -44,6 +44,7 @@ struct hotspot_layout {
 	u64 running_size;
 	u64 call_stub_return;
 	u64 collection_count;
+	u64 sweep_count; /* 0 if the JVM has none, or no symbol for it */
 	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
 	u16 segment_shift;
 	u16 block_size;
@@ -68,7 +69,7 @@ struct hotspot_layout {
 	u16 symbol_tag;
 };
 
-/* One for each frame in generated code. A sample's first has only the count of collections. */
+/* One for each frame in generated code. A sample's first counts sweeps and collections. */
 struct hotspot_note {
 	u32 sp;
 	u32 position; /* a bytecode index, or the pc's offset from the blob */
@@ -115,13 +116,14 @@ static __always_inline struct hotspot_note *add_hotspot_note(const struct contex
 	return (void *)add_notes(context, sizeof(struct hotspot_note) / sizeof(u64));
 }
 
-/* Until the next collection nothing is unloaded, so the agent may finish the walk later. */
+/* Until the next sweep or collection nothing is freed, so the agent may finish the walk later. */
 static __always_inline void begin_hotspot_walk(const struct context *context)
 {
 	struct hotspot_note *note = add_hotspot_note(context);
 
 	if (note) {
-		note->sp = note->position = note->subject = 0;
+		note->sp = note->subject = 0;
+		note->position = user_u32(context, hotspot_layout(context)->sweep_count);
 		note->identity = user_u32(context, hotspot_layout(context)->collection_count);
 	}
 }

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ CALLS_FLAGS = {
     "compiled": _CALLS,
     "mixed": (*_CALLS, "-XX:TieredStopAtLevel=3", "-XX:CompileCommand=exclude,Calls::third"),
 }
+CHURN_FLAGS = (*STEADY, "-XX:ReservedCodeCacheSize=3m", "-XX:CompileThresholdScaling=0.1")
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
 
@@ -158,21 +160,44 @@ def test_deoptimised_frame_keeps_its_inlined_method(classes, version):
     assert found == {(line_of("Suspended.java", "the call of spin"), "c2", True)}
 
 
-@each_version
-def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
-    flags = (*STEADY, "-XX:ReservedCodeCacheSize=3m", "-XX:CompileThresholdScaling=0.1", "-Xmx32m")
-    busy = record_java(classes, version, *flags, "Churn", 1.5).busy
-    in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
-    assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.95)
+def generations_in(lines):
+    """Each stack must be of one copy of the class, under the caller that this copy has."""
     generations = set()
-    for line in busy:
+    for line in lines:
         text = ";".join(names(line))
         numbers = {int(number) for number in re.findall(r"Copy(\d+)/", text)}
         generations |= numbers
-        assert len(numbers) <= 1, line
+        assert len(numbers) <= 1, text
         for number in numbers:
-            assert ("Churn.even" if number % 2 else "Churn.odd") not in text, line
-    assert len(generations) > 20
+            assert ("Churn.even" if number % 2 else "Churn.odd") not in text, text
+    return generations
+
+
+def test_code_that_jdk_17_frees_without_a_collection(classes):
+    no_collections = ("-XX:+DisableExplicitGC", "-Xms1g", "-Xmn900m", "-XX:MetaspaceSize=200m")
+    flags = (*CHURN_FLAGS, *no_collections, "-XX:SweeperThreshold=0.1")
+    with Running(jdk_tool(17, "java"), "-cp", classes, *flags, "Churn", 4) as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, "--thread", "busy", rate=1999) as recorded:
+            workload.send()
+            # The agent then reads the code long after the samples were taken.
+            for _ in range(20):
+                time.sleep(0.1)
+                recorded.tidprof.process.send_signal(signal.SIGSTOP)
+                time.sleep(0.2)
+                recorded.tidprof.process.send_signal(signal.SIGCONT)
+            workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+
+    assert len(generations_in(recorded.lines)) > 20
+
+
+@each_version
+def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
+    busy = record_java(classes, version, *CHURN_FLAGS, "-Xmx32m", "Churn", 1.5).busy
+    in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
+    assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.95)
+    assert len(generations_in(busy)) > 20
 
     def name_of(name):
         match = re.match(r"Copy\d+/\w+\.(applyAsInt|middle|inner)\(", name)

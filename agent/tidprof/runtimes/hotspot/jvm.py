@@ -16,6 +16,7 @@ INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
 _CALLED_STUB = Frame("to_interpreter_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True)
 _UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
 _FIRST_WITHOUT_ZERO_BYTES = 20
+_FIRST_WITHOUT_SWEEPER = 20
 
 
 class Jvm:
@@ -24,7 +25,8 @@ class Jvm:
     def __init__(self, vm: VmStructs, interpreter: Interpreter, version: int) -> None:
         self.memory = vm.memory
         self.interpreter = interpreter
-        self.layout = layout = describe(vm, interpreter)
+        self._has_sweeper = version < _FIRST_WITHOUT_SWEEPER
+        self.layout = layout = describe(vm, interpreter, self._has_sweeper)
         self.code = range(layout.code_start, layout.code_start + layout.code_size)
         self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
         self.methods = Methods(vm, layout, self._excluded_bytes)
@@ -41,12 +43,17 @@ class Jvm:
     def count_collections(self) -> int:
         return read_number(self.memory, self.layout.collection_count, 4)
 
+    def may_have_swept_since(self, sweeps: int) -> bool:
+        """A sweeper frees compiled code without a collection, once a scan finds it on no stack."""
+        address = self.layout.sweep_count
+        return self._has_sweeper and (not address or read_number(self.memory, address, 4) != sweeps)
+
     def interpreted_frames(
         self, bci: int, address: int, identity: int, time: int
     ) -> tuple[Frame, ...]:
         if not address:
             return (INTERPRETER_FRAME,)
-        method = self.methods.find(address, identity)
+        method = self.methods.find(address, identity, time)
         if method is None:
             return (UNKNOWN_JIT_FRAME,)
         method.known_since = min(method.known_since, time)

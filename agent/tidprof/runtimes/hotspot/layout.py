@@ -18,10 +18,12 @@ EMPTY_LEAF = 1
 _ABOVE_ALL_CODE = 1 << 62
 # A Symbol's hash is the upper half of its first field, and its length follows.
 _HASH_OFFSET = 2
+# NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
+_SWEEP_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 _ADDRESSES = (
     *("interpreter_start", "interpreter_size", "running_start", "running_size"),
-    *("call_stub_return", "collection_count"),
+    *("call_stub_return", "collection_count", "sweep_count"),
 )
 # Each with its names in the tables, the newest first.
 _PUBLISHED = {
@@ -64,7 +66,7 @@ class Layout(Structure):
     )
 
 
-def describe(vm: VmStructs, interpreter: Interpreter) -> Layout:
+def describe(vm: VmStructs, interpreter: Interpreter, has_sweeper: bool) -> Layout:
     layout = Layout(**{member: vm(*names) for member, names in _PUBLISHED.items()})
     layout.symbol_tag = vm("Symbol::_hash_and_refcount") + _HASH_OFFSET
     layout.relative_mask = LOW_HALF if "CodeBlob::_code_offset" in vm else 0
@@ -75,6 +77,7 @@ def describe(vm: VmStructs, interpreter: Interpreter) -> Layout:
     layout.call_stub_return = vm.static("StubRoutines::_call_stub_return_address")
     collector = vm.static("Universe::_collectedHeap")
     layout.collection_count = collector + vm("CollectedHeap::_total_collections")
+    layout.sweep_count = vm.address_of(_SWEEP_COUNT) if has_sweeper else 0
 
     array = vm.static("CodeCache::_heaps")
     count = min(vm.field(array, "GrowableArrayBase::_len", 4), HEAPS)

@@ -34,13 +34,24 @@ class Bytecode(NamedTuple):
 
 
 class Method:
-    __slots__ = ("_frames", "_lines", "_starts", "file", "known_since", "name", "start_line")
+    __slots__ = (
+        "_frames",
+        "_lines",
+        "_starts",
+        "file",
+        "gone_since",
+        "known_since",
+        "name",
+        "start_line",
+    )
 
     def __init__(self, name: str, file: str, lines: list[tuple[int, int]]) -> None:
         self.name = name
         self.file = file
         self.start_line = lines[0][1] if lines else 0
         self.known_since = time.monotonic_ns()
+        # When another was seen at its address. Some later one will have its tags, by chance.
+        self.gone_since: int | None = None
         self._starts = array("H", [bci & 0xFFFF for bci, _ in lines])
         self._lines = array("H", [0] + [line for _, line in lines])
         self._frames: dict[tuple[int, str, bool], Frame] = {}
@@ -82,6 +93,8 @@ class Methods:
         self._symbol_length = vm("Symbol::_length")
         self._symbol_body = vm("Symbol::_body")
         self._known: dict[tuple[int, int], Method] = {}
+        self._newest: dict[int, Method] = {}
+        self.replacements = 0
         self._in_batch: dict[int, Bytecode | None] = {}
 
     def begin_batch(self) -> None:
@@ -93,9 +106,10 @@ class Methods:
             self._in_batch[address] = self.bytecode(address)
         return self._in_batch[address]
 
-    def find(self, address: int, identity: int) -> Method | None:
-        """The method that had this identity, if it is known or still there."""
-        if (method := self._known.get((address, identity))) is not None:
+    def find(self, address: int, identity: int, time_ns: int) -> Method | None:
+        """The method that had this identity then, if it is known or still there."""
+        method = self._known.get((address, identity))
+        if method is not None and (method.gone_since is None or time_ns < method.gone_since):
             return method
         bytecode = self.bytecode(address)
         if bytecode is None:
@@ -125,16 +139,23 @@ class Methods:
 
     def of(self, address: int, bytecode: Bytecode) -> Method | None:
         method = self._known.get((address, bytecode.identity))
-        if method is None:
+        if method is None or method.gone_since is not None:
             method = self._read(bytecode)
             # The class may have been unloaded in the middle of that.
             identity = self._identity(bytecode.holder_name, bytecode.name)
             if method is None or identity != bytecode.identity:
                 return None
-            if len(self._known) >= _MAX_METHODS:
-                self._known.clear()
-            self._known[address, bytecode.identity] = method
+            self._remember(address, bytecode.identity, method)
         return method
+
+    def _remember(self, address: int, identity: int, method: Method) -> None:
+        if len(self._known) >= _MAX_METHODS:
+            self._known.clear()
+            self._newest.clear()
+        if (former := self._newest.get(address)) is not None:
+            former.gone_since = method.known_since
+            self.replacements += 1
+        self._known[address, identity] = self._newest[address] = method
 
     def _identity(self, holder_name: int, name: int) -> int:
         holder_tag = read_number(self._memory, holder_name + self._layout.symbol_tag, 4)

@@ -37,6 +37,7 @@ class HotSpotReader(Reader):
         self._table_readings = 0
         self._is_unsupported = False
         self._places: dict[tuple[int, ...], tuple[Frame, ...]] = {}
+        self._replacements = 0
         self._callers: dict[tuple[int, int, int], Caller | None] = {}
         self._start()
 
@@ -44,6 +45,9 @@ class HotSpotReader(Reader):
         if self._jvm is not None:
             self._jvm.blobs.begin_batch()
             self._jvm.methods.begin_batch()
+            if self._replacements != self._jvm.methods.replacements:
+                self._replacements = self._jvm.methods.replacements
+                self._places.clear()
         elif not self._is_unsupported:
             try:
                 self._start()

@@ -43,7 +43,8 @@ class HotSpotStepper(Stepper):
         self._find_caller = find_caller
         self._leaf_sp = sample.leaf and native.stack_pointer(sample.leaf.registers)
         header, *notes = NOTE.iter_unpack(sample.notes)
-        self._collections = header[-1]
+        self._sweeps: int = header[1]
+        self._collections: int = header[-1]
         self._kernels = {sp: (subject, identity) for sp, _, subject, identity in notes}
 
     def step(self, state: MachineState, after_call: bool) -> dict[int, int]:
@@ -85,7 +86,11 @@ class HotSpotStepper(Stepper):
     def _was_there(self, sp: int, subject: int, identity: int, known_since: int) -> bool:
         if (noted := self._kernels.get(sp & LOW_HALF)) is not None:
             return noted == (subject, identity)
-        return known_since < self._time or self._jvm.count_collections() == self._collections
+        if known_since < self._time:
+            return True
+        if subject in self.code and self._jvm.may_have_swept_since(self._sweeps):
+            return False
+        return self._jvm.count_collections() == self._collections
 
     def _follows_call(self, pc: int) -> bool:
         code = self._jvm.memory.read(pc - native.LONGEST_CALL, native.LONGEST_CALL)

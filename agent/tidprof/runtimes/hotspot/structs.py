@@ -69,6 +69,11 @@ class VmStructs:
     def field(self, address: int, name: str, size: int = 8) -> int:
         return read_number(self.memory, address + self(name), size)
 
+    def address_of(self, symbol: bytes) -> int:
+        """For what the tables leave out. 0 if the library has no such symbol."""
+        address = self._host.module.address_of(symbol)
+        return 0 if address is None else self._host.bias + address
+
     def flag(self, wanted: bytes) -> bool:
         """The value of a -XX switch."""
         size, count = min(self("JVMFlag"), _MAX_STRIDE), self.static("JVMFlag::numFlags")

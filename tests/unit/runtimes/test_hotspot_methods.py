@@ -1,0 +1,54 @@
+"""Methods that take one another's address, in a made-up metaspace."""
+
+import struct
+import time
+
+from tidprof.runtimes.hotspot.layout import Layout
+from tidprof.runtimes.hotspot.methods import Methods
+
+METHOD, CONSTANTS, POOL, HOLDER, HOLDER_NAME, NAME, DESCRIPTOR = range(0x100, 0x800, 0x100)
+LAYOUT = Layout(
+    constants_name_index=8, constants_code_size=10, constants_size=16, pool_size=8, symbol_tag=2
+)
+OFFSETS = {"ConstMethod::_signature_index": 12, "Symbol::_length": 4, "Symbol::_body": 6}
+# Every other field lies where there are only zeros.
+UNSET = 0x80
+
+
+class Metaspace:
+    def __init__(self):
+        self.memory, self.data = self, bytearray(0x1000)
+        struct.pack_into("Q", self.data, METHOD, CONSTANTS)
+        struct.pack_into("QHHH", self.data, CONSTANTS, POOL, 1, 4, 2)
+        struct.pack_into("4Q", self.data, POOL, HOLDER, 0, NAME, DESCRIPTOR)
+        struct.pack_into("Q", self.data, HOLDER, HOLDER_NAME)
+        self.put_symbol(NAME, b"run", 1)
+        self.put_symbol(DESCRIPTOR, b"()V", 2)
+
+    def __call__(self, *names):
+        return OFFSETS.get(names[0], UNSET)
+
+    def read(self, address, size):
+        return bytes(self.data[address : address + size])
+
+    def put_symbol(self, address, text, hashed):
+        struct.pack_into(f"3H{len(text)}s", self.data, address, 1, hashed, len(text), text)
+
+
+def test_a_method_with_the_tags_of_one_that_has_gone_gets_its_own_name():
+    metaspace = Metaspace()
+    methods = Methods(metaspace, LAYOUT, 0)
+
+    def load(name, hashed):
+        metaspace.put_symbol(HOLDER_NAME, name, hashed)
+        return METHOD, methods.bytecode(METHOD).identity, time.monotonic_ns()
+
+    first = load(b"One", 7)
+    assert methods.find(*first).name == "One.run()"
+    assert methods.find(*load(b"Two", 8)).name == "Two.run()"
+    assert methods.find(*first).name == "One.run()"
+
+    third = load(b"Six", 7)
+    assert third[:2] == first[:2]
+    assert methods.find(*third).name == methods.at(METHOD).name == "Six.run()"
+    assert methods.replacements == 2
