@@ -44,7 +44,7 @@ struct hotspot_layout {
 	u64 running_size;
 	u64 call_stub_return;
 	u64 collection_count;
-	u64 sweep_count; /* 0 if the JVM has none, or no symbol for it */
+	u64 sweep_count; /* if the JVM shows none, any address that can be read */
 	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
 	u16 segment_shift;
 	u16 block_size;

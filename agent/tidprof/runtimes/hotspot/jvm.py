@@ -17,6 +17,8 @@ _CALLED_STUB = Frame("to_interpreter_stub", CodeKind.JIT, JIT_MODULE, is_machine
 _UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
 _FIRST_WITHOUT_ZERO_BYTES = 20
 _FIRST_WITHOUT_SWEEPER = 20
+# NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
+_SWEEP_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 
 class Jvm:
@@ -26,7 +28,8 @@ class Jvm:
         self.memory = vm.memory
         self.interpreter = interpreter
         self._has_sweeper = version < _FIRST_WITHOUT_SWEEPER
-        self.layout = layout = describe(vm, interpreter, self._has_sweeper)
+        self._sweep_count = vm.address_of(_SWEEP_COUNT) if self._has_sweeper else 0
+        self.layout = layout = describe(vm, interpreter, self._sweep_count)
         self.code = range(layout.code_start, layout.code_start + layout.code_size)
         self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
         self.methods = Methods(vm, layout, self._excluded_bytes)
@@ -45,7 +48,7 @@ class Jvm:
 
     def may_have_swept_since(self, sweeps: int) -> bool:
         """A sweeper frees compiled code without a collection, once a scan finds it on no stack."""
-        address = self.layout.sweep_count
+        address = self._sweep_count
         return self._has_sweeper and (not address or read_number(self.memory, address, 4) != sweeps)
 
     def interpreted_frames(

@@ -18,8 +18,6 @@ EMPTY_LEAF = 1
 _ABOVE_ALL_CODE = 1 << 62
 # A Symbol's hash is the upper half of its first field, and its length follows.
 _HASH_OFFSET = 2
-# NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
-_SWEEP_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 _ADDRESSES = (
     *("interpreter_start", "interpreter_size", "running_start", "running_size"),
@@ -66,7 +64,7 @@ class Layout(Structure):
     )
 
 
-def describe(vm: VmStructs, interpreter: Interpreter, has_sweeper: bool) -> Layout:
+def describe(vm: VmStructs, interpreter: Interpreter, sweep_count: int) -> Layout:
     layout = Layout(**{member: vm(*names) for member, names in _PUBLISHED.items()})
     layout.symbol_tag = vm("Symbol::_hash_and_refcount") + _HASH_OFFSET
     layout.relative_mask = LOW_HALF if "CodeBlob::_code_offset" in vm else 0
@@ -77,7 +75,8 @@ def describe(vm: VmStructs, interpreter: Interpreter, has_sweeper: bool) -> Layo
     layout.call_stub_return = vm.static("StubRoutines::_call_stub_return_address")
     collector = vm.static("Universe::_collectedHeap")
     layout.collection_count = collector + vm("CollectedHeap::_total_collections")
-    layout.sweep_count = vm.address_of(_SWEEP_COUNT) if has_sweeper else 0
+    # BPF reads it in every sample, and a read at 0 would cost a page fault.
+    layout.sweep_count = sweep_count or layout.collection_count
 
     array = vm.static("CodeCache::_heaps")
     count = min(vm.field(array, "GrowableArrayBase::_len", 4), HEAPS)

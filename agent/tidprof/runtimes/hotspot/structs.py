@@ -70,7 +70,7 @@ class VmStructs:
         return read_number(self.memory, address + self(name), size)
 
     def address_of(self, symbol: bytes) -> int:
-        """For what the tables leave out. 0 if the library has no such symbol."""
+        """0 if the library has no such symbol."""
         address = self._host.module.address_of(symbol)
         return 0 if address is None else self._host.bias + address
 
@@ -95,18 +95,17 @@ class VmStructs:
         return page[offset : offset + _MAX_NAME].partition(b"\0")[0].decode("latin-1")
 
     def _entries(self, table: str, *members: str) -> Iterator[list[int]]:
-        stride = exported(self._host, f"{table}EntryArrayStride")
-        offsets = [exported(self._host, f"{table}Entry{member}Offset") for member in members]
+        stride = self._exported(f"{table}EntryArrayStride")
+        offsets = [self._exported(f"{table}Entry{member}Offset") for member in members]
         if not 8 <= stride <= _MAX_STRIDE:
             return
-        data = self.memory.read(exported(self._host, f"{table}s"), _MAX_ENTRIES * stride)
+        data = self.memory.read(self._exported(f"{table}s"), _MAX_ENTRIES * stride)
         for start in range(0, len(data) - stride + 1, stride):
             entry = [number(data, start + offset) for offset in offsets]
             if not entry[0]:
                 return
             yield entry
 
-
-def exported(host: Host, name: str) -> int:
-    address = host.module.address_of(b"gHotSpotVM" + name.encode())
-    return 0 if address is None else read_number(host.memory, host.bias + address)
+    def _exported(self, name: str) -> int:
+        address = self.address_of(b"gHotSpotVM" + name.encode())
+        return address and read_number(self.memory, address)
