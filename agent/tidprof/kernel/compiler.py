@@ -1,4 +1,4 @@
-"""Turns the BPF source into instructions for the running kernel, or finds them in the cache."""
+"""Turns the BPF source into instructions for one kernel, or finds them in the cache."""
 
 import hashlib
 import json
@@ -37,12 +37,24 @@ class Compiled(NamedTuple):
     iterator_id: int
 
 
-def compile_programs(with_waits: bool) -> Compiled:
-    btf, source = sources.read_btf(), sources.read_source()
+class Platform(NamedTuple):
+    """What the instructions must fit: a kernel, and the processor that it runs on."""
+
+    btf: bytes
+    machine: str
+    address_mask: int
+
+
+def running_platform() -> Platform:
+    return Platform(sources.read_btf(), os.uname().machine, ADDRESS_MASK)
+
+
+def compile_programs(platform: Platform, with_waits: bool) -> Compiled:
+    btf, source = platform.btf, sources.read_source(platform.machine)
     constants = {
         "WITH_WAITS": int(with_waits),
         "NANOSECONDS_PER_TICK": 10**9 // TICKS_PER_SECOND,
-        "ADDRESS_MASK": ADDRESS_MASK,
+        "ADDRESS_MASK": platform.address_mask,
     }
     makers = [Path(__file__).with_name(name).read_text() for name in _MAKERS]
     key = hashlib.sha256(btf)

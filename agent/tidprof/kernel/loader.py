@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tidprof.errors import TidprofError
 from tidprof.kernel import syscall
-from tidprof.kernel.compiler import compile_programs
+from tidprof.kernel.compiler import compile_programs, running_platform
 from tidprof.kernel.sources import REPORT_IT
 from tidprof.kernel.syscall import ProgramType
 
@@ -17,7 +17,7 @@ _MAX_THREADS = 4
 
 def load(ring_size: int, with_waits: bool) -> dict[str, int]:
     """Return the descriptors of all programs and maps, by their names in the C source."""
-    compiled = compile_programs(with_waits)
+    compiled = compile_programs(running_platform(), with_waits)
     compiled.maps["records"] = compiled.maps["records"]._replace(max_entries=ring_size)
     descriptors: dict[str, int] = {}
 

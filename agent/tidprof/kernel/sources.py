@@ -1,6 +1,5 @@
 """The BPF source, and the kernel's description of itself, from which the programs are built."""
 
-import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -17,11 +16,11 @@ REPORT_IT = (
 _BTF_MAGIC = b"\x9f\xeb"
 
 
-def read_source() -> str:
-    """As one text, for this machine."""
+def read_source(machine: str) -> str:
+    """As one text, for the processor that `uname -m` calls `machine`."""
 
     def inline(include: re.Match[str]) -> str:
-        name = include[1].replace("MACHINE", os.uname().machine)
+        name = include[1].replace("MACHINE", machine)
         return f'#line 1 "{name}"\n{(SOURCE_DIRECTORY / name).read_text()}'
 
     return re.sub(r'#include "(.+)"', inline, (SOURCE_DIRECTORY / "tidprof.c").read_text())
