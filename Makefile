@@ -3,7 +3,7 @@
 SETUP := deploy/setup
 PYTHON := .venv/bin/python
 DEMO_OUTPUT := tidprof-demo.html
-# Runtimes from conda-forge, and the guests' files.
+# Tools from npm and conda-forge, and the guests' files.
 TIDPROF_CACHE ?= /var/cache/tidprof-tests
 # The soak takes 20 minutes, so it runs only as BENCH=service_soak.
 BENCH ?= $(filter-out %soak,$(basename $(notdir \
@@ -21,9 +21,11 @@ AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 TIDPROF_CACHE=$(TIDPROF_CACHE) 
 	HYPOTHESIS_STORAGE_DIRECTORY=$(TIDPROF_CACHE)/hypothesis
 # Start-up is measured with compiled modules, as an install has them.
 BENCH_PYTHON := $(AS_ROOT) PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(TIDPROF_CACHE)/modules $(PYTHON)
-PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider
+PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider --durations=10 \
+	--numprocesses=2 --dist=loadgroup --no-loadscope-reorder
+INSTALL_TOOLS := $(AS_ROOT) MICROMAMBA=$(MICROMAMBA) $(SETUP)/tools.sh
 
-.PHONY: help setup setup-test demo lint test test-guests bench deb clean
+.PHONY: help setup setup-test setup-guests demo lint test test-slice test-all test-guests bench deb clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -33,10 +35,16 @@ setup: ## install bcc, and tidprof as .venv/bin/tidprof
 	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh
 
-setup-test: ## install all that the tests and benchmarks need
-	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-test.txt
+# pip works meanwhile, since each installer keeps only one core busy.
+setup-test: ## install what `make test` needs, from apt, pip and npm
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
+	@$(AS_OWNER) $(SETUP)/venv.sh dev & \
+	$(SETUP)/debian.sh $(SETUP)/debian-demo.txt $(SETUP)/debian-test.txt && $(INSTALL_TOOLS) quick; \
+	status=$$?; wait $$! && exit $$status
+
+setup-guests: ## install what builds and boots the QEMU guests
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh dev
-	@$(AS_ROOT) MICROMAMBA=$(MICROMAMBA) $(SETUP)/conda.sh $(SETUP)/conda-test.txt
 
 demo: setup build/landscape ## profile a small program with JIT code, and write its flame graph
 	@$(AS_ROOT) .venv/bin/tidprof record -F 499 -o $(DEMO_OUTPUT) -- build/landscape
@@ -55,16 +63,23 @@ lint: ## check style, formatting, types and layers
 	$(AS_OWNER) $(PYTHON) -m mypy
 	$(AS_OWNER) .venv/bin/lint-imports --no-cache
 
-# One test at a time, so that a workload and its profiler each have a core.
-test: setup-test lint ## lint, then the unit and live tests; TESTS="..." goes to pytest
+test: setup-test lint ## lint, then the quick unit and live tests; TESTS="..." goes to pytest
+	$(PYTEST) --tier=quick $(TESTS)
+
+test-slice: setup-test setup-guests ## what CI adds: the newest runtimes, Linux 6.1 and arm64
+	@$(INSTALL_TOOLS) slice
+	$(PYTEST) --tier=slice $(TESTS)
+
+test-all: setup-test setup-guests lint ## lint, then every test, runtime version and guest
+	@$(INSTALL_TOOLS) slice rest
 	$(PYTEST) $(TESTS)
 
-test-guests: ## test the package and other kernels in QEMU guests
-	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
-	@$(AS_OWNER) $(SETUP)/venv.sh dev
-	$(PYTEST) tests/guests --numprocesses=2 --maxschedchunk=1 $(TESTS)
+test-guests: setup-guests ## only the QEMU guests: the package, other kernels and arm64
+	$(PYTEST) tests/guests $(TESTS)
 
 bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
+	@$(SETUP)/debian.sh $(SETUP)/debian-bench.txt
+	@$(INSTALL_TOOLS) slice rest
 	@failed=; for name in $(BENCH); do \
 		echo "== $$name"; $(BENCH_PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }

@@ -1,4 +1,4 @@
-"""Loads a file in the Firefox Profiler's command-line front end, which npm installs on first use.
+"""Loads a file in the Firefox Profiler's command-line front end.
 
 It shares the web application's importer, upgraders and call tree.
 """
@@ -10,24 +10,12 @@ import tempfile
 import time
 from contextlib import contextmanager
 
-from tests.live.tools import CACHE, tool
+from tests.live.tools import installed, tool
 
-VERSION = "0.10.0"
-PACKAGE = "@firefox-devtools/profiler-cli"
 TIMEOUT_SECONDS = 120
+_SCRIPT = "node_modules/@firefox-devtools/profiler-cli/dist/profiler-cli.js"
 # `load` gives its daemon half a second to start, which a busy machine exceeds.
 _STILL_STARTING = "most likely still starting"
-
-
-def application():
-    prefix = CACHE / f"profiler-cli-{VERSION}"
-    script = prefix / "node_modules" / PACKAGE / "dist/profiler-cli.js"
-    if not script.is_file():
-        npm = tool("node-24", "npm")
-        install = [npm, "install", "--ignore-scripts", "--prefix", prefix, f"{PACKAGE}@{VERSION}"]
-        path = os.pathsep.join([str(npm.parent), os.environ["PATH"]])
-        subprocess.run(install, check=True, env=dict(os.environ, PATH=path))
-    return script
 
 
 @contextmanager
@@ -44,7 +32,7 @@ def loaded(path):
 
 class Session:
     def __init__(self, directory):
-        self._command = [tool("node-24", "node"), application()]
+        self._command = [tool("static-node-26", "node"), installed("profiler-cli") / _SCRIPT]
         self._environment = dict(
             os.environ, PROFILER_CLI_SESSION_DIR=directory, PROFILER_CLI_NO_SYMBOLICATE="1"
         )

@@ -1,39 +1,25 @@
-"""Opens a file in speedscope's own application, which npm installs on first use."""
+"""Opens a file in speedscope's own application."""
 
 import base64
-import os
-import subprocess
 from contextlib import contextmanager
 
 from tests.consumers.browser import TIMEOUT_MS, chromium
-from tests.live.tools import CACHE, tool
+from tests.live.tools import installed
 
-VERSION = "1.25.0"
-
-
-def application():
-    prefix = CACHE / f"speedscope-{VERSION}"
-    page = prefix / "node_modules/speedscope/dist/release/index.html"
-    if not page.is_file():
-        npm = tool("node-22", "npm")
-        subprocess.run(
-            [npm, "install", "--ignore-scripts", "--prefix", prefix, f"speedscope@{VERSION}"],
-            check=True,
-            env={**os.environ, "PATH": f"{npm.parent}:{os.environ['PATH']}"},
-        )
-    return page
+_PAGE = "node_modules/speedscope/dist/release/index.html"
 
 
 @contextmanager
 def opened(path):
     """Yield the page once it shows the file, the way speedscope's own command hands it over."""
+    application = installed("speedscope") / _PAGE
     loader = path.with_suffix(".js")
     content = base64.b64encode(path.read_bytes()).decode()
     loader.write_text(f"speedscope.loadFileFromBase64('profile.speedscope.json', '{content}')")
     with chromium() as browser, browser.new_context(offline=True) as context:
         page = context.new_page()
         page.set_default_timeout(TIMEOUT_MS)
-        page.goto(f"{application().as_uri()}#localProfilePath={loader}")
+        page.goto(f"{application.as_uri()}#localProfilePath={loader}")
         page.get_by_text("Sandwich").wait_for()
         yield page
 

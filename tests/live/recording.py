@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.live import chance
 from tests.live.running import TIDPROF, Running
 from tidprof.export import pprof_reader
 
@@ -44,12 +45,17 @@ def count(lines, condition=lambda line: True):
     return sum(line.samples for line in lines if condition(line))
 
 
-def assert_share(lines, condition, at_least, minimum_samples=200):
+def assert_share(lines, condition, true_share, minimum_samples=200):
+    """Fails if fewer samples meet the condition than chance allows, were this their true share.
+
+    A share of 1 is exact. `lines` may be anything that has `samples`.
+    """
     total, others = count(lines), [line for line in lines if not condition(line)]
     worst = sorted(others, key=lambda line: -line.samples)[:8]
     assert total >= minimum_samples, f"only {total} samples"
-    share = 1 - count(others) / total
-    assert share >= at_least, f"{share:.2%} of {total}; the rest:\n" + "\n".join(map(str, worst))
+    misses, allowed = count(others), chance.most_hits(total, 1 - true_share)
+    listed = "\n".join(map(str, worst))
+    assert misses <= allowed, f"{misses} of {total} samples miss, and {allowed} may:\n{listed}"
 
 
 class Recorded:
@@ -58,9 +64,13 @@ class Recorded:
     tidprof: Running
     lines: list[Line]
     summary: dict
+    rate: int
 
     def of_thread(self, name):
         return [line for line in self.lines if line.thread == name]
+
+    def of_process(self, name):
+        return [line for line in self.lines if line.process == name]
 
     def total(self, key, thread):
         return sum(entry[key] for entry in self.summary["threads"] if entry["thread"] == thread)
@@ -82,6 +92,7 @@ def recording(*arguments, rate=499, status=0, prefix=(), **options):
         recorded.lines = parse_folded(folded.read_text())
         recorded.summary = json.loads(summary.read_text())
         recorded.profile = pprof_reader.parse(pprof.read_bytes())
+        recorded.rate = rate
 
 
 def record_workload(command, *arguments, rate=499, **options):

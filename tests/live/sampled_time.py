@@ -7,11 +7,17 @@ covers therefore proves nothing either way: the test is run again, and must meet
 import time
 from dataclasses import dataclass
 
+from tests.live import chance
 from tidprof.process import procfs
 
+# What the timer and the clocks may truly differ by, as when a late timer skips a tick.
+_BIAS = 0.02
+# How long a busy thread keeps a CPU on average, at the least. The scheduler's slices are longer.
+_STINT_SECONDS = 0.001
+
 _stolen_before = 0
-# For the whole run, so that it still ends on a host that is never calm.
-_seconds_left_to_wait = 600
+# For all of a worker's tests, so that it still ends on a host that is never calm.
+_seconds_left_to_wait = 120
 
 
 class TimeWasStolen(AssertionError):
@@ -35,31 +41,28 @@ def await_calm_host():
         _seconds_left_to_wait -= 5
 
 
-def repeat_if_stolen(seconds, problem):
-    """For a result that is out of bounds by this much time, if that is above 0."""
-    stolen = (procfs.stolen_ns() - _stolen_before) / 1e9
-    if 0 < seconds <= stolen:
-        raise TimeWasStolen(f"{problem}, with {stolen:.2f} s stolen")
-
-
 @dataclass
 class Bounds:
     lowest: float
     highest: float
-    per_second: float = 1
+    per_second: float
 
     def __contains__(self, value):
-        repeat_if_stolen((value - self.highest) / self.per_second, f"{value} is above {self}")
+        excess = (value - self.highest) / self.per_second
+        stolen = (procfs.stolen_ns() - _stolen_before) / 1e9
+        if 0 < excess <= stolen:
+            raise TimeWasStolen(f"{value} is above {self}, with {stolen:.2f} s stolen")
         return self.lowest <= value <= self.highest
 
 
-def near(seconds, rel):
-    """The sampled seconds that this much CPU time may give."""
-    return Bounds(seconds * (1 - rel), seconds * (1 + rel))
-
-
-def about(seconds, rate):
-    """The numbers of samples that this much CPU time may give, on a CPU that is shared."""
+def about(seconds, rate, stint_seconds=_STINT_SECONDS):
+    """The numbers of samples that this much CPU time may give."""
     expected = seconds * rate
-    margin = 0.05 * expected + 4 * expected**0.5
-    return Bounds(round(expected - margin), round(expected + margin), rate)
+    margin = _BIAS * expected + chance.tick_margin(expected, seconds / stint_seconds)
+    return Bounds(expected - margin, expected + margin, rate)
+
+
+def near(seconds, rate, stint_seconds=_STINT_SECONDS):
+    """The same, as sampled seconds."""
+    samples = about(seconds, rate, stint_seconds)
+    return Bounds(samples.lowest / rate, samples.highest / rate, 1)

@@ -9,15 +9,17 @@ import pytest
 from tests.live.plugins import PluginHost, is_named, library
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.sampled_time import near
-from tests.live.test_native_stacks import record_shape
+from tests.live.test_native_stacks import record_shapes
 from tests.live.workloads import build
 from tests.unit.elf.programs import parse
 from tests.unit.naming.test_demangle import exponential
 
+RATE = 1999
+
 
 def assert_totals_hold(recorded):
     total = recorded.summary["total"]
-    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.1)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], recorded.rate)
 
 
 def spoil_the_magic(path):
@@ -38,10 +40,10 @@ def test_a_corrupt_library(tmp_path, spoil):
     with PluginHost() as host:
         host.start("one", 60_000, path)
         spoil(path)
-        with recording("-p", host.pid, "-d", 1) as recorded:
+        with recording("-p", host.pid, "-d", 1, rate=RATE) as recorded:
             pass
 
-    assert_share(recorded.lines, lambda line: line.user_frames[-1].startswith("[plugin.so+"), 0.9)
+    assert_share(recorded.lines, lambda line: line.user_frames[-1].startswith("[plugin.so+"), 0.94)
     assert_share(recorded.lines, lambda line: line.cut or line.holds("_start", "main"), 1)
     assert_totals_hold(recorded)
 
@@ -55,7 +57,7 @@ def test_a_library_that_loses_its_end(tmp_path, is_open):
         host.start("one", 1000, path)
         if not is_open:
             os.truncate(path, kept)
-        with recording("-p", host.pid) as recorded:
+        with recording("-p", host.pid, rate=RATE) as recorded:
             host.await_json()
             os.truncate(path, kept)
             host.run("two", 1000, library("two"))
@@ -64,7 +66,7 @@ def test_a_library_that_loses_its_end(tmp_path, is_open):
     for line in recorded.of_thread("one"):
         assert {frame for frame in line.frames if frame.endswith("_work")} <= {"one_work"}
     assert is_open or not count(recorded.lines, lambda line: "one_work" in line.frames)
-    assert_share(recorded.of_thread("two"), is_named, 0.95)
+    assert_share(recorded.of_thread("two"), is_named, 0.98)
     assert_totals_hold(recorded)
 
 
@@ -74,18 +76,19 @@ def test_a_library_that_loses_its_end(tmp_path, is_open):
     ids=["long", "exponential"],
 )
 def test_a_monstrous_symbol(name):
-    recorded = record_workload([build("lives.c", f"-DWORK={name}"), "orphan", 700, "late"])
+    program = build("lives.c", f"-DWORK={name}")
+    recorded = record_workload([program, "orphan", 700, "late"], rate=RATE)
 
     def is_given_up_on(line):
         return not line.cut and line.holds("survive") and line.frames[-1][:2] == "_Z"
 
-    assert_share(recorded.lines, is_given_up_on, 0.8)
+    assert_share(recorded.lines, is_given_up_on, 0.88)
     assert max(len(frame) for line in recorded.lines for frame in line.frames) < 10_000
     assert_totals_hold(recorded)
 
 
 def test_generated_code_with_no_map():
-    recorded = record_shape("generated")
+    recorded = record_shapes({"generated": ["generated"]}, seconds=1)
 
     assert "Its generated code has no names" in recorded.tidprof.stderr
     assert_totals_hold(recorded)
@@ -93,8 +96,8 @@ def test_generated_code_with_no_map():
 
 def test_a_32_bit_process():
     program = build("thirty_two.c", "-m32", "-static", "-nostdlib", "-fno-pie", "-no-pie")
-    recorded = record_workload([program])
+    recorded = record_workload([program], rate=RATE)
 
-    assert_share(recorded.lines, lambda x: (x.cut, x.user_frames) == ("32_bit", ("_start",)), 0.95)
+    assert_share(recorded.lines, lambda x: (x.cut, x.user_frames) == ("32_bit", ("_start",)), 0.98)
     assert "thirty_two: It is a 32-bit process" in recorded.tidprof.stderr
     assert_totals_hold(recorded)

@@ -33,7 +33,7 @@ def test_two_builds_at_one_path_and_then_neither(tmp_path, flags):
                     workload.await_json()
                 recorded.tidprof.process.send_signal(signal.SIGINT)
 
-    assert_share(recorded.lines, lambda line: not line.cut, 0.99)
+    assert_share(recorded.lines, lambda line: not line.cut, 0.999)
     for workload, name in ((one, "one_work"), (two, "two_work")):
         stacks = [stack for thread, stack in recorded.profile.stacks if thread.pid == workload.pid]
         functions = {frame.function for stack in stacks for frame in stack.frames}
@@ -48,7 +48,7 @@ def test_a_program_run_from_a_memfd():
     recorded = record_workload(command, pass_fds=[readable])
     os.close(readable)
 
-    assert_share(recorded.lines, lambda x: not x.cut and x.holds("survive", "one_work"), 0.95)
+    assert_share(recorded.lines, lambda x: not x.cut and x.holds("survive", "one_work"), 0.99)
 
 
 @pytest.mark.parametrize("milliseconds", [20, 300])
@@ -61,7 +61,7 @@ def test_libraries_that_take_turns_at_one_address(milliseconds):
     assert len(addresses) == 1
     assert_never_misnamed(recorded.lines, NAMES)
     for name in NAMES:
-        assert_share(recorded.of_thread(name), is_named, 0.95)
+        assert_share(recorded.of_thread(name), is_named, 0.995)
 
 
 def replace_by_renaming(source, path):
@@ -81,7 +81,7 @@ def test_a_library_that_is_rebuilt_and_loaded_again(tmp_path, replace):
     assert_never_misnamed(recorded.lines, NAMES)
     for name in NAMES:
         # What the agent has not looked at when a file is overwritten cannot be named any more.
-        assert_share(recorded.of_thread(name), is_named, 0.5 if replace is shutil.copy else 0.95)
+        assert_share(recorded.of_thread(name), is_named, 0.6 if replace is shutil.copy else 0.99)
 
 
 @pytest.mark.parametrize("replace", [replace_by_renaming, shutil.copy])
@@ -97,5 +97,5 @@ def test_a_library_that_was_replaced_before_the_agent_saw_it_has_no_names(tmp_pa
         host.end()
 
     assert_never_misnamed(recorded.lines, NAMES)
-    assert_share(recorded.of_thread("two"), is_named, 0.95)
+    assert_share(recorded.of_thread("two"), is_named, 0.99)
     assert [note for note in recorded.summary["notes"] if "plugin.so cannot be read" in note]

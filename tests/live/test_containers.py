@@ -50,9 +50,9 @@ def test_by_its_host_pid_with_a_map_that_grows():
 
     assert {entry["pid"] for entry in recorded.summary["threads"]} == {recorded.pid}
     first, second = recorded.of_thread("first"), recorded.of_thread("second")
-    assert_share(first, is_named, 0.95)
+    assert_share(first, is_named, 0.995)
     # The second function is published later, at the address of the first.
-    assert_share(second, lambda line: line.holds("clone3", "work", "second_[j]", "leaf"), 0.95)
+    assert_share(second, lambda line: line.holds("clone3", "work", "second_[j]", "leaf"), 0.995)
     assert count(first, lambda line: "second_[j]" in line.frames) == 0
     assert count(second, lambda line: "first_[j]" in line.frames) == 0
 
@@ -64,7 +64,7 @@ def test_only_a_thread_that_is_not_the_leader():
             container.send()
 
     assert {(entry["pid"], entry["tid"]) for entry in recorded.summary["threads"]} == {(pid, tid)}
-    assert_share(recorded.lines, is_named, 0.95)
+    assert_share(recorded.lines, is_named, 0.995)
 
 
 # The workload's code is at this address, so a map that were believed would name it.
@@ -82,5 +82,5 @@ def test_a_file_that_is_not_the_targets_map_is_refused(reason):
     recorded = record_contained("silent", before=IN_PLACE_OF_THE_MAP[reason])
 
     assert count(recorded.lines, lambda line: "planted_[j]" in line.frames) == 0
-    assert_share(recorded.lines, lambda line: line.holds("clone3", "work", UNKNOWN, "leaf"), 0.95)
+    assert_share(recorded.lines, lambda line: line.holds("clone3", "work", UNKNOWN, "leaf"), 0.985)
     assert [note for note in recorded.summary["notes"] if "perf-1.map" in note and reason in note]

@@ -7,14 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.live.chains import is_possible
+from tests.live.chance import fewest_hits
 from tests.live.recording import assert_share, count, record_workload
-from tests.live.tools import tool
+from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS, build
 from tidprof.profile.model import CodeKind
 
+pytestmark = pytest.mark.xdist_group("cpython")
+
 SHAPES = WORKLOADS / "python/shapes.py"
 LOOP = "_PyEval_EvalFrameDefault"
-VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+# Debian's own, and conda-forge's.
+VERSIONS = ("3.11", *(needing(f"python-{v}", v) for v in ("3.10", "3.12", "3.13", "3.14")))
+RATE = 1999
 THREAD = "Thread._bootstrap Thread._bootstrap_inner Thread.run run repeat"
 WRAPPER = "passed_on.<locals>.wrapper"
 EVENT_LOOP = (
@@ -41,7 +47,7 @@ def python(version):
 @functools.cache
 def record_shapes(version):
     shapes = ("callback", "construct", "generators+digest", "coroutines", "throw", "deep")
-    return record_workload([python(version), SHAPES, 0.6, *shapes, "too_deep"])
+    return record_workload([python(version), SHAPES, 0.6, *shapes, "too_deep"], rate=RATE)
 
 
 def python_chain(line):
@@ -50,6 +56,21 @@ def python_chain(line):
 
 def has_chain(shape):
     return lambda line: re.fullmatch(f"{THREAD} {CHAINS[shape]}", python_chain(line))
+
+
+def own_chains(shape):
+    """Every way in which the script's own functions can be on this thread's stack."""
+    below = {
+        "callback": [f"{WRAPPER} Scale.weigh Scale.weigh.<locals>.inner"],
+        "construct": ["Scale.__init__", f"{WRAPPER} Scale.größe", f"{WRAPPER} größe"],
+        "generators": ["relay produce"],
+        "coroutines": ["handle fetch"],
+        "throw": ["pass_throw_on clean_up"],
+        "deep": ["descend " * 151],
+        "digest": [""],
+    }
+    chains = [f"run repeat {shape} {way} spin" for way in below[shape]]
+    return [chain.split() for chain in (*chains, "run name_thread")]
 
 
 def stacks_of(recorded, thread):
@@ -67,10 +88,18 @@ def line_of(text):
 @pytest.mark.parametrize("shape", CHAINS)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_known_chain(version, shape):
-    lines = record_shapes(version).of_thread(shape)
+    assert_known_chain(record_shapes(version), shape)
 
-    assert_share(lines, lambda line: not line.cut and python_chain(line).startswith(THREAD), 0.99)
-    assert_share(lines, has_chain(shape), 0.97)
+
+def assert_known_chain(recorded, shape):
+    lines = recorded.of_thread(shape)
+
+    for thread, stack in recorded.profile.stacks:
+        if thread.name == shape:
+            own = [frame.function for frame in stack.frames if frame.file == str(SHAPES)]
+            assert any(is_possible(own, chain, stack.cut) for chain in own_chains(shape)), own
+    assert_share(lines, lambda line: not line.cut and python_chain(line).startswith(THREAD), 0.999)
+    assert_share(lines, has_chain(shape), 0.99)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -82,7 +111,7 @@ def test_native_frames_are_in_their_places(version):
     def is_in_order(line):
         return re.fullmatch(order, " ".join(f for f in line.frames if not f.endswith("_[i]")))
 
-    assert_share(recorded.of_thread("callback"), is_in_order, 0.95)
+    assert_share(recorded.of_thread("callback"), is_in_order, 0.98)
     assert "cpython" in recorded.summary["sources"]
 
 
@@ -94,7 +123,8 @@ def test_a_thread_without_the_gil_has_its_own_frames_above_its_c_code(version):
         names = [f.function if f.kind is CodeKind.INTERPRETED else f.module.name for f in frames]
         return re.search(r" digest (\S+ )*libcrypto", " ".join(names))
 
-    assert sum(n for frames, n in stacks.items() if is_hashing(frames)) > 0.97 * stacks.total() > 0
+    hashing = sum(samples for frames, samples in stacks.items() if is_hashing(frames))
+    assert hashing >= fewest_hits(stacks.total(), 0.99) > 200
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -121,16 +151,16 @@ def test_a_stack_too_deep_to_note_keeps_its_inner_frames_and_says_so(version):
         is_inner = re.fullmatch(r"(\[unknown python\] )*(descend ){300,}spin", chain)
         return is_inner and (line.cut or chain.startswith("[unknown python]"))
 
-    assert_share(record_shapes(version).of_thread("too_deep"), is_marked, 0.95)
+    assert_share(record_shapes(version).of_thread("too_deep"), is_marked, 0.98)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_no_impossible_chain_while_code_is_made_and_freed(version):
-    recorded = record_workload([python(version), SHAPES, 2, "churn"], rate=1999)
+    recorded = record_workload([python(version), SHAPES, 2, "churn"], rate=RATE)
     possible = rf"{THREAD}( churn( <module>( outer_(\d+)( inner_\4( leaf_\4)?)?)?)?)?"
     lines = [line for line in recorded.of_thread("churn") if "repeat_[j]" in line.frames]
 
-    assert_share(recorded.of_thread("churn"), lambda line: "repeat_[j]" in line.frames, 0.99)
+    assert_share(recorded.of_thread("churn"), lambda line: "repeat_[j]" in line.frames, 0.997)
     assert [line for line in lines if not re.fullmatch(possible, python_chain(line))] == []
     serials = set()
     for frames in stacks_of(recorded, "churn"):
@@ -144,19 +174,25 @@ def test_no_impossible_chain_while_code_is_made_and_freed(version):
 
 
 @pytest.mark.parametrize(
-    ("version", "switch"), [("3.12", "perf"), ("3.13", "perf_jit"), ("3.14", "perf")]
+    ("version", "switch"),
+    [
+        needing("python-3.12", "3.12", "perf"),
+        needing("python-3.13", "3.13", "perf_jit"),
+        needing("python-3.14", "3.14", "perf"),
+    ],
 )
 def test_trampolines_are_merged(version, switch):
     recorded = record_workload([python(version), "-X", switch, SHAPES, 1, "callback"])
     Path(f"/tmp/jit-{recorded.summary['threads'][0]['pid']}.dump").unlink(missing_ok=True)
     frames = {frame for _, stack in recorded.profile.stacks for frame in stack.frames}
 
-    assert_share(recorded.of_thread("callback"), has_chain("callback"), 0.95)
+    assert_share(recorded.of_thread("callback"), has_chain("callback"), 0.99)
     # The main thread's first samples are named by the map alone.
     assert len({frame.identity for frame in frames if frame.function == "spin"}) == 1
     assert any(frame.line for frame in frames if frame.function == "spin")
 
 
+@pytest.mark.needs("python-3.14")
 def test_many_threads_a_forked_child_and_a_second_interpreter():
     recorded = record_workload([python("3.14"), WORKLOADS / "python/crowd.py"], "--children")
     chains = {
@@ -166,19 +202,19 @@ def test_many_threads_a_forked_child_and_a_second_interpreter():
     }
 
     for thread, chain in chains.items():
-        assert_share(recorded.of_thread(thread), lambda x, c=chain: python_chain(x) == c, 0.95)
+        assert_share(recorded.of_thread(thread), lambda x, c=chain: python_chain(x) == c, 0.99)
 
 
 def test_an_unknown_version_is_left_to_its_native_frames():
     recorded = record_workload([build("python/unknown_version.c")])
 
-    assert_share(recorded.lines, lambda x: x.holds("main", LOOP) and not python_chain(x), 0.95)
+    assert_share(recorded.lines, lambda x: x.holds("main", LOOP) and not python_chain(x), 0.99)
     assert "CPython 3.99.0 is not one of 3.10 to 3.14" in " ".join(recorded.profile.notes)
 
 
 def test_no_runtimes():
     recorded = record_workload([python("3.11"), SHAPES, 0.6, "callback"], "--no-runtimes")
 
-    assert_share(recorded.of_thread("callback"), lambda line: LOOP in line.frames, 0.97)
+    assert_share(recorded.of_thread("callback"), lambda line: LOOP in line.frames, 0.998)
     assert count(recorded.lines, python_chain) == 0
     assert "cpython" not in recorded.summary["sources"]

@@ -16,7 +16,7 @@ def test_named_threads_with_named_jit_frames_between_native_ones():
     def in_thread(name, *chain):
         return count(recorded.of_thread(name), lambda line: line.holds("start_thread", *chain))
 
-    assert_share(recorded.lines, lambda line: not line.cut, 0.99)
+    assert_share(recorded.lines, lambda line: not line.cut, 0.998)
     assert_share(recorded.lines, lambda line: "[unknown jit]_[j]" not in line.frames, 1)
     clouds = ("paint_row", "shader sky_[j]", "shader clouds_[j]", "shader turbulence_[j]")
     assert in_thread("paint-sky", *clouds, "value_noise") > 20

@@ -10,13 +10,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.live.chains import UNNAMED, is_possible
+from tests.live.chance import most_hits
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
-from tests.live.tools import tool
+from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS, build
 
 JAVA = WORKLOADS / "java"
-VERSIONS = (17, 21, 25)
+DEBIANS_VERSION = 17
+VERSIONS = (DEBIANS_VERSION, needing("jdk-21", 21), needing("jdk-25", 25))
 # Compile in the foreground, so that what is compiled does not depend on the machine's load.
 STEADY = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:+UseSerialGC")
 OUTER, INLINED = "Sorting.outer(int, java.lang.String[])", "Sorting.inlined(int)"
@@ -34,7 +37,7 @@ each_version = pytest.mark.parametrize("version", VERSIONS)
 
 
 def jdk_tool(version, name):
-    if version == VERSIONS[0]:
+    if version == DEBIANS_VERSION:
         return next(Path("/usr/lib/jvm").glob(f"java-{version}-openjdk-*/bin/{name}"))
     return tool(f"jdk-{version}", name)
 
@@ -57,7 +60,7 @@ def record(command, *options, prepare=lambda pid: None, **running):
     with Running(*command, **running) as workload:
         workload.await_line("ready")
         prepare(workload.pid)
-        with recording("-p", workload.pid, *options, rate=299) as recorded:
+        with recording("-p", workload.pid, *options, rate=999) as recorded:
             workload.send()
             workload.await_json()
             recorded.tidprof.process.send_signal(signal.SIGINT)
@@ -99,12 +102,9 @@ def line_of(source, text):
 
 def assert_only_calls(lines, allowed, name_of):
     """In each stack, whole or cut, the workload's own methods are a run out of a true chain."""
-    chains = [f";{';'.join(chain)};" for chain in allowed]
     for line in lines:
         own = [short for name in names(line) if (short := name_of(name))]
-        run = f";{';'.join(own)};"
-        matches = str.__contains__ if line.cut else str.startswith
-        assert not own or any(matches(chain, run) for chain in chains), line
+        assert any(is_possible(own, chain, line.cut) for chain in allowed), line
 
 
 @each_version
@@ -119,15 +119,15 @@ def assert_only_calls(lines, allowed, name_of):
 )
 def test_chain_through_a_native_callback(classes, version, flags, tier):
     recorded = record_java(classes, version, *flags, "Sorting", sorting_library(), 1)
-    assert_share(recorded.busy, is_whole_with(*CHAIN), 0.95)
-    assert recorded.total("frame_pointer_stacks", "busy") <= 0.02 * count(recorded.busy)
+    assert_share(recorded.busy, is_whole_with(*CHAIN), 0.98)
+    assert recorded.total("frame_pointer_stacks", "busy") <= most_hits(count(recorded.busy), 0.004)
     assert "hotspot" in recorded.summary["sources"]
     for function, text in ((OUTER, "the call of inlined"), (INLINED, "the call of sort")):
         frames = frames_named(recorded, function)
         assert {frame.file for frame in frames} == {"Sorting.java"}
         assert line_of("Sorting.java", text) in {frame.line for frame in frames}
     if tier is not None:
-        assert_share(recorded.busy, is_whole_with(SORTING[-1], "Sorting.weigh(int)"), 0.9)
+        assert_share(recorded.busy, is_whole_with(SORTING[-1], "Sorting.weigh(int)"), 0.95)
         found = {(frame.tier, frame.inlined) for frame in frames_named(recorded, INLINED)}
         assert found == {(tier, tier == "c2")}
 
@@ -139,7 +139,7 @@ def test_prologues_stubs_and_adapters(classes, version, flags):
 
 
 def assert_true_calls(busy):
-    assert_share(busy, is_whole_with("start_thread", "Calls.lap()"), 0.95)
+    assert_share(busy, is_whole_with("start_thread", "Calls.lap()"), 0.97)
     ends = (("Left.second", "third"), ("Left.second", "copy"), ("Right.second", "third"))
 
     def name_of(name):
@@ -155,7 +155,7 @@ def test_deoptimised_frame_keeps_its_inlined_method(classes, version):
     flags = (*STEADY, "-XX:-TieredCompilation", "-XX:CompileCommand=dontinline,Suspended::spin")
     recorded = record_java(classes, version, *flags, "Suspended", 1)
     chain = [f"Suspended.{name}(boolean)" for name in ("outer", "inlined", "spin")]
-    assert_share(recorded.busy, is_whole_with(*chain), 0.95)
+    assert_share(recorded.busy, is_whole_with(*chain), 0.98)
     found = {(frame.line, frame.tier, frame.inlined) for frame in frames_named(recorded, chain[1])}
     assert found == {(line_of("Suspended.java", "the call of spin"), "c2", True)}
 
@@ -196,45 +196,46 @@ def test_code_that_jdk_17_frees_without_a_collection(classes):
 def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
     busy = record_java(classes, version, *CHURN_FLAGS, "-Xmx32m", "Churn", 1.5).busy
     in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
-    assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.95)
+    assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.98)
     assert len(generations_in(busy)) > 20
 
     def name_of(name):
         match = re.match(r"Copy\d+/\w+\.(applyAsInt|middle|inner)\(", name)
-        return match and match[1]
+        return name if name == UNNAMED else match and match[1]
 
-    named = [line for line in busy if "[unknown jit]" not in names(line)]
-    assert_only_calls(named, [("applyAsInt", "middle", "inner")], name_of)
+    assert_only_calls(busy, [("applyAsInt", "middle", "inner")], name_of)
 
 
 @each_version
 def test_perf_map_doubles_nothing(classes, version):
     arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
     recorded = record_java(classes, version, *arguments, has_perf_map=True)
-    assert_share(recorded.busy, is_whole_with(OUTER, INLINED, *SORTING), 0.95)
+    assert_share(recorded.busy, is_whole_with(OUTER, INLINED, *SORTING), 0.98)
     assert all(names(line).count(SORTING[-1]) <= 1 for line in recorded.busy)
     frames = (frame for _, stack in recorded.profile.stacks for frame in stack.frames)
     assert len({frame.identity for frame in frames if frame.function == SORTING[-1]}) == 1
 
 
+@pytest.mark.needs("jdk-21")
 def test_no_runtimes_cuts_at_generated_code(classes):
     arguments = ("Sorting", sorting_library(), 1)
     recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"])
-    assert_share(recorded.busy, lambda line: line.cut and names(line)[0] == "[unknown jit]", 0.95)
+    assert_share(recorded.busy, lambda line: line.cut and names(line)[0] == "[unknown jit]", 0.98)
     assert "hotspot" not in recorded.summary["sources"]
 
 
+@pytest.mark.needs("jdk-21")
 def test_no_runtimes_goes_by_frame_pointers_and_the_perf_map(classes):
     arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
     recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"], has_perf_map=True)
     # The map is a snapshot, and only these two are compiled for good by then.
     chain = (OUTER, "Sorting.sort(int)", "Java_Sorting_sort", "call_back")
-    assert_share(recorded.busy, is_whole_with(*chain), 0.95)
+    assert_share(recorded.busy, is_whole_with(*chain), 0.98)
     assert "hotspot" not in recorded.summary["sources"]
 
 
 def test_unknown_version_falls_back_and_says_so(tmp_path):
     program = shutil.copy(build("java/stranger.c", "-rdynamic"), tmp_path / "jvm")
     recorded = record([program])
-    assert_share(recorded.lines, is_whole_with("main", "spin"), 0.9, minimum_samples=50)
+    assert_share(recorded.lines, is_whole_with("main", "spin"), 0.96)
     assert any("HotSpot 99 is not a known version" in note for note in recorded.profile.notes)

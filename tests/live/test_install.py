@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.live.recording import assert_share, parse_folded
+from tests.live.tools import in_the_full_tier
+
+pytestmark = pytest.mark.xdist_group("install")
 
 CHECKOUT = Path(__file__).parents[2]
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -65,7 +68,10 @@ def test_the_wheel_holds_every_source_file(source, origins):
     assert held == wanted, "is each package listed in setup.cfg?"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize(
+    "origin",
+    ["wheel", in_the_full_tier("sdist"), in_the_full_tier("git")],
+)
 def test_it_records_a_profile(origin, origins, tmp_path):
     venv = tmp_path / "venv"
     run(SYSTEM_PYTHON, "-m", "venv", "--without-pip", venv)
@@ -77,6 +83,6 @@ def test_it_records_a_profile(origin, origins, tmp_path):
     run(*record, "--", "python", "-c", BUSY, cwd=tmp_path, env={"PATH": str(venv / "bin")})
 
     lines = parse_folded((tmp_path / "a.folded").read_text())
-    assert_share(lines, lambda line: not line.cut and line.holds("_start", "Py_BytesMain"), 0.9)
+    assert_share(lines, lambda line: not line.cut and line.holds("_start", "Py_BytesMain"), 0.96)
     assert "<script" in (tmp_path / "a.html").read_text()
     shutil.rmtree(venv)

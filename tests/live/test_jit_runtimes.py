@@ -9,19 +9,23 @@ from pathlib import Path
 
 import pytest
 
+from tests.live.chains import UNNAMED, is_possible
+from tests.live.chance import fewest_hits, likely_hits, most_hits
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running, let_run, run_tidprof
 from tests.live.sampled_time import near
 from tests.live.service.serving import serving
-from tests.live.tools import tool
+from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS
 from tidprof.export import pprof_reader
 from tidprof.profile.totals import function_totals
 
 UNKNOWN = "[unknown jit]_[j]"
-NODES = pytest.mark.parametrize("version", ["20", "26"])
+OLDEST_NODE, NEWEST_NODE = "static-node-20", "node-26"
+NODES = pytest.mark.parametrize("version", [OLDEST_NODE, needing(NEWEST_NODE)])
 SWITCHES = pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
 REUSE_FLAGS = ["--expose-gc", "--allow-natives-syntax", "--no-compilation-cache"]
+REUSE_RATE = 1999
 NO_INLINING = ["--no-turbo-inlining", "--no-maglev-inlining"]
 
 
@@ -36,7 +40,7 @@ def record(*command, **options):
 
 
 def node(version, script, *flags):
-    return [tool(f"node-{version}", "node"), *flags, WORKLOADS / "node" / script]
+    return [tool(version, "node"), *flags, WORKLOADS / "node" / script]
 
 
 def busiest_thread(recorded):
@@ -56,26 +60,31 @@ def generated(*functions):
 
 
 def assert_whole_and_named(lines, *chain):
-    assert_share(lines, lambda x: not x.cut and UNKNOWN not in x.frames and x.holds(*chain), 0.95)
+    assert_share(lines, lambda x: not x.cut and UNKNOWN not in x.frames and x.holds(*chain), 0.98)
 
 
 def assert_no_caller_lost(lines, *chain):
     for line in lines:
-        found = tuple(frame for frame in line.frames if frame in chain)
-        assert line.cut or UNKNOWN in line.frames or found == chain[: len(found)], line
+        found = [UNNAMED if f == UNKNOWN else f for f in line.frames if f in (*chain, UNKNOWN)]
+        assert is_possible(found, chain, line.cut), line
+
+
+def assert_walked_by_rules(recorded):
+    total = recorded.summary["total"]
+    assert total["frame_pointer_stacks"] <= most_hits(total["samples"], 0.001)
 
 
 @NODES
 @SWITCHES
 def test_node_reaches_its_native_root(version, switch):
-    recorded = record(*node(version, "chain.js", switch), 3)
+    recorded = record(*node(version, "chain.js", switch), 1.5, rate=999)
 
     def has_javascript(line):
         return any(frame in generated("top", "middle", "compare", "tiny") for frame in line.frames)
 
     lines = main_thread(recorded)
     assert_whole_and_named(lines, "_start", "Builtins_JSEntry")
-    assert_share(lines, lambda line: not line.cut and has_javascript(line), 0.95)
+    assert_share(lines, lambda line: not line.cut and has_javascript(line), 0.98)
     assert count(lines, lambda line: "Builtins_ArrayPrototypeSort" in line.frames) > 100
 
 
@@ -110,7 +119,7 @@ def test_frameless_code_loses_no_caller(version, tier):
 def test_one_function_in_several_tiers_is_one_node():
     flags = ["--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining"]
     late_optimising = ["--always-sparkplug", "--interrupt-budget=200000000"]
-    recorded = record(*node("20", "chain.js", *flags, *late_optimising), 3)
+    recorded = record(*node(OLDEST_NODE, "chain.js", *flags, *late_optimising), 3)
 
     (compare,) = (t for t in function_totals(recorded.profile) if t.frame.function == "compare")
     (row,) = (row for row in recorded.tidprof.stdout.splitlines() if " compare chain.js" in row)
@@ -120,25 +129,28 @@ def test_one_function_in_several_tiers_is_one_node():
 
 
 @SWITCHES
-@pytest.mark.parametrize(("version", "kind"), [("20", "wasm"), ("26", "wasm"), ("26", "asm")])
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [(OLDEST_NODE, "wasm"), *(needing(NEWEST_NODE, NEWEST_NODE, k) for k in ("wasm", "asm"))],
+)
 def test_time_is_per_function(version, kind, switch):
-    lines = main_thread(record(*node(version, "split.js", switch), 3, kind, rate=999))
+    lines = main_thread(record(*node(version, "split.js", switch), 2, kind, rate=1999))
 
     heavy, light = (count(lines, lambda x, f=f: f in x.frames) for f in generated("heavy", "light"))
     assert_whole_and_named(lines, "_start")
-    assert heavy + light > 0.9 * count(lines)
-    assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.04)
+    assert heavy + light >= fewest_hits(count(lines), 0.95)
+    assert heavy in likely_hits(heavy + light, 0.75)
 
 
 def test_node_20_does_not_publish_asm_js():
-    with Running(*node("20", "split.js", "--perf-basic-prof"), 1.5, "asm") as workload:
+    with Running(*node(OLDEST_NODE, "split.js", "--perf-basic-prof"), 1.5, "asm") as workload:
         workload.await_line("ready")
         with recording("-p", workload.pid, "--no-runtimes") as recorded:
             workload.send()
         assert b"heavy" not in Path(f"/tmp/perf-{workload.pid}.map").read_bytes()
 
     lines = main_thread(recorded)
-    assert_share(lines, lambda line: not line.cut and line.user_frames[-1:] == (UNKNOWN,), 0.9)
+    assert_share(lines, lambda line: not line.cut and line.user_frames[-1:] == (UNKNOWN,), 0.95)
 
 
 @NODES
@@ -146,7 +158,7 @@ def test_workers_chosen_one_at_a_time(version):
     with Running(*node(version, "workers.js", "--perf-basic-prof", *NO_INLINING)) as workload:
         tids = workload.await_json() | workload.await_json()
         for name, other in (("apples", "pears"), ("pears", "apples")):
-            with recording("-t", tids[name], "--no-runtimes") as recorded:
+            with recording("-t", tids[name], "--no-runtimes", rate=999) as recorded:
                 let_run(tids[name], 1)
                 recorded.tidprof.process.terminate()
             assert_whole_and_named(recorded.lines, "clone3", *generated(name))
@@ -155,22 +167,21 @@ def test_workers_chosen_one_at_a_time(version):
 
 def assert_each_has_its_own_time(profile, truth):
     seconds = {total.frame.function: total.self_ns / 1e9 for total in function_totals(profile)}
-    # The truth is the whole process's clock, and the shortest function gets about 150 samples.
     for name, used in truth.items():
-        assert seconds.get(name, 0) in near(used, rel=0.2), name
+        assert seconds.get(name, 0) in near(used, REUSE_RATE), name
 
 
 def assert_an_address_was_reused(pid):
     lines = Path(f"/tmp/perf-{pid}.map").read_text(errors="replace").splitlines()
     starts = Counter(line.split()[0] for line in lines if "*reused_" in line)
-    assert starts.most_common(1)[0][1] >= 6
+    assert starts.total() - len(starts) >= 6
 
 
 @SWITCHES
 def test_address_reuse_through_record(switch):
-    with Running(*node("20", "reuse.js", switch, *REUSE_FLAGS), 4) as workload:
+    with Running(*node(OLDEST_NODE, "reuse.js", switch, *REUSE_FLAGS), 3) as workload:
         workload.await_line("ready")
-        with recording("-p", workload.pid, "--no-runtimes", rate=999) as recorded:
+        with recording("-p", workload.pid, "--no-runtimes", rate=REUSE_RATE) as recorded:
             workload.send()
             truth = workload.await_json()
             recorded.tidprof.process.terminate()
@@ -181,9 +192,9 @@ def test_address_reuse_through_record(switch):
 
 
 def test_address_reuse_through_serve_with_records_unflushed():
-    with Running(*node("20", "reuse.js", "--perf-prof", *REUSE_FLAGS), 4) as workload:
+    with Running(*node(OLDEST_NODE, "reuse.js", "--perf-prof", *REUSE_FLAGS), 3) as workload:
         workload.await_line("ready")
-        with serving("-p", workload.pid, "-F", 999, "--no-runtimes") as served:
+        with serving("-p", workload.pid, "-F", REUSE_RATE, "--no-runtimes") as served:
             workload.send()
             truth = workload.await_json()
             # The buffer is flushed whenever it happens to fill, so go on until it has not.
@@ -199,7 +210,12 @@ def test_address_reuse_through_serve_with_records_unflushed():
 
 
 @pytest.mark.parametrize(
-    ("version", "switch"), [("3.13", "perf_jit"), ("3.14", "perf_jit"), ("3.13", "perf")]
+    ("version", "switch"),
+    [
+        needing("python-3.13", "3.13", "perf_jit"),
+        needing("python-3.14", "3.14", "perf_jit"),
+        needing("python-3.13", "3.13", "perf"),
+    ],
 )
 def test_cpython(version, switch):
     python = tool(f"python-{version}", "python")
@@ -210,7 +226,7 @@ def test_cpython(version, switch):
     assert_whole_and_named(recorded.lines, "_start", *generated("<module>", "top", "middle"))
     assert_no_caller_lost(recorded.lines, *generated("top", "middle", "weigh", "tiny"))
     if switch == "perf_jit":
-        assert recorded.summary["total"]["frame_pointer_stacks"] <= 0.01 * count(recorded.lines)
+        assert_walked_by_rules(recorded)
 
 
 def test_llvmlite_through_the_gdb_interface():
@@ -219,7 +235,7 @@ def test_llvmlite_through_the_gdb_interface():
     assert_whole_and_named(recorded.lines, "_start", "ffi_call", *generated("jit_outer"))
     assert_no_caller_lost(recorded.lines, "ffi_call", *generated("jit_outer", "jit_inner"))
     assert count(recorded.lines, lambda line: "jit_inner_[j]" in line.frames) > 200
-    assert recorded.summary["total"]["frame_pointer_stacks"] <= 0.01 * count(recorded.lines)
+    assert_walked_by_rules(recorded)
 
 
 @pytest.mark.parametrize("source", ["perfmap", "jitdump", "gdb"])
@@ -231,6 +247,7 @@ def test_wasmtime(source):
     assert_no_caller_lost(lines, "wasmtime_func_call", *generated("wasm_outer", "wasm_inner"))
 
 
+@pytest.mark.needs("dotnet-10")
 def test_dotnet():
     dotnet = tool("dotnet-10", "dotnet")
     quiet = ("CLI_TELEMETRY_OPTOUT", "NOLOGO", "SYSTEM_GLOBALIZATION_INVARIANT")
@@ -249,11 +266,14 @@ def test_dotnet():
 
 def test_erlang():
     subprocess.run(["erlc", WORKLOADS / "chain.erl"], check=True)
-    recorded = record("erl", "+JPperf", "true", "+S", 1, "-noshell", "-run", "chain", "main", 5)
+    recorded = record("erl", "+JPperf", "true", "+S", 1, "-noshell", "-run", "chain", "main", 3)
     Path(f"/tmp/jit-{recorded.summary['threads'][0]['pid']}.dump").unlink(missing_ok=True)
 
     lines, root = busiest_thread(recorded), "erts_beamasm:normal_exit/0"
-    assert_whole_and_named(lines, *generated(root, "chain:main/1", "chain:top/2", "chain:middle/2"))
+    chain = generated(root, "chain:main/1", "chain:top/2", "chain:middle/2")
+    # The scheduler's own work is in no Erlang process, and its share depends on the host's load.
+    assert_whole_and_named([line for line in lines if "erts_schedule" not in line.frames], *chain)
+    assert_share(lines, lambda line: "erts_schedule" not in line.frames, 0.96)
     assert_no_caller_lost(lines, *generated("chain:top/2", "chain:middle/2", "chain:tiny/1"))
     assert count(lines, lambda line: line.holds("chain:middle/2_[j]", "phash2_2")) > 50
 
@@ -276,7 +296,7 @@ def test_jvm_with_a_perf_map(keeps_frame_pointer):
         assert_no_caller_lost(recorded.lines, middle, tiny)
     else:
         assert_share(
-            recorded.lines, lambda x: x.cut and x.user_frames in [(middle,), (tiny,)], 0.95
+            recorded.lines, lambda x: x.cut and x.user_frames in [(middle,), (tiny,)], 0.98
         )
         assert "-XX:+PreserveFramePointer" in recorded.tidprof.stderr
 
@@ -294,12 +314,12 @@ def stack_of_a_waiting_spidermonkey_script():
 
 
 def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
-    recorded = record("js102", WORKLOADS / "spidermonkey.js", 3, rate=999)
+    recorded = record("js102", WORKLOADS / "spidermonkey.js", 2, rate=1999)
 
     lines, total = recorded.of_thread("js102"), recorded.summary["total"]
     assert recorded.truth == {"asm": True}
-    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.05)
-    assert_share(lines, lambda line: UNKNOWN in line.frames, 0.9)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], recorded.rate)
+    assert_share(lines, lambda line: UNKNOWN in line.frames, 0.97)
     assert {frame for line in lines for frame in line.frames if "_[j]" in frame} == {UNKNOWN}
     # Past generated code there is either nothing, or the one way in which the shell runs a script.
     ways_in = {
@@ -313,7 +333,7 @@ def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
     ("command", "runtime", "sources", "advice"),
     [
         (lambda: ["js102", WORKLOADS / "spidermonkey.js", 1], "does not know", "none", "perf map"),
-        (lambda: [*node("20", "chain.js", "--perf-prof"), 1], "V8", "jitdump", ""),
+        (lambda: [*node(OLDEST_NODE, "chain.js", "--perf-prof"), 1], "V8", "jitdump", ""),
         (lambda: [sys.executable, WORKLOADS / "llvmlite_chain.py", 1], "CPython", "gdb_jit", ""),
         (
             lambda: ["erl", "-noshell", "-eval", 'io:format("ready~n")'],

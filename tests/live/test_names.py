@@ -52,9 +52,9 @@ def test_demangled_names(program, prepare, source):
     prepare(program)
     recorded = record_workload([program])
 
-    assert_share(recorded.lines, lambda line: line.user_frames[-5:] == CHAIN, 0.95)
+    assert_share(recorded.lines, lambda line: line.user_frames[-5:] == CHAIN, 0.99)
     # libc is stripped, so this local function's name comes from the file under its build id.
-    assert_share(recorded.lines, lambda line: "__libc_start_call_main" in line.frames, 0.95)
+    assert_share(recorded.lines, lambda line: "__libc_start_call_main" in line.frames, 0.99)
     assert {source, "debug_file"} <= set(recorded.summary["sources"])
 
 
@@ -63,7 +63,7 @@ def test_stripped_functions_go_by_their_offsets(program):
     run("strip", program)
     recorded = record_workload([program])
 
-    assert_share(recorded.lines, lambda line: f"[names+0x{address}]" in line.frames, 0.95)
+    assert_share(recorded.lines, lambda line: f"[names+0x{address}]" in line.frames, 0.99)
     assert recorded.summary["total"]["unnamed_frames"] > recorded.summary["total"]["samples"] * 5
     assert "Hot functions in names have no names" in recorded.tidprof.stderr
 
@@ -72,8 +72,8 @@ def test_exported_functions_of_a_stripped_program(tmp_path):
     program = shutil.copy(build("names.cpp", "-rdynamic", "-s"), tmp_path / "names")
     recorded = record_workload([program])
 
-    assert_share(recorded.lines, lambda line: line.user_frames[-3:] == CHAIN[-3:], 0.95)
-    assert_share(recorded.lines, lambda line: "[names+0x" in "".join(line.user_frames[-4:]), 0.95)
+    assert_share(recorded.lines, lambda line: line.user_frames[-3:] == CHAIN[-3:], 0.99)
+    assert_share(recorded.lines, lambda line: "[names+0x" in "".join(line.user_frames[-4:]), 0.99)
     assert "dynsym" in recorded.summary["sources"]
 
 
@@ -85,12 +85,12 @@ def test_a_program_replaced_while_it_runs_keeps_its_own_names(program):
         with recording("-p", workload.pid) as recorded:
             workload.send()
 
-    assert_share(recorded.lines, lambda line: line.user_frames[-5:] == CHAIN, 0.95)
+    assert_share(recorded.lines, lambda line: line.user_frames[-5:] == CHAIN, 0.99)
 
 
 def test_kernel_frames_follow_user_frames():
     recorded = record_workload([build("shapes.c"), "system_calls", 1])
 
     chain = ("main", "system_calls", "read", "do_syscall_64_[k]", "vfs_read_[k]")
-    assert_share(recorded.lines, lambda line: line.holds(*chain), 0.3)
+    assert_share(recorded.lines, lambda line: line.holds(*chain), 0.42)
     assert "kallsyms" in recorded.summary["sources"]

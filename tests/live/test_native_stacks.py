@@ -1,13 +1,20 @@
 """Whole stacks, and no false one, from the first sample of code with no frame pointers."""
 
+import contextlib
+import functools
 import os
 import platform
 import re
+import shutil
+import tempfile
 
 import pytest
 
-from tests.live.recording import assert_share, count, record_workload
+from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.running import Running
 from tests.live.workloads import build
+
+pytestmark = pytest.mark.xdist_group("native_stacks")
 
 IS_ARM = platform.machine() == "aarch64"
 CLONE, SIGRETURN = (
@@ -51,6 +58,8 @@ MUST_APPEAR = {
     "generated": "[unknown jit]_[j]",
 }
 ROOTS = {False: "_start lib main repeat", True: f"{CLONE} start_thread repeat"}
+# By how many frames a stack is deeper than the limit.
+EXCESSES = (-1, 0, 1, 500)
 
 
 def outline(line):
@@ -58,55 +67,81 @@ def outline(line):
     return re.sub(r"lib( lib)+", "lib", " ".join(names))
 
 
-def record_shape(name, *arguments, in_thread=False, seconds=1, **variables):
+def record_shapes(cases, in_thread=False, rate=1999, seconds=0.5, **variables):
+    """Runs each case in turn. Its key is its thread's name, and its value the shape and depth."""
+    # With no build id, each copy is new to the kernel. So the agent walks each one's first samples.
+    program = build("shapes.c", "-fno-builtin", "-Wl,-z,lazy", "-Wl,--build-id=none")
     environment = os.environ | variables | ({"IN_THREAD": "1"} if in_thread else {})
-    program = build("shapes.c", "-fno-builtin", "-Wl,-z,lazy")
-    command = [program, name, seconds, *arguments]
-    # On some processors under 1% of the samples land in a stub.
-    rate = 7999 if name == "plt" and not variables else 999
-    return record_workload(command, "--thread", "shape", rate=rate, env=environment)
+    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
+        workloads = []
+        for name, (shape, *depth) in cases.items():
+            command = shutil.copy(program, tempfile.mkdtemp(dir=directory)), shape, seconds, *depth
+            workload = Running(*command, env=environment | {"THREAD_NAME": name})
+            workloads.append(stack.enter_context(workload))
+            workload.await_line("ready")
+        pids = ",".join(str(workload.pid) for workload in workloads)
+        with recording("-p", pids, *(f"--thread={n}" for n in cases), rate=rate) as recorded:
+            for workload in workloads:
+                workload.send()
+                assert workload.finish() == 0, workload.stderr
+    return recorded
 
 
-def assert_true(recorded, root, below_repeat):
+@functools.cache
+def record_usual_shapes(in_thread):
+    shapes = [*TRUE_STACKS, *([] if in_thread else ["assembly", "fibres"])]
+    return record_shapes({shape: [shape] for shape in shapes if shape != "plt"}, in_thread)
+
+
+def record_shape(name, in_thread=False):
+    """The shape's thread has its name, and other shapes may be in the recording too."""
+    if name == "plt":
+        # On some processors under 1% of the samples land in a stub.
+        return record_shapes({name: [name]}, in_thread, rate=7999, seconds=1)
+    return record_usual_shapes(in_thread)
+
+
+def assert_true(lines, root, below_repeat):
     true = re.compile(f"{root}( lib| {below_repeat})?")
-    whole = {outline(line) for line in recorded.lines if not line.cut}
+    whole = {outline(line) for line in lines if not line.cut}
     assert [stack for stack in whole if not true.fullmatch(stack)] == []
-    for line in recorded.lines:
+    for line in lines:
         if line.cut:
             assert any(f" {outline(line)} " in f" {stack} " for stack in whole), line
 
 
-def assert_true_and_whole(recorded, root, below_repeat):
-    assert_true(recorded, root, below_repeat)
-    assert_share(recorded.lines, lambda line: not line.cut, 0.99)
+def assert_true_and_whole(lines, root, below_repeat):
+    assert_true(lines, root, below_repeat)
+    assert_share(lines, lambda line: not line.cut, 0.999)
 
 
 @pytest.mark.parametrize("in_thread", [False, True], ids=["main", "thread"])
 @pytest.mark.parametrize("shape", TRUE_STACKS)
 def test_shape(shape, in_thread):
-    recorded = record_shape(shape, in_thread=in_thread)
+    recorded = record_shape(shape, in_thread)
+    lines = recorded.of_thread(shape)
 
-    assert_true_and_whole(recorded, ROOTS[in_thread], TRUE_STACKS[shape])
-    assert count(recorded.lines, lambda line: MUST_APPEAR[shape] in line.frames) >= 10
-    stepped = recorded.summary["total"]["frame_pointer_stacks"]
-    assert stepped == count(recorded.lines, lambda line: "[unknown jit]_[j]" in line.frames)
+    assert_true_and_whole(lines, ROOTS[in_thread], TRUE_STACKS[shape])
+    assert count(lines, lambda line: MUST_APPEAR[shape] in line.frames) >= 10
+    stepped = recorded.total("frame_pointer_stacks", shape)
+    assert stepped == count(lines, lambda line: "[unknown jit]_[j]" in line.frames)
 
 
 def test_samples_land_in_the_vdso():
     profile = record_shape("vdso").profile
     in_vdso = sum(
         weight.samples
-        for (_, stack), weight in profile.stacks.items()
-        if stack.frames[-1].module.name == "[vdso]" and not stack.cut
+        for (thread, stack), weight in profile.stacks.items()
+        if thread.name == "vdso" and stack.frames[-1].module.name == "[vdso]" and not stack.cut
     )
     assert in_vdso >= 300
 
 
 def test_lazy_binding_whose_frame_is_based_on_rbx():
-    recorded = record_shape("plt", LD_BIND_NOT="1")
+    recorded = record_shapes({"lazy": ["plt"]}, LD_BIND_NOT="1")
 
-    assert_true_and_whole(recorded, ROOTS[False], TRUE_STACKS["plt"])
-    assert_share(recorded.lines, lambda line: "plt;_dl_runtime_res" in ";".join(line.frames), 0.9)
+    assert_true_and_whole(recorded.lines, ROOTS[False], TRUE_STACKS["plt"])
+    assert_share(recorded.lines, lambda line: "plt;_dl_runtime_res" in ";".join(line.frames), 0.945)
     assert count(recorded.lines, lambda line: line.holds("plt", "_dl_fixup")) > 100
 
 
@@ -125,19 +160,28 @@ def test_a_signal_trampoline_that_is_interrupted_at_its_first_byte():
 
 @pytest.mark.parametrize("depth", [300, 1000])
 def test_recursion_has_exactly_its_depth(depth):
-    recorded = record_shape("recursion", depth)
+    recorded = record_shapes({"deep": ["recursion", depth]}, rate=999, seconds=1)
 
     levels = f"recursion( descend){{0,{depth}}}|recursion( descend){{{depth}}} leaf"
-    assert_true_and_whole(recorded, ROOTS[False], f"(?:{levels})")
-    assert_share(recorded.lines, lambda line: "leaf" in line.frames, 0.5)
+    assert_true_and_whole(recorded.lines, ROOTS[False], f"(?:{levels})")
+    assert_share(recorded.lines, lambda line: "leaf" in line.frames, 0.6)
 
 
-@pytest.mark.parametrize("excess", [-1, 0, 1, 500])
-def test_recursion_around_the_limit_keeps_the_leaf_end(excess):
+def stack_with_excess(excess):
     root = ("clone3", "start_thread", "repeat", "recursion")
-    true = (*root, *["descend"] * (1024 + excess - len(root) - 1), "leaf")
-    recorded = record_shape("recursion", true.count("descend"), in_thread=True)
-    lines = [line for line in recorded.lines if "leaf" in line.frames]
+    return (*root, *["descend"] * (1024 + excess - len(root) - 1), "leaf")
+
+
+@pytest.fixture(scope="module")
+def around_the_limit():
+    depths = {f"excess{e}": ["recursion", stack_with_excess(e).count("descend")] for e in EXCESSES}
+    return record_shapes(depths, in_thread=True, rate=999)
+
+
+@pytest.mark.parametrize("excess", EXCESSES)
+def test_recursion_around_the_limit_keeps_the_leaf_end(around_the_limit, excess):
+    true = stack_with_excess(excess)
+    lines = [x for x in around_the_limit.of_thread(f"excess{excess}") if "leaf" in x.frames]
 
     assert count(lines) >= 200
     expected = "too_deep" if excess > 0 else "", true[-1024:]
@@ -145,18 +189,18 @@ def test_recursion_around_the_limit_keeps_the_leaf_end(excess):
 
 
 def test_assembly_with_no_rules_and_no_frame_pointer():
-    recorded = record_shape("assembly")
+    lines = record_shape("assembly").of_thread("assembly")
 
-    assert_true_and_whole(recorded, ROOTS[False], "assembly( bare_assembly( saves_registers)?)?")
-    assert count(recorded.lines, lambda line: line.frames[-1] == "bare_assembly") > 50
+    assert_true_and_whole(lines, ROOTS[False], "assembly( bare_assembly( saves_registers)?)?")
+    assert count(lines, lambda line: line.frames[-1] == "bare_assembly") > 50
 
 
 def test_a_fibre_is_cut_where_its_stack_ends():
-    lines = record_shape("fibres").lines
+    lines = record_shape("fibres").of_thread("fibres")
 
     true = re.compile(f"{ROOTS[False]}( lib| fibres( lib)?)?")
     assert [line for line in lines if not line.cut and not true.fullmatch(outline(line))] == []
-    assert_share(lines, lambda x: (x.cut, outline(x)) == ("no_unwind_info", "lib fibre leaf"), 0.9)
+    assert_share(lines, lambda x: (x.cut, outline(x)) == ("no_unwind_info", "lib fibre leaf"), 0.95)
 
 
 def test_the_distributions_python():
@@ -173,9 +217,9 @@ print({})
 
     # Only a process that is exiting has no user frames.
     assert_share(
-        recorded.lines, lambda x: not x.cut and x.user_frames[:1] in [("_start",), ()], 0.99
+        recorded.lines, lambda x: not x.cut and x.user_frames[:1] in [("_start",), ()], 0.999
     )
     assert_share(
-        recorded.lines, lambda x: x.holds("Py_BytesMain", "_PyEval_EvalFrameDefault"), 0.95
+        recorded.lines, lambda x: x.holds("Py_BytesMain", "_PyEval_EvalFrameDefault"), 0.985
     )
     assert count(recorded.lines, lambda line: "deflate" in line.frames) > 10

@@ -27,7 +27,7 @@ def is_whole_and_named(line):
 
 
 def assert_each_under_its_own_symbols(lines):
-    assert_share(lines, is_whole_and_named, 0.95)
+    assert_share(lines, is_whole_and_named, 0.995)
     for process, other in (("first", "second"), ("second", "first")):
         assert not [x for x in lines if x.process == process and f"{other}_work" in x.frames]
 
@@ -49,7 +49,7 @@ def test_children_that_live_thirty_milliseconds(programs, how):
     # Half-way through an exec, the new program's code is at the old one's addresses.
     assert not [x for x in recorded.lines if x.process == "second" and "execve" in x.user_frames]
     total = recorded.summary["total"]
-    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], rel=0.1)
+    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], recorded.rate)
 
 
 def record_while_stopped(command, prepare=lambda: None):
@@ -97,7 +97,7 @@ def test_threads_that_outlive_their_leader(programs, when):
         with recording("-p", workload.pid) as recorded:
             workload.send()
 
-    assert_share(recorded.lines, lambda x: not x.cut and x.holds("survive", "first_work"), 0.95)
+    assert_share(recorded.lines, lambda x: not x.cut and x.holds("survive", "first_work"), 0.99)
     assert recorded.total("accounted_cpu_seconds", "survivor") == pytest.approx(1, rel=0.05)
 
 
@@ -131,13 +131,16 @@ def test_the_agent_in_a_pid_namespace(programs, nesting):
 def test_two_agents_on_one_target(programs):
     with Running(programs[0], "wait", 1500) as workload:
         workload.await_line("ready")
-        with recording("-p", workload.pid) as one, recording("-p", workload.pid, rate=997) as other:
+        with (
+            recording("-p", workload.pid, rate=1999) as one,
+            recording("-p", workload.pid, rate=997) as other,
+        ):
             workload.send()
             used = workload.await_json()["used"]
             workload.process.kill()
 
     for recorded in (one, other):
-        assert_share(recorded.lines, lambda x: not x.cut and x.holds("main", "first_work"), 0.98)
+        assert_share(recorded.lines, lambda x: not x.cut and x.holds("main", "first_work"), 0.997)
         total = recorded.summary["total"]
-        assert total["sampled_cpu_seconds"] in near(used, rel=0.1)
+        assert total["sampled_cpu_seconds"] in near(used, recorded.rate)
         assert total["accounted_cpu_seconds"] == pytest.approx(used, rel=0.02)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import re
 import socket
 import subprocess
@@ -15,14 +14,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.live.recording import count, parse_folded
+from tests.live.chance import likely_hits
+from tests.live.recording import assert_share, parse_folded
 from tests.live.running import PATIENCE_SECONDS, Running
 from tests.live.service.serving import serving
 from tests.live.workloads import build
 
+pytestmark = pytest.mark.xdist_group("prometheus")
+
 CHECKOUT = Path(__file__).parents[2]
 MONITORING = CHECKOUT / "deploy/monitoring"
-RATE = 499
+RATE = 999
 DASHBOARD = json.loads((MONITORING / "grafana-dashboard.json").read_text())
 DASHBOARD_QUERIES = [
     target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])
@@ -90,7 +92,7 @@ def running_prometheus(directory, agent_address):
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     with (
-        Running(build("split.c"), 12) as workload,
+        Running(build("split.c"), 9) as workload,
         serving("-p", workload.pid, "-F", RATE) as agent,
         running_prometheus(tmp_path_factory.mktemp("prometheus"), agent.address) as prometheus,
     ):
@@ -116,12 +118,9 @@ def test_the_split_between_threads(watched):
 def test_the_split_between_functions(watched):
     used = watched.prometheus.by("function", "tidprof_function_cpu_seconds_total")
 
-    total = sum(watched.truth.values())
-    # Four standard deviations of a sampled share at its widest.
-    tolerance = 4 * math.sqrt(0.25 / (total * RATE))
+    samples, total = round(sum(used.values()) * RATE), sum(watched.truth.values())
     for function, seconds in watched.truth.items():
-        share = used[function] / sum(used.values())
-        assert share == pytest.approx(seconds / total, abs=tolerance), function
+        assert round(used[function] * RATE) in likely_hits(samples, seconds / total), function
 
 
 def test_rates_put_the_busiest_first(watched):
@@ -142,7 +141,7 @@ def test_an_alert_links_to_the_flame_graph_of_its_thread(watched):
     assert (page.status, page.headers.get_content_type()) == (200, "text/html")
     lines = parse_folded(watched.agent.get(f"{path}&format=folded").text)
     assert {line.thread for line in lines} == {"indexer"}
-    assert count(lines, lambda line: line.holds("run_indexer", "update_index")) > 0.8 * count(lines)
+    assert_share(lines, lambda line: line.holds("run_indexer", "update_index"), 0.95)
 
 
 def test_every_rule_evaluates_and_a_healthy_agent_raises_no_alert(watched):

@@ -15,6 +15,7 @@ from tests.consumers import pprof
 from tests.consumers.browser import flame_graph
 from tests.live.recording import assert_share, count, parse_folded, recording
 from tests.live.running import TIDPROF, Running, let_run, run_tidprof
+from tests.live.sampled_time import near
 from tests.live.workloads import build
 
 NOBODY = pwd.getpwnam("nobody")
@@ -38,14 +39,14 @@ def public_directory():
 
 def assert_holds_all_of(recorded, seconds):
     assert recorded.summary["total"]["accounted_cpu_seconds"] >= seconds - 0.01
-    assert recorded.summary["total"]["sampled_cpu_seconds"] >= 0.9 * seconds
-    assert_share(recorded.lines, lambda line: line.holds("_start", "main", "repeat"), 0.99)
+    assert recorded.summary["total"]["sampled_cpu_seconds"] >= near(seconds, recorded.rate).lowest
+    assert_share(recorded.lines, lambda line: line.holds("_start", "main", "repeat"), 0.999)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_still_writes_the_whole_profile(busy, number):
     # Under nohup, the tests would pass on an ignored SIGHUP, which tidprof respects.
-    with recording("-p", busy.pid, rate=999, prefix=("env", "--default-signal=HUP")) as recorded:
+    with recording("-p", busy.pid, rate=1999, prefix=("env", "--default-signal=HUP")) as recorded:
         seconds = let_run(busy.pid, 1)
         recorded.tidprof.process.send_signal(number)
 
@@ -54,7 +55,7 @@ def test_a_signal_still_writes_the_whole_profile(busy, number):
 
 
 def test_a_target_that_crashes_still_has_its_whole_profile(busy):
-    with recording("-p", busy.pid, rate=999) as recorded:
+    with recording("-p", busy.pid, rate=1999) as recorded:
         seconds = let_run(busy.pid, 1)
         busy.process.send_signal(signal.SIGSEGV)
 
@@ -70,7 +71,7 @@ def test_a_launched_command_and_its_children_but_not_the_launcher():
     assert {entry["process"] for entry in recorded.summary["threads"]} <= {
         *("sh", "shapes", "shape", "done")
     }
-    assert_share(recorded.lines, lambda line: line.holds("_start", "plain", "leaf"), 0.95)
+    assert_share(recorded.lines, lambda line: line.holds("_start", "plain", "leaf"), 0.99)
     assert recorded.summary["total"]["accounted_cpu_seconds"] == pytest.approx(1, abs=0.05)
 
 

@@ -18,7 +18,7 @@ from tests.live.running import PATIENCE_SECONDS, Running
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
-SECONDS = 4
+SECONDS = 2
 NGINX_CONFIG = """
 daemon off; pid nginx.pid; worker_processes 2; events {{}}
 http {{
@@ -70,12 +70,12 @@ def run(home, *command):
 
 
 def assert_whole_under(running, function, home, *load):
-    with recording("-p", running.pid, "--children", "--no-source", rate=999) as recorded:
+    with recording("-p", running.pid, "--children", "--no-source", rate=1999) as recorded:
         run(home, *load)
         recorded.tidprof.process.send_signal(signal.SIGINT)
 
     print(recorded.summary["total"])
-    assert_share(recorded.lines, lambda line: not line.cut, 0.99, minimum_samples=1000)
+    assert_share(recorded.lines, lambda line: not line.cut, 0.997, minimum_samples=1000)
     assert count(recorded.lines, lambda line: function in line.frames) > 100
 
 
@@ -104,5 +104,5 @@ def test_nginx(home, port):
 def test_redis(home, port):
     options = ("--bind", "127.0.0.1", "--port", port, "--save", "1", "1")
     with server(home, port, "redis-server", *options) as redis:
-        load = ("redis-benchmark", "-p", port, "-n", 30_000, "-r", 10_000, "-P", 4)
+        load = ("redis-benchmark", "-p", port, "-n", 12_000, "-r", 10_000, "-P", 4)
         assert_whole_under(redis, "processCommand", home, *load)

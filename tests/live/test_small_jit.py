@@ -3,6 +3,7 @@
 import pytest
 
 from tests.live.recording import assert_share, count, record_workload
+from tests.live.tools import in_the_full_tier
 from tests.live.workloads import build
 
 ROOT = ("_start", "__libc_start_main", "__libc_start_call_main", "main", "run_for")
@@ -33,7 +34,8 @@ def involves_the_jit(line):
 def record_true_stacks(directory, publishing, rbp, seconds, between_changes):
     # Native frame pointers make a chain that a blind step would follow, skipping a caller.
     program = build("small_jit.c", "-fno-omit-frame-pointer")
-    recorded = record_workload([program, publishing, rbp, seconds, between_changes], cwd=directory)
+    command = [program, publishing, rbp, seconds, between_changes]
+    recorded = record_workload(command, rate=999, cwd=directory)
 
     lines = [line for line in recorded.lines if involves_the_jit(line)]
     assert [line for line in lines if not is_true(line)] == []
@@ -46,16 +48,20 @@ def record_true_stacks(directory, publishing, rbp, seconds, between_changes):
     return recorded.lines
 
 
-@pytest.mark.parametrize("rbp", ["data", "alone"])
-@pytest.mark.parametrize("how", [("write", 3, 0.08), ("stdio", 3, 0.08), ("gdb", 8, 1)], ids=str)
+@pytest.mark.parametrize("rbp", ["data", in_the_full_tier("alone")])
+@pytest.mark.parametrize(
+    "how", [("write", 1.5, 0.04), ("stdio", 1.5, 0.04), ("gdb", 8, 1)], ids=str
+)
 def test_whole_and_rightly_named(how, rbp, tmp_path):
     publishing, *timing = how
     lines = record_true_stacks(tmp_path, publishing, rbp, *timing)
 
-    assert_share(lines, lambda line: not line.cut and UNKNOWN not in line.frames, 0.99)
+    # The GDB interface has no times, so the samples around each change are cut.
+    share = 0.996 if publishing == "gdb" else 0.999
+    assert_share(lines, lambda line: not line.cut and UNKNOWN not in line.frames, share)
 
 
 @pytest.mark.parametrize("rbp", ["data", "alone"])
 def test_fast_changes_through_the_gdb_interface_make_nothing_false(rbp, tmp_path):
     """It has no times, so the samples between the two polls around each change are cut."""
-    record_true_stacks(tmp_path, "gdb", rbp, 3, 0.08)
+    record_true_stacks(tmp_path, "gdb", rbp, 1.9, 0.08)

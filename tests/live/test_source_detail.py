@@ -16,7 +16,7 @@ SECONDS = 1
 
 def assert_inlined_chain(recorded):
     assert_share(
-        recorded.lines, lambda line: line.holds("main", "work", "blend_[i]", "stir_[i]"), 0.6
+        recorded.lines, lambda line: line.holds("main", "work", "blend_[i]", "stir_[i]"), 0.72
     )
     assert count(recorded.lines, lambda line: line.holds("main", "work", "stir"))
 
@@ -39,7 +39,7 @@ def test_each_sampled_address_agrees_with_addr2line():
 
 def test_no_source_leaves_the_frames_alone():
     recorded = record_workload([build("inlined.c", "-gdwarf-4"), SECONDS], "--no-source")
-    assert_share(recorded.lines, lambda line: line.holds("main", "work"), 0.9)
+    assert_share(recorded.lines, lambda line: line.holds("main", "work"), 0.97)
     frames = {frame for _, stack in recorded.profile.stacks for frame in stack.frames}
     assert not any(frame.inlined or frame.file for frame in frames)
 

@@ -9,9 +9,10 @@ import pytest
 from tests.live.recording import count, record_workload, recording
 from tests.live.running import Running, run_tidprof
 from tests.live.sampled_time import near
+from tests.live.tools import in_the_full_tier
 from tests.live.workloads import build
 
-# Each figure rests on enough samples for 5% to be over three standard deviations.
+# Enough for the sampled time of a few seconds to be held to about 5%.
 RATE = 1999
 
 
@@ -19,8 +20,8 @@ def threads(scenario, seconds):
     return [build("threads.c"), scenario, seconds]
 
 
-def assert_times(recorded, thread, truth):
-    assert recorded.total("sampled_cpu_seconds", thread) in near(truth, rel=0.05)
+def assert_times(recorded, thread, truth, **stints):
+    assert recorded.total("sampled_cpu_seconds", thread) in near(truth, recorded.rate, **stints)
     assert recorded.total("accounted_cpu_seconds", thread) == pytest.approx(truth, rel=0.02)
     assert recorded.total("samples", thread) == count(recorded.of_thread(thread))
 
@@ -35,7 +36,7 @@ def test_steady_threads_beside_a_busy_bystander():
     assert recorded.summary["total"]["lost_samples"] == 0
 
 
-@pytest.mark.parametrize(("rate", "seconds"), [(99, 12), (RATE, 3)])
+@pytest.mark.parametrize(("rate", "seconds"), [in_the_full_tier(99, 12), (RATE, 3)])
 def test_threads_that_live_two_milliseconds(rate, seconds, request):
     command = threads("brief", seconds)
     if request.node.execution_count > 1:
@@ -44,7 +45,7 @@ def test_threads_that_live_two_milliseconds(rate, seconds, request):
     recorded = record_workload(command, "--thread", "brief", rate=rate)
 
     assert len(recorded.summary["threads"]) > 1000
-    assert_times(recorded, "brief", recorded.truth["used"][0])
+    assert_times(recorded, "brief", recorded.truth["used"][0], stint_seconds=0.0015)
 
 
 def test_an_idle_chosen_thread_has_no_samples():
@@ -64,7 +65,7 @@ def test_a_thread_is_in_the_set_only_while_it_has_the_name():
 
     assert {line.thread for line in recorded.lines} == {"chosen"}
     assert count(recorded.lines, lambda line: "while_not_chosen" in line.frames) == 0
-    assert_times(recorded, "chosen", recorded.truth["used"][0])
+    assert_times(recorded, "chosen", recorded.truth["used"][0], stint_seconds=0.0004)
 
 
 def test_exclusion_wins():
@@ -104,8 +105,11 @@ def test_present_and_future_descendants(children):
         with recording("-p", shell.pid, *["--children"] * children) as recorded:
             shell.send()
 
-    processes = {line.process for line in recorded.lines if line.samples > 20}
-    assert processes - {"sh"} == ({"threads", "shape"} if children else set())
+    # These names are in use for too short a time to be sure of a sample.
+    passing = {"sh", "shapes", "done"} if children else {"sh"}
+    processes = {line.process for line in recorded.lines}
+    assert processes - passing == ({"threads", "shape"} if children else set())
+    assert children or {entry["pid"] for entry in recorded.summary["threads"]} <= {shell.pid}
 
 
 def test_the_target_is_never_stopped_or_signalled():

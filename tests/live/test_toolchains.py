@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
+from tests.live.chance import most_hits
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
 from tests.live.test_native_stacks import outline
-from tests.live.tools import CACHE, tool
+from tests.live.tools import CACHE, needing, tool
 from tests.live.workloads import WORKLOADS, build, build_in
 
 NO_EH_FRAME = ("-g", "-fno-asynchronous-unwind-tables")
@@ -59,7 +60,7 @@ def test_linkers_and_libcs(name, tmp_path):
     whole = {outline(line) for line in recorded.lines if not line.cut}
     root = "((_start )?lib main|clone3 start_thread|lib) repeat"
     assert [stack for stack in whole if not re.fullmatch(f"{root}( lib| ({true}))?", stack)] == []
-    assert_share(recorded.lines, is_whole_and_named, 0.99)
+    assert_share(recorded.lines, is_whole_and_named, 0.999)
     for shape, (_, inner) in SHAPES.items():
         assert count(recorded.lines, lambda line, c=(shape, inner): line.holds(*c)) > 20
 
@@ -67,8 +68,8 @@ def test_linkers_and_libcs(name, tmp_path):
 def assert_whole_unless_leaving(lines):
     """For a moment, the unwinder's own return address is its handler's."""
     leaving = [x for x in lines if x.cut == "stack_switch" and x.frames[0].startswith("_Unwind_")]
-    assert count(leaving) < 0.05 * count(lines)
-    assert_share([line for line in lines if line not in leaving], is_whole_and_named, 0.99)
+    assert count(leaving) <= most_hits(count(lines), 0.02)
+    assert_share([line for line in lines if line not in leaving], is_whole_and_named, 0.999)
 
 
 def test_cpp_throwing_exceptions():
@@ -79,14 +80,14 @@ def test_cpp_throwing_exceptions():
         own = [name for frame in line.frames for name in order if frame.startswith(name)]
         assert line.cut or own == list(order[: len(own)]), line
     assert_whole_unless_leaving(lines)
-    assert_share(lines, lambda line: line.holds("__cxa_throw", "_Unwind_RaiseException"), 0.3)
+    assert_share(lines, lambda line: line.holds("__cxa_throw", "_Unwind_RaiseException"), 0.4)
     assert count(lines, lambda line: line.holds("_Unwind_Resume")) > 20
 
 
 def test_rust(tmp_path):
     program = tmp_path / "panics"
     subprocess.run(["/usr/bin/rustc", "-O", "-o", program, WORKLOADS / "panics.rs"], check=True)
-    lines = record_workload([program], "--thread", "busy").lines
+    lines = record_workload([program], "--thread", "busy", rate=1999).lines
 
     assert_whole_unless_leaving(lines)
     chain = ("start_thread", "panics::repeat", "panics::arrange", "panics::weigh")
@@ -130,7 +131,7 @@ def assert_go_shapes(lines, shapes):
             assert line.holds("main.prologues", "main.framed", "main.frameless"), line
 
 
-@pytest.mark.parametrize("version", ["debian", "latest"])
+@pytest.mark.parametrize("version", ["debian", needing("go", "latest")])
 def test_stripped_go(version, tmp_path):
     recorded = record_go(
         version, tmp_path, [*GO_SHAPES, "yield", "grow"], "-ldflags=-s -w", has_cgo=False
@@ -141,10 +142,10 @@ def test_stripped_go(version, tmp_path):
         assert count(recorded.lines, lambda x: x.holds("main.allocate", "runtime.systemstack"))
     assert "gopclntab" in recorded.summary["sources"]
     own = [line for line in recorded.lines if any(f.startswith("main.") for f in line.frames)]
-    assert_share(own, lambda line: not line.cut, 0.99)
+    assert_share(own, lambda line: not line.cut, 0.998)
     assert_share(own, lambda line: not any("[shapes" in frame for frame in line.frames), 1)
     # While the runtime is between two stacks, nothing on either says where the other is.
-    assert_share(recorded.lines, lambda line: line.cut in ("", "stack_switch"), 0.99)
+    assert_share(recorded.lines, lambda line: line.cut in ("", "stack_switch"), 0.998)
 
 
 def test_cgo_in_go_1_19_is_cut_at_the_switch(tmp_path):
@@ -154,13 +155,16 @@ def test_cgo_in_go_1_19_is_cut_at_the_switch(tmp_path):
         return line.cut == "stack_switch" and line.frames[:2] == ("runtime.asmcgocall", "c_outer")
 
     # The runtime's monitor is another thread, whose share depends on what a wake-up costs.
-    assert_share([x for x in lines if "runtime.sysmon" not in x.frames], is_cut_at_the_switch, 0.95)
+    assert_share(
+        [x for x in lines if "runtime.sysmon" not in x.frames], is_cut_at_the_switch, 0.985
+    )
 
 
+@pytest.mark.needs("go")
 def test_cgo(tmp_path):
     lines = record_go("latest", tmp_path, [*CGO_SHAPES, "movedStack"], has_cgo=True).lines
 
     assert_go_shapes(lines, CGO_SHAPES)
-    assert_share([x for x in lines if "c_outer" in x.frames], is_whole_and_named, 0.99)
-    assert_share([x for x in lines if "main.leaf" in x.frames], is_whole_and_named, 0.99)
+    assert_share([x for x in lines if "c_outer" in x.frames], is_whole_and_named, 0.999)
+    assert_share([x for x in lines if "main.leaf" in x.frames], is_whole_and_named, 0.999)
     assert not [x for x in lines if "c_leaf" in x.frames and "main.bystander" in x.frames]

@@ -6,24 +6,27 @@ import struct
 import subprocess
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from tests.live.chains import UNNAMED, is_possible
+from tests.live.chance import fewest_hits
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
-from tests.live.sampled_time import repeat_if_stolen
-from tests.live.tools import tool
+from tests.live.tools import default_node, needing, tool
 from tests.live.workloads import WORKLOADS
 
 # The first has V8 in its executable, and the others in libnode.
-NODES = ["static", "node-20", "node-22", "node-24", "node-26"]
+NODES = ["static-node-20", *(needing(f"node-{version}") for version in (20, 22, 24, 26))]
+OLDEST_AND_NEWEST = [NODES[0], NODES[-1]]
 MAP_FLAGS = ("--perf-basic-prof", "--interpreted-frames-native-stack")
 COLLECTOR = "(garbage collector)"
 LINES_IN_FAMILY = {"outer": 4, "inner": 3, "tiny": 2}
 
 
 def path_of(node):
-    return Path(shutil.which("node")).resolve() if node == "static" else tool(node, "node")
+    return tool(node, "node").resolve()
 
 
 @pytest.fixture
@@ -35,16 +38,24 @@ def record(tmp_path):
     return record
 
 
-def main_stacks(recorded):
-    """Each stack of the main thread, with its number of samples."""
+class Sampled(NamedTuple):
+    frames: tuple
+    cut: str
+    samples: int
+
+
+def stacks_of(recorded, is_wanted):
     stacks = recorded.profile.stacks.items()
-    return [(stack.frames, w.samples) for (thread, stack), w in stacks if thread.tid == thread.pid]
+    return [Sampled(s.frames, s.cut, w.samples) for (thread, s), w in stacks if is_wanted(thread)]
 
 
-def share(stacks, condition):
-    total = sum(samples for _, samples in stacks)
-    assert total >= 100
-    return sum(samples for frames, samples in stacks if condition(frames)) / total
+def main_stacks(recorded):
+    return stacks_of(recorded, lambda thread: thread.tid == thread.pid)
+
+
+def assert_possible(stack, chain, is_own):
+    found = [frame.function for frame in stack.frames if frame.function == UNNAMED or is_own(frame)]
+    assert is_possible(found, chain, stack.cut), (stack.cut, [f.function for f in stack.frames])
 
 
 def names(frames, file=""):
@@ -58,11 +69,10 @@ def has(frames, prefix):
 def assert_chain(recorded):
     stacks = main_stacks(recorded)
     chain = ["(anonymous)", "top", "middle", "compare", "tiny"]
-    for frames, _ in stacks:
-        found = names(frames, "chain.js")
-        assert found == [name for name in chain if name in found]
-    assert share(stacks, lambda frames: names(frames, "chain.js")[:3] == chain[:3]) >= 0.95
-    assert share(stacks, lambda frames: "compare" in names(frames)) >= 0.03
+    for stack in stacks:
+        assert_possible(stack, chain, lambda frame: frame.file.endswith("chain.js"))
+    assert_share(stacks, lambda stack: names(stack.frames, "chain.js")[:3] == chain[:3], 0.975)
+    assert_share(stacks, lambda stack: "compare" in names(stack.frames), 0.06)
     return stacks
 
 
@@ -75,7 +85,7 @@ def test_a_chain_through_a_comparator(record, node):
     extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 26)}
     calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
     lines, tiers = Counter(), set()
-    for frames, samples in stacks:
+    for frames, _, samples in stacks:
         functions = [frame.function for frame in frames]
         if "compare" in functions:
             between = functions[functions.index("middle") : functions.index("compare")]
@@ -89,49 +99,49 @@ def test_a_chain_through_a_comparator(record, node):
                 for builtin in calls.keys() & functions:
                     assert frame.line in (calls[builtin], 0)
                     lines[bool(frame.line)] += samples
-    assert lines[True] >= 0.95 * lines.total() > 0
+    assert lines[True] >= fewest_hits(lines.total(), 0.98) > 0
     assert tiers >= {("interpreted", False), ("turbofan", False), ("turbofan", True)}
-    assert share(stacks, lambda frames: any(f.is_machinery for f in frames)) >= 0.95
+    assert_share(stacks, lambda stack: any(frame.is_machinery for frame in stack.frames), 0.98)
+
+
+def is_in_a_lane(frame):
+    return re.fullmatch(r"(lane|outer|inner|tiny)_\d+", frame.function)
 
 
 @pytest.mark.parametrize("node", NODES)
 def test_no_impossible_chain_under_collection_and_recompilation(record, node):
     flags = ("--expose-gc", "--allow-natives-syntax", "--no-compilation-cache")
-    # A family lives 0.1 s, so those of the agent's first second or two die before they are read.
+    # A family lives 0.1 s, so one may die unread while the agent is busy with its start.
     recorded = record(path_of(node), "churn.js", 7, flags=(*flags, "--compact-on-every-full-gc"))
     stacks, families, tiers = main_stacks(recorded), set(), set()
-    for frames, _ in stacks:
-        members = [f for f in frames if re.fullmatch(r"(outer|inner|tiny)_\d+", f.function)]
+    for stack in stacks:
+        members = [f for f in stack.frames if re.fullmatch(r"(outer|inner|tiny)_\d+", f.function)]
         if not members:
             continue
         number = int(members[0].function.partition("_")[2])
         expected = {f"{kind}_{number}": line for kind, line in LINES_IN_FAMILY.items()}
-        found = [frame.function for frame in members]
-        assert found == [name for name in expected if name in found]
-        assert {name for name in names(frames) if "lane_" in name} <= {f"lane_{number % 7}"}
+        assert_possible(stack, [f"lane_{number % 7}", *expected], is_in_a_lane)
         for frame in members:
             assert frame.file == f"family_{number}.js"
             assert frame.start_line == expected[frame.function] + number % 5
             assert frame.line in (frame.start_line, 0)
             tiers.add(frame.tier)
         families.add(number)
-    missing_share = 0.5 - len(families) / recorded.truth["families"]
-    repeat_if_stolen(7 * missing_share, "the agent caught up late")
-    assert len(families) >= recorded.truth["families"] / 2 >= 5
+    assert len(families) >= fewest_hits(recorded.truth["families"], 0.9) >= 5
     assert tiers >= {"interpreted", "baseline", "turbofan"}
 
     marking = "v8::internal::MarkCompactCollector::"
-    collecting = [frames for frames, _ in stacks if has(frames, marking)]
+    collecting = [frames for frames, *_ in stacks if has(frames, marking)]
     assert {[f.function for f in frames].count(COLLECTOR) for frames in collecting} == {1}
-    for frames, _ in stacks:
+    for frames, *_ in stacks:
         functions = [frame.function for frame in frames]
         assert COLLECTOR not in functions or not names(frames[functions.index(COLLECTOR) :])
 
 
 def assert_cases(recorded):
-    stacks = [(f, n) for f, n in main_stacks(recorded) if "spin" in names(f)]
+    stacks = [stack for stack in main_stacks(recorded) if "spin" in names(stack.frames)]
     seen = set()
-    for frames, _ in stacks:
+    for frames, *_ in stacks:
         assert names(frames).count("spin") == 1
         index = [frame.function for frame in frames].index("spin")
         # A stack that is cut at spin has no caller.
@@ -143,7 +153,7 @@ def assert_cases(recorded):
     return stacks
 
 
-@pytest.mark.parametrize("node", NODES[1:])
+@pytest.mark.parametrize("node", NODES)
 def test_names_scripts_and_lines(record, node):
     assert_cases(record(path_of(node), "names.js", 2))
 
@@ -164,45 +174,44 @@ def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
 
     def identities(recorded):
         # Only the callers of spin run for long enough to be in both.
-        spinning = (frames for frames, _ in main_stacks(recorded) if "spin" in names(frames))
+        spinning = (frames for frames, *_ in main_stacks(recorded) if "spin" in names(frames))
         frames = (frame for frames in spinning for frame in frames)
         return {f.identity for f in frames if "case_" in f.file and f.function != "(anonymous)"}
 
     assert identities(merged) == identities(mapped)
 
 
-@pytest.mark.parametrize("node", ["static", "node-26"])
+@pytest.mark.parametrize("node", OLDEST_AND_NEWEST)
 def test_each_worker_has_its_own_functions(node, tmp_path):
     with Running(path_of(node), WORKLOADS / "node/workers.js", cwd=tmp_path) as workload:
         tids = workload.await_json() | workload.await_json()
         with recording("-p", workload.pid, "-d", 4) as recorded:
             pass
     for name, other in (("apples", "pears"), ("pears", "apples")):
-        stacks = recorded.profile.stacks.items()
-        own = [(s.frames, w.samples) for (thread, s), w in stacks if thread.tid == tids[name]]
-        assert share(own, lambda frames, name=name: name in names(frames)) >= 0.95
-        assert share(own, lambda frames, other=other: other in names(frames)) == 0
+        own = stacks_of(recorded, lambda thread, name=name: thread.tid == tids[name])
+        assert_share(own, lambda stack, name=name: name in names(stack.frames), 0.98)
+        assert not any(other in names(stack.frames) for stack in own)
 
 
-@pytest.mark.parametrize("node", ["node-20", "node-26"])
+@pytest.mark.parametrize("node", OLDEST_AND_NEWEST)
 def test_webassembly_never_gets_a_javascript_name(record, node):
     stacks = main_stacks(record(path_of(node), "split.js", 2, "wasm"))
 
-    def is_unnamed_below_drive(frames):
-        return names(frames).count("drive") == 1 and names(frames)[-1] == "[unknown jit]"
+    def is_unnamed_below_drive(stack):
+        return "drive" in names(stack.frames) and names(stack.frames)[-1] == UNNAMED
 
-    assert share(stacks, is_unnamed_below_drive) >= 0.85
-    assert all(names(frames).count("drive") <= 1 for frames, _ in stacks)
+    assert_share(stacks, is_unnamed_below_drive, 0.92)
+    assert all(names(frames).count("drive") <= 1 for frames, *_ in stacks)
 
 
 def test_a_stripped_executable(record, tmp_path):
-    subprocess.run(["strip", "-o", tmp_path / "node", path_of("static")], check=True)
+    subprocess.run(["strip", "-o", tmp_path / "node", default_node()], check=True)
     assert_chain(record(tmp_path / "node", "chain.js", 3))
 
 
 def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
     # V8 checks its own version, so only the symbol is changed: it is moved to the build number.
-    node = Path(shutil.copy(path_of("static"), tmp_path / "node"))
+    node = Path(shutil.copy(default_node(), tmp_path / "node"))
     symbols = subprocess.check_output(["nm", "-D", node], text=True)
     minor, build = (
         struct.pack("<QQ", int(re.search(rf"(\w+) D \w+7Version6{part}_E", symbols)[1], 16), 4)
@@ -213,11 +222,11 @@ def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
     recorded = record(node, "chain.js", 1, flags=MAP_FLAGS)
     assert re.search(r"V8 \d+\.\d{3} is not", recorded.tidprof.stderr)
     assert "v8" not in recorded.summary["sources"]
-    assert_share(recorded.lines, lambda line: line.holds("top_[j]"), 0.7)
+    assert_share(recorded.lines, lambda line: line.holds("top_[j]"), 0.85)
 
 
 def test_no_runtimes(record):
-    recorded = record(path_of("node-22"), "chain.js", 1, options=["--no-runtimes"])
+    recorded = record(default_node(), "chain.js", 1, options=["--no-runtimes"])
     assert "v8" not in recorded.summary["sources"]
     assert count(recorded.lines, lambda line: line.holds("top_[j]")) == 0
-    assert_share(recorded.lines, lambda line: line.holds("[unknown jit]_[j]"), 0.5)
+    assert_share(recorded.lines, lambda line: line.holds("[unknown jit]_[j]"), 0.8)

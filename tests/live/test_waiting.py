@@ -9,7 +9,7 @@ import pytest
 
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
-from tests.live.tools import tool
+from tests.live.tools import default_node
 from tests.live.workloads import build
 
 SLEEPING, STUCK, RUNNABLE = "[sleeping]", "[uninterruptible]", "[waiting for CPU]"
@@ -67,7 +67,7 @@ def test_long_waits_are_not_lost_in_a_storm_of_short_ones():
 
 
 def test_short_lived_threads_add_up_to_their_lifetimes():
-    recorded = record_workload([build("waits.c"), "visitors", 5], "--mode", "wall", rate=999)
+    recorded = record_workload([build("waits.c"), "visitors", 3], "--mode", "wall", rate=1999)
 
     weights = recorded.profile.stacks.items()
     lived = sum(weight.nanoseconds for (thread, _), weight in weights if thread.tid != thread.pid)
@@ -124,7 +124,7 @@ def java():
 @pytest.mark.parametrize(
     ("command", "spelling"),
     [
-        (lambda: [tool("node-24", "node"), "-e", NODE], "{}_[j]"),
+        (lambda: [default_node(), "-e", NODE], "{}_[j]"),
         (lambda: ["/usr/bin/python3", "-c", PYTHON], "{}_[j]"),
         (java, "Hung.{}()_[j]"),
     ],

@@ -264,7 +264,7 @@ FRAME static void *repeat(void *arguments)
 	sigemptyset(&none);
 	pthread_sigmask(SIG_SETMASK, &none, NULL);
 	await_go();
-	pthread_setname_np(pthread_self(), "shape");
+	pthread_setname_np(pthread_self(), getenv("THREAD_NAME") ?: "shape");
 	while (thread_seconds() < end)
 		for (int i = 0; i < 10; i++)
 			function();

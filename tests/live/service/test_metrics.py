@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.live.chance import fewest_hits
 from tests.live.running import Running
 from tests.live.sampled_time import about
 from tests.live.service.serving import Scrape, serving
@@ -35,13 +36,13 @@ def scrape_after(scenario, seconds, *arguments):
 def test_pool_threads_fold_and_the_totals_agree():
     scrape, used = scrape_after("steady", 0.6, "--thread", "worker-*")
     assert scrape.by("thread", CPU) == {"worker-*": pytest.approx(used[0] + used[1], rel=0.02)}
-    samples = scrape.total(SAMPLES, target="default", process="threads", thread="worker-*")
+    samples = int(scrape.total(SAMPLES, target="default", process="threads", thread="worker-*"))
     assert samples in about(used[0] + used[1], 499)
     assert scrape.total("tidprof_stacks_total") == samples
-    assert scrape.total("tidprof_stacks_total", outcome="whole") >= 0.99 * samples
+    assert scrape.total("tidprof_stacks_total", outcome="whole") >= fewest_hits(samples, 0.999)
     assert scrape.total(FUNCTIONS) == pytest.approx(samples / 499, rel=1e-4)
     assert scrape.total("tidprof_code_cpu_seconds_total") == pytest.approx(scrape.total(FUNCTIONS))
-    assert scrape.total(FUNCTIONS, module="threads") > 0.7 * scrape.total(FUNCTIONS)
+    assert scrape.total(FUNCTIONS, module="threads") * 499 > fewest_hits(samples, 0.8)
     assert scrape.by("reason", "tidprof_samples_lost_total") == {"ring_full": 0}
 
 

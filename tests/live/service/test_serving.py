@@ -20,6 +20,7 @@ from tests.live.running import PATIENCE_SECONDS, Running, run_tidprof
 from tests.live.sampled_time import about
 from tests.live.service.serving import serving
 from tests.live.service.workers import Worker, unique_name
+from tests.live.tools import default_node
 from tidprof.service.routes import MAX_CAPTURES
 from tidprof.service.server import MAX_CONNECTIONS
 
@@ -259,7 +260,9 @@ def test_no_thread_or_child_keeps_more_capabilities_than_it_needs(as_root):
         serving("--process", name, "--process", f"{name}+", prefix=prefix) as served,
         Worker(name, prefix=other_user) as worker,
         # A C++ program, whose names start the demangler.
-        Running("node", f"--title={name}+", "-e", "for (;;) JSON.stringify(process.versions)"),
+        Running(
+            default_node(), f"--title={name}+", "-e", "for (;;) JSON.stringify(process.versions)"
+        ),
     ):
         worker.do("first 0.5")
         served.scrape_until(

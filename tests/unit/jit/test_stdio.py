@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.live.tools import default_node
 from tests.unit.jit.producers import SECOND, Target, header, load, unwind
 from tidprof.jit.code_map import CodeMap
 from tidprof.jit.stdio import StdioBuffer
@@ -132,7 +133,8 @@ def test_node_reusing_one_address_is_named_while_it_sits_idle(tmp_path):
     flags = ["--perf-prof", "--expose-gc", "--allow-natives-syntax", "--no-compilation-cache"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     started = time.time_ns()
-    with subprocess.Popen(["node", *flags, "-e", REUSE], cwd=tmp_path, **pipes) as node:
+    command = [default_node(), *flags, "-e", REUSE]
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as node:
         times = [int(text) for text in json.loads(node.stdout.readline())]
         path, memory = tmp_path / f"jit-{node.pid}.dump", ProcessMemory(node.pid)
         code_map = CodeMap(node.pid, node.pid, frozenset(), None, memory, started, Findings())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.tools import tool
+from tests.live.tools import needing, tool
 from tests.unit.c_layout import assert_claims, layout_claims, struct_in
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
@@ -18,7 +18,7 @@ from tidprof.runtimes.cpython.builds import identify
 from tidprof.runtimes.cpython.layout import Layout, NoteKind
 from tidprof.runtimes.reader import UnsupportedRuntimeError
 
-VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+VERSIONS = ("3.11", *(needing(f"python-{v}", v) for v in ("3.10", "3.12", "3.13", "3.14")))
 PREAMBLE = """
 #define Py_BUILD_CORE
 #define NDEBUG
@@ -122,6 +122,7 @@ def test_offsets_are_those_of_the_headers(version, tmp_path):
     assert state_offset == 16
 
 
+@pytest.mark.needs("python-3.10")
 def test_the_objects_that_give_3_10_its_qualified_names(tmp_path):
     members = {
         qualified_names.FUNCTION: "PyFunctionObject func_globals func_qualname func_code "
@@ -160,6 +161,7 @@ def test_both_sides_have_the_same_structs():
     assert_claims(claims, "\n".join(declarations) + "\n")
 
 
+@pytest.mark.needs("python-3.14")
 @pytest.mark.parametrize(
     ("symbol", "offset", "data", "reason"),
     [
@@ -180,6 +182,7 @@ def test_other_builds_are_refused_with_the_reason(symbol, offset, data, reason):
         identify(module_of(file))
 
 
+@pytest.mark.needs("python-3.10")
 def test_a_version_before_3_10_is_refused():
     file = python("3.10").read_bytes().replace(b"PyIter_Send\0", b"PyIter_Sent\0")
 

@@ -20,7 +20,7 @@ from tidprof.runtimes.v8.reader import V8Reader
 
 BASE, THREAD, FP = 0x100000, 77, 0x7000
 ONE_BYTE, CONS = 0x28, 0x29
-TRAMPOLINE = Frame("Builtins_InterpreterEntryTrampoline", CodeKind.NATIVE, Module("libnode"))
+TRAMPOLINE = Frame("Builtins_InterpreterEntryTrampoline", CodeKind.NATIVE, Module("node"))
 CALLEE = Frame("memcpy", CodeKind.NATIVE, Module("libc"))
 SOURCE = b"\n\nfunction work() {\n  call();\n}"
 
@@ -36,8 +36,8 @@ class Library:
 
 
 @functools.cache
-def libnode():
-    path = next(tool("node-26", "node").parents[1].glob("lib/libnode.so*"))
+def node_26():
+    path = tool("static-node-26", "node")
     return ElfModule(ElfFile(Library(path)), bytes(path), lambda _: None, Findings())
 
 
@@ -50,8 +50,8 @@ class World:
 
     def __init__(self):
         self.data, self.findings, self.reads = bytearray(), Findings(), 0
-        self.reader = V8Reader(Host(1, libnode(), 0, self, self.findings))
-        build = read_build(libnode())[0]
+        self.reader = V8Reader(Host(1, node_26(), 0, self, self.findings))
+        build = read_build(node_26())[0]
         self.meta_map = BASE + 1
         self.add({0: self.meta_map, 8: build.meta_map_type << 32})
         self.name = self.string(b"work", 0xABCD)

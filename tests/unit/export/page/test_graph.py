@@ -185,6 +185,7 @@ def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
     assert page.page.evaluate("labels.at(-1)") == "ns::Parser::next"
 
 
+@pytest.mark.tier("rest")
 def test_more_frames_than_fit_in_sixteen_bits(show):
     stacks = [[native(f"f{row}_{depth}") for depth in range(660)] for row in range(100)]
     page = show(profile_of(*((MAIN, stack, 1) for stack in stacks), (MAIN, [native("last")], 100)))
