@@ -11,17 +11,15 @@ from pathlib import Path
 from tests.live.tools import CACHE
 
 GUESTS = CACHE / "guests"
-_PACKAGE_LIST = Path(__file__).with_name("packages.txt")
+_IN_EVERY_GUEST = ("?essential", "libc6-dbg", "procps", "python3-pytest", "systemd-sysv")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
 _MODULES = ("fuse",)
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def root_tree(architecture):
+def root_tree(architecture, extra_packages):
     """A root file system, of the release that this machine's apt sources name."""
-    lines = [line.partition("#")[0].split() for line in _PACKAGE_LIST.read_text().splitlines()]
-    wanted = [words[0] for words in lines if words and words[1:] in ([], [f"[{architecture}]"])]
-    packages = ["?essential", *wanted]
+    packages = [*_IN_EVERY_GUEST, *extra_packages]
 
     def fill(tree, scratch):
         # Of the ways to satisfy the essential packages, these need no script to run.
@@ -31,7 +29,7 @@ def root_tree(architecture):
         _register(archives, tree)
         _configure(tree)
 
-    return _cached(f"root-{architecture}", packages, fill)
+    return _cached("+".join([f"root-{architecture}", *extra_packages]), packages, fill)
 
 
 def program_tree(architecture, release, package):

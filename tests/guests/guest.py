@@ -1,72 +1,53 @@
 """Runs tests of this checkout in a QEMU guest: Debian under systemd, emulated, with no network."""
 
-import ctypes
-import os
-import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.guests import debian
+from tests.guests import bpf_programs, debian, emulator, verdict
+from tests.guests.inside.layout import (
+    CLASSES,
+    CODE_CACHE,
+    HOME,
+    HOSTNAME,
+    MODULES,
+    NODE_ROOT,
+    PACKAGE,
+)
 from tests.live import workloads
 
 CHECKOUT = Path(__file__).parents[2]
-# Where the guest has the tests and the package.
-HOME = Path("/opt/tests")
-PACKAGE = HOME / "tidprof.deb"
-MODULES = HOME / "modules"
-CLASSES = HOME / "classes"
-# Debian 12 has node 18, whose structures are not read, so node runs in a chroot of Debian 13.
-NODE_ROOT = HOME / "node"
-# Twice what the longest job takes on a slow machine.
-_PATIENCE_SECONDS = 2000
-# QEMU 7.2 may run a stale breakpoint while another CPU patches the kernel's code, even at boot.
-_EMULATOR_FAULT = re.compile(r"int3: 0000 \[#1\]")
-_MAX_BOOTS = 3
-# Tests that change the whole machine run only on one of this name.
-HOSTNAME = "tidprof-guest"
-_RESULT = "guest job ended with status"
-
-
-class Machine(NamedTuple):
-    architecture: str
-    qemu: tuple[str, ...]
-    console: str
-    toolchain: str
-    boot_options: tuple[str, ...] = ()
 
 
 class Kernel(NamedTuple):
-    machine: Machine
+    machine: emulator.Machine
     # Only the cloud kernels have NVMe and ext4 built in, and so boot without an initramfs.
     metapackage: str
 
 
-AMD64 = Machine(
-    "amd64",
-    ("qemu-system-x86_64", "-machine", "q35", "-cpu", "Nehalem"),
-    "ttyS0",
-    "x86_64-linux-gnu-",
-    # In QEMU 7.2, cmpxchg16b may leave a pointer in the flags, and the kernel's allocator then
-    # panics. The CPU keeps the instruction, which numpy's baseline includes.
-    ("clearcpuid=cx16",),
-)
-# This CPU really signs return addresses, with an algorithm that is quick to emulate.
-ARM64 = Machine(
-    "arm64",
-    ("qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off"),
-    "ttyAMA0",
-    "aarch64-linux-gnu-",
-)
 KERNELS = {
-    "6.1": Kernel(AMD64, "linux-image-cloud-amd64"),
-    "6.12": Kernel(AMD64, "linux-image-6.12-cloud-amd64"),
-    "arm64": Kernel(ARM64, "linux-image-cloud-arm64"),
+    "6.1": Kernel(emulator.AMD64, "linux-image-cloud-amd64"),
+    "6.12": Kernel(emulator.AMD64, "linux-image-6.12-cloud-amd64"),
+    "arm64": Kernel(emulator.ARM64, "linux-image-cloud-arm64"),
 }
+
+
+class Job(NamedTuple):
+    """A file of tests in `inside`, and what its guest must have."""
+
+    name: str
+    # Each is the arguments of a call of `workloads.build`, to be made beforehand.
+    programs: tuple = ()
+    # Besides those that every guest has, which do not include bcc.
+    debian_packages: tuple[str, ...] = ()
+    with_runtimes: bool = False
+    processors: tuple[str, ...] = emulator.COUNTED_TIME
+    boot_options: tuple[str, ...] = ()
+    pytest_options: tuple[str, ...] = ()
+
 
 _JOB_UNIT = f"""\
 [Unit]
@@ -79,46 +60,38 @@ WorkingDirectory={HOME}
 ExecStart=/bin/sh {HOME}/job.sh
 StandardOutput=file:/dev/console
 """
+_SYSTEMD_OPTIONS = (
+    *("systemd.unit=job.service", "systemd.show_status=no", f"systemd.hostname={HOSTNAME}"),
+    # Emulation on a busy machine stretches a start of one second to minutes.
+    f"systemd.default_timeout_start_sec={emulator.PATIENCE_SECONDS}",
+)
 
 
-def run_tests(
-    kernel, package, *pytest_arguments, boot_options=(), programs=(), with_runtimes=False
-):
-    """Return what the guest printed. It has failed unless it said that its tests passed.
-
-    Each of `programs` is the arguments of a call of `workloads.build`, to be made beforehand.
-    """
+def run_job(job, kernel, package):
+    """Return what the guest printed. It has failed unless it said that its tests passed."""
     machine = kernel.machine
-    root = debian.root_tree(machine.architecture)
+    root = debian.root_tree(machine.architecture, job.debian_packages)
     boot = debian.kernel_tree(machine.architecture, kernel.metapackage)
     with tempfile.TemporaryDirectory(dir=debian.GUESTS) as scratch:
         tree, disk = Path(scratch, "tree"), Path(scratch, "disk")
         # Links will do, since files are only added.
         subprocess.run(["cp", "--archive", "--link", root, tree], check=True)
         home = tree / HOME.relative_to("/")
-        _add_tests(home, package, machine, programs)
-        if with_runtimes:
+        _add_tests(home, package, machine, job.programs)
+        bpf_programs.fill_code_cache(home / CODE_CACHE.name, machine, boot / "vmlinuz")
+        if job.with_runtimes:
             _add_runtimes(home, machine)
         shutil.copytree(boot / "modules", home / MODULES.name)
-        (home / "job.sh").write_text(_job(pytest_arguments))
+        (home / "job.sh").write_text(_script(job))
         (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
-        for _ in range(_MAX_BOOTS):
+
+        def boot_a_fresh_disk():
             disk.unlink(missing_ok=True)
             subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "2G"], check=True)
-            console = _boot(machine, boot / "vmlinuz", disk, boot_options)
-            print(console)
-            if not _EMULATOR_FAULT.search(console):
-                break
-    assert re.findall(rf"{_RESULT} (\d+)", console) == ["0"], "the guest's tests did not pass"
-    return console
+            options = (*_SYSTEMD_OPTIONS, *job.boot_options)
+            return emulator.boot(machine, job.processors, boot / "vmlinuz", disk, options)
 
-
-def load_module(name):
-    """For a test inside a guest. The 6.12 kernels have fuse built in, and so no file for it."""
-    for module in MODULES.glob(f"{name}.ko"):
-        image = module.read_bytes()
-        failed = ctypes.CDLL(None, use_errno=True).init_module(image, len(image), b"")
-        assert not failed, os.strerror(ctypes.get_errno())
+        return verdict.boot_until_judged(boot_a_fresh_disk)
 
 
 def _add_tests(home, package, machine, programs):
@@ -141,46 +114,14 @@ def _add_runtimes(home, machine):
     subprocess.run(["javac", "--release", "17", "-d", home / CLASSES.name, *sources], check=True)
 
 
-def _job(pytest_arguments):
-    pytest = ["package/usr/lib/tidprof/bin/python3", "-m", "pytest", *pytest_arguments]
+def _script(job):
+    pytest = [
+        *("package/usr/lib/tidprof/bin/python3", "-m", "pytest"),
+        *(f"tests/guests/inside/{job.name}.py", *job.pytest_options),
+        # The conftest files above that directory are for the host, and slow to import.
+        *("--confcutdir=tests/guests/inside", "-v", "--color=no", "--tb=short", "--durations=5"),
+    ]
     # Emulated, it takes minutes to compile and verify the programs of the waiting modes.
-    command = f"TIDPROF_TEST_PATIENCE=600 {shlex.join(pytest)}"
-    # The conftest files above that directory are for the host, and slow to import.
-    options = "--confcutdir=tests/guests/inside -v --color=no --tb=short --durations=5"
+    command = f"TIDPROF_TEST_PATIENCE=600 CACHE_DIRECTORY={CODE_CACHE} {shlex.join(pytest)}"
     # Powering off does not wait for the serial line.
-    return f'uname -srm\n{command} {options}\necho "{_RESULT} $?"\nsleep 1\n'
-
-
-def _boot(machine, image, disk, boot_options):
-    command_line = [
-        *(f"console={machine.console}", "root=/dev/nvme0n1", "rw", "quiet", "panic=-1"),
-        *("systemd.unit=job.service", "systemd.show_status=no", f"systemd.hostname={HOSTNAME}"),
-        # Emulation on a busy machine stretches a start of one second to minutes.
-        f"systemd.default_timeout_start_sec={_PATIENCE_SECONDS}",
-        *machine.boot_options,
-        *boot_options,
-    ]
-    log = disk.with_name("console")
-    qemu = [
-        *(*machine.qemu, "-accel", "tcg", "-smp", "2", "-m", "2G"),
-        *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
-        *("-serial", f"file:{log}", "-kernel", image, "-append", " ".join(command_line)),
-        *("-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"),
-        *("-device", "nvme,drive=root,serial=root"),
-    ]
-    log.touch()
-    with subprocess.Popen(qemu, stdin=subprocess.DEVNULL) as emulator:
-        try:
-            _await_end(emulator, log)
-        finally:
-            emulator.kill()
-    return log.read_text(errors="replace")
-
-
-def _await_end(emulator, log):
-    """A slow guest still reports each test as it ends."""
-    while emulator.poll() is None:
-        silence = time.time() - log.stat().st_mtime
-        assert silence < _PATIENCE_SECONDS, f"the guest hung:\n{log.read_text(errors='replace')}"
-        time.sleep(1)
-    assert emulator.returncode == 0, "QEMU failed"
+    return f'uname -srm\n{command}\necho "{verdict.RESULT} $?"\nsleep 1\n'

@@ -1,29 +1,51 @@
-"""The jobs that run in guests, in an order in which two at a time end together."""
+"""The jobs that run in guests, the longest first."""
 
-from tests.guests.guest import KERNELS, run_tests
+import pytest
+
+from tests.guests.emulator import REAL_TIME
+from tests.guests.guest import KERNELS, Job, run_job
 from tests.guests.inside.programs import HOST_CASES, SHAPES, SORTING
 
-CORE, HOSTS, RUNTIMES, PACKAGE = (
-    f"tests/guests/inside/{name}.py" for name in ("core", "hosts", "runtimes", "package")
-)
+BCC = "python3-bpfcc"
 
 
-def test_6_12_and_what_befalls_a_host(package):
-    programs = [SHAPES["x86_64"], *HOST_CASES]
-    assert "Linux 6.12." in run_tests(KERNELS["6.12"], package, CORE, HOSTS, programs=programs)
-
-
-def test_6_1(package):
-    assert "Linux 6.1." in run_tests(KERNELS["6.1"], package, CORE, programs=[SHAPES["x86_64"]])
-
-
-def test_arm64(package_for):
-    options = {"programs": [SHAPES["aarch64"], SORTING], "with_runtimes": True}
-    console = run_tests(KERNELS["arm64"], package_for("arm64"), CORE, RUNTIMES, **options)
-    assert " aarch64" in console
-
-
+@pytest.mark.tier("rest")
 def test_the_package_under_systemd(package):
-    # Each step builds on the one before, so the first failure is the one to read.
-    options = {"boot_options": ["delayacct"], "programs": [["tenant.c"]]}
-    run_tests(KERNELS["6.1"], package, PACKAGE, "--exitfirst", **options)
+    job = Job(
+        "package",
+        programs=[["tenant.c"]],
+        debian_packages=(BCC, "bpftool"),
+        boot_options=("delayacct",),
+        # Each step builds on the one before, so the first failure is the one to read.
+        pytest_options=("--exitfirst",),
+    )
+    run_job(job, KERNELS["6.1"], package)
+
+
+@pytest.mark.tier("rest")
+def test_runtimes_on_arm64(package_for):
+    job = Job("runtimes", [SORTING], (BCC, "openjdk-17-jre-headless"), with_runtimes=True)
+    assert " aarch64" in run_job(job, KERNELS["arm64"], package_for("arm64"))
+
+
+@pytest.mark.tier("rest")
+def test_what_befalls_a_host(package):
+    job = Job("hosts", [SHAPES["x86_64"], *HOST_CASES], ("bindfs",), processors=REAL_TIME)
+    assert "Linux 6.12." in run_job(job, KERNELS["6.12"], package)
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        pytest.param("arm64", "6.1", marks=pytest.mark.tier("slice"), id="arm64"),
+        pytest.param("6.1", "6.1", marks=pytest.mark.tier("slice"), id="6.1"),
+        pytest.param("6.12", "6.12", marks=pytest.mark.tier("rest"), id="6.12"),
+    ],
+)
+def test_the_core(name, version, package_for):
+    machine = KERNELS[name].machine
+    job = Job("core", [SHAPES[machine.name]])
+    console = run_job(job, KERNELS[name], package_for(machine.architecture))
+
+    assert f"Linux {version}." in console
+    assert f" {machine.name}" in console

@@ -1,11 +1,10 @@
 /*
- * Somebody's service, which runs from SIGCONT until it is ended. Usage: tenant FILE
+ * Somebody's service, which runs until it is ended. Usage: tenant FILE
  * One thread runs generated code that only the perf map names; another reads past the page cache.
  */
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -52,8 +51,6 @@ int main(int count, char **arguments)
 
 	fprintf(map, "%lx %zx generated_by_%d\n", (unsigned long)code, size, getpid());
 	fclose(map);
-	/* An emulated agent needs the test's pacing from the first sample on. */
-	raise(SIGSTOP);
 	pthread_create(&reader, NULL, read_directly, arguments[1]);
 	for (;;) {
 		((void (*)(void (*)(void)))code)(compute);

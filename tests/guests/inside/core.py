@@ -1,21 +1,24 @@
-"""The core of the live tests. The shapes of stack share a recording, since a start is slow."""
+"""The core of the live tests. Nearly all share one recording, since a start is slow.
+
+Nothing holds the workloads back for the agent's sake: it must keep up as it would anywhere.
+"""
 
 import contextlib
 import os
 import platform
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
-from tests.guests.inside.pacing import paced, record_paced
 from tests.guests.inside.programs import SHAPES
 from tests.live import test_cpython
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
+from tests.live.sampled_time import about
 from tests.live.test_native_stacks import MUST_APPEAR, ROOTS, TRUE_STACKS, assert_true
 from tests.live.workloads import build
 
+RATE, SECONDS = 499, 0.5
 DEPTH = 300
 EXPECTED = TRUE_STACKS | {
     "recursion": f"recursion(( descend){{0,{DEPTH}}}|( descend){{{DEPTH}}} leaf)",
@@ -25,78 +28,77 @@ EXPECTED = TRUE_STACKS | {
 # Shapes that are another's function in another environment. Here every call binds its symbol anew.
 VARIANTS = {"lazy": ("plt", {"LD_BIND_NOT": "1"})}
 HARD_PARTS = MUST_APPEAR | {"assembly": "bare_assembly", "recursion": "leaf", "lazy": "_dl_fixup"}
+PYTHON_SHAPES = ("callback", "coroutines")
+
+
+def start_shape(path, shape, seconds):
+    """The process is named after `path`, and its thread "shape"."""
+    function, variables = VARIANTS.get(shape, (shape, {}))
+    shutil.copy(build(*SHAPES[platform.machine()]), path)
+    environment = os.environ | variables | {"IN_THREAD": "1"}
+    return Running(path, function, seconds, DEPTH, env=environment)
+
+
+def run_to_the_end(workload):
+    workload.send()
+    assert workload.finish() == 0, workload.stderr
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    program, directory = build(*SHAPES[platform.machine()]), tmp_path_factory.mktemp("a")
+    directory = tmp_path_factory.mktemp("programs")
     with contextlib.ExitStack() as stack:
-        workloads = []
-        for shape in EXPECTED:
-            # Each process is named after its shape.
-            function, variables = VARIANTS.get(shape, (shape, {}))
-            command = shutil.copy(program, directory / shape), function, 2, DEPTH
-            in_thread = os.environ | variables | {"IN_THREAD": "1"}
-            workloads.append(stack.enter_context(Running(*command, env=in_thread)))
-            workloads[-1].await_line("ready")
-        pids = ",".join(str(workload.pid) for workload in workloads)
-        # While a busy host keeps a guest's CPU waiting, the guest counts the time as used, but its
-        # timer fires only once. At twice this rate, that costs up to a tenth of the samples.
-        with recording("-p", pids, "--thread", "shape", "--no-source", rate=99) as recorded:
-            for workload in workloads:
-                with paced(recorded.tidprof.pid, workload.process.send_signal):
-                    workload.send()
-                    assert workload.finish() == 0, workload.stderr
+        shapes = [start_shape(directory / shape, shape, SECONDS) for shape in EXPECTED]
+        python = Running("/usr/bin/python3", test_cpython.SHAPES, 2 * SECONDS, *PYTHON_SHAPES)
+        bystander = start_shape(directory / "other", "plain", 3600)
+        for workload in (*shapes, python, bystander):
+            stack.enter_context(workload)
+            workload.await_line("ready")
+        pids = ",".join(str(workload.pid) for workload in (*shapes, python))
+        threads = [f"--thread={name}" for name in ("shape", "python3", *PYTHON_SHAPES)]
+        options = ("-p", pids, "--process", "want*", *threads, "--no-source")
+        with recording(*options, rate=RATE) as recorded:
+            for workload in (*shapes, python):
+                run_to_the_end(workload)
+            bystander.send()
+            with start_shape(directory / "wanted", "plain", SECONDS) as wanted:
+                run_to_the_end(wanted)
+            bystander.process.kill()
+            recorded.tidprof.process.terminate()
     return recorded
 
 
 @pytest.mark.parametrize("shape", EXPECTED)
 def test_shape(recorded, shape):
-    lines = [line for line in recorded.lines if line.process == shape]
+    lines = recorded.of_process(shape)
 
-    assert_true(SimpleNamespace(lines=lines), ROOTS[True], EXPECTED[shape])
+    assert_true(lines, ROOTS[True], EXPECTED[shape])
     assert count(lines, lambda line: HARD_PARTS[shape] in line.frames) > 0
 
 
 def test_stacks_are_whole(recorded):
-    """Together, since 1% of one shape is only two samples."""
-    assert_share(recorded.lines, lambda line: not line.cut, 0.99, minimum_samples=2000)
+    """Together, since one shape has too few samples to show 1% of them cut."""
+    assert_share(recorded.of_thread("shape"), lambda x: not x.cut, 0.997, minimum_samples=3000)
 
 
 def test_the_totals_agree_with_the_kernel(recorded):
     total = recorded.summary["total"]
 
-    assert {line.thread for line in recorded.lines} == {"shape"}
     assert total["lost_samples"] == 0
-    assert total["sampled_cpu_seconds"] == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)
+    assert total["samples"] in about(total["accounted_cpu_seconds"], RATE)
 
 
-def test_a_name_chooses_its_process_and_no_other(tmp_path):
-    program = build(*SHAPES[platform.machine()])
-    wanted, other = (shutil.copy(program, tmp_path / name) for name in ("wanted", "other"))
-    in_thread = os.environ | {"IN_THREAD": "1"}
-    with (
-        Running(other, "plain", 3600, env=in_thread) as bystander,
-        recording("--process", "want*", "--no-source", rate=99) as recorded,
-        Running(wanted, "plain", 2, env=in_thread) as workload,
-    ):
-        bystander.send()
-        workload.send()
-        assert workload.finish() == 0
-        recorded.tidprof.process.terminate()
+def test_ids_and_names_choose_their_threads_and_no_others(recorded):
+    chosen = {(process, "shape") for process in (*EXPECTED, "wanted")}
+    chosen |= {("python3", thread) for thread in ("python3", *PYTHON_SHAPES)}
 
-    assert {line.process for line in recorded.lines} == {"wanted"}
-    assert recorded.total("sampled_cpu_seconds", "shape") == pytest.approx(2, rel=0.2)
+    assert {(line.process, line.thread) for line in recorded.lines} == chosen
+    assert count(recorded.of_process("wanted")) in about(SECONDS, RATE)
 
 
-def test_python():
-    shapes = ("callback", "coroutines")
-    recorded = record_paced(["/usr/bin/python3", test_cpython.SHAPES, 2.5, *shapes])
-
-    for shape in shapes:
-        lines = recorded.of_thread(shape)
-        assert_share(lines, lambda line: not line.cut, 0.99)
-        assert_share(lines, test_cpython.has_chain(shape), 0.97)
+@pytest.mark.parametrize("shape", PYTHON_SHAPES)
+def test_python(recorded, shape):
+    test_cpython.assert_known_chain(recorded, shape)
 
 
 def test_the_stack_of_a_thread_that_was_already_blocked():
@@ -106,5 +108,5 @@ def test_the_stack_of_a_thread_that_was_already_blocked():
             pass
 
     assert_share(
-        recorded.lines, lambda x: not x.cut and x.holds("clock_nanosleep", "[sleeping]"), 0.9
+        recorded.lines, lambda x: not x.cut and x.holds("clock_nanosleep", "[sleeping]"), 1
     )

@@ -1,6 +1,7 @@
 """What may befall a host. These change the whole machine, so only a guest runs them."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import signal
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.bench import usage
-from tests.guests.guest import HOSTNAME, load_module
+from tests.guests.inside.layout import HOSTNAME, MODULES
 from tests.guests.inside.programs import LIVES, SHAPES
 from tests.live.plugins import PluginHost, is_named, library
 from tests.live.recording import assert_share, count, recording
@@ -29,6 +30,14 @@ SECOND_CPU = Path("/sys/devices/system/cpu/cpu1/online")
 
 def run(*command):
     subprocess.run([str(word) for word in command], check=True)
+
+
+def load_module(name):
+    """The 6.12 kernels have fuse built in, and so no file for it."""
+    for module in MODULES.glob(f"{name}.ko"):
+        image = module.read_bytes()
+        failed = ctypes.CDLL(None, use_errno=True).init_module(image, len(image), b"")
+        assert not failed, os.strerror(ctypes.get_errno())
 
 
 @contextlib.contextmanager
@@ -67,7 +76,7 @@ def test_a_library_on_a_hung_mount(tmp_path):
             answered.start("one", 3_600_000, mounted / "one")
             served.scrape_until(lambda scrape: scrape.total(SAMPLES) > 3 * RATE)
             served.get("/debug/pprof/profile?seconds=1")
-            assert_share([x for x in served.folded("last=5m") if x.thread == "one"], is_named, 0.9)
+            assert_share([x for x in served.folded("last=5m") if x.thread == "one"], is_named, 0.97)
         answered.process.kill()
         hung.start("two", 3_600_000, mounted / "two")
         let_run(hung.pid, 1)
@@ -136,7 +145,7 @@ def test_a_stopped_agent_a_full_disk_and_a_stepped_clock(tmp_path):
             time.clock_settime(time.CLOCK_REALTIME, time.time() + step)
             time.sleep(6)
             lines = served.folded("last=4s")
-            assert_share(lines, lambda line: not line.cut, 0.99, minimum_samples=RATE // 2)
+            assert_share(lines, lambda line: not line.cut, 0.999, minimum_samples=RATE // 2)
             assert count(lines) < 9 * RATE
 
         workload.process.send_signal(signal.SIGSTOP)

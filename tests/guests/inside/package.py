@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.guests.guest import HOSTNAME, PACKAGE
-from tests.guests.inside.pacing import is_idle, paced
+from tests.guests.inside.layout import HOSTNAME, PACKAGE
 from tests.live.recording import assert_share, count, parse_folded
 from tests.live.running import PATIENCE_SECONDS
 from tests.live.service.serving import Served
@@ -110,7 +109,7 @@ def test_installing_starts_the_agent_which_profiles_itself():
 
 
 def test_a_restart_takes_a_new_rate():
-    # Emulated, a sample costs the agent about as long as 99 Hz leaves it. The rest needs more room.
+    # A guest's CPU is some ten times slower than a real one, so a low rate suits the rest too.
     CONFIG.write_text("frequency = 19\n" + CONFIG.read_text())
     run("systemctl", "restart", "tidprof")
 
@@ -145,7 +144,7 @@ def test_systemd_finds_the_unit_sound_and_hardened():
 
 def test_a_reload_adds_a_target_that_matches_nothing_yet():
     pid, before = shown("tidprof", "MainPID"), agent.scrape()
-    # Emulated, the agent's samples of itself alone would keep it busy.
+    # From here on, the agent's samples of itself would only slow the guest down.
     idle = CONFIG.read_text() + 'exclude_thread = "*"\n'
     CONFIG.write_text(idle + '[targets.tenant]\nunit = "tenant"\n')
     run("systemctl", "reload", "tidprof")
@@ -169,10 +168,7 @@ def test_a_bad_config_fails_the_reload_and_nothing_else():
 
 @pytest.mark.parametrize("verb", ["start", "restart"])
 def test_another_users_unit_with_a_private_perf_map(verb):
-    agent_pid = int(shown("tidprof", "MainPID"))
     if verb == "start":
-        # While its samples of itself still fill the ring, the kernel copies no stacks.
-        wait_for(lambda: is_idle(agent_pid))
         shutil.copy(build("tenant.c"), "/usr/bin")
         Path("/etc/systemd/system/tenant.service").write_text(TENANT_UNIT)
     run("systemctl", verb, "tenant")
@@ -186,12 +182,11 @@ def test_another_users_unit_with_a_private_perf_map(verb):
     def samples(scrape):
         return scrape.total("tidprof_samples_total", target="tenant", thread="tenant")
 
-    with paced(agent_pid, lambda number: os.kill(pid, number)):
-        enough = samples(agent.scrape()) + 200
-        wait_for(lambda: time.sleep(2) or samples(agent.scrape()) >= enough)
+    enough = samples(agent.scrape()) + 200
+    wait_for(lambda: time.sleep(2) or samples(agent.scrape()) >= enough)
     lines = [line for line in wait_for(computing) if "compute" in line.frames]
     true = re.compile(r"_start;.*;main;generated_by_\d+_\[j\];compute")
-    assert_share(lines, lambda x: not x.cut and true.fullmatch(";".join(x.user_frames)), 0.99)
+    assert_share(lines, lambda x: not x.cut and true.fullmatch(";".join(x.user_frames)), 0.999)
     assert list(Path("/tmp").glob("perf-*.map")) == []
 
 

@@ -1,15 +1,38 @@
 """The known chains of node and the JVM with no flags, and node's by its perf map and jitdump."""
 
+import os
+import signal
 from pathlib import Path
 
 import pytest
 
-from tests.guests.guest import CLASSES, NODE_ROOT
-from tests.guests.inside.pacing import record_paced
+from tests.guests.inside.layout import CLASSES, NODE_ROOT
 from tests.guests.inside.programs import SORTING
 from tests.live import test_hotspot, test_jit_runtimes, test_v8
-from tests.live.recording import assert_share, count
+from tests.live.recording import assert_share, count, recording
+from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
+
+
+def record(command, *options, chooser="-p", rate=299):
+    """For a workload that prints "ready", works once it reads a line, prints JSON and stays."""
+    with Running(*command, cwd="/tmp") as workload:
+        workload.await_line("ready")
+        with recording(chooser, workload.pid, "--no-source", *options, rate=rate) as recorded:
+            workload.send()
+            workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    return recorded
+
+
+def test_the_guests_own_bcc_compiles_programs_that_work(tmp_path):
+    """The other tests use those that the host compiled."""
+    busy = ("sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done")
+    environment = os.environ | {"CACHE_DIRECTORY": str(tmp_path)}
+    with recording("--no-source", "--", *busy, rate=299, env=environment) as recorded:
+        pass
+
+    assert_share(recorded.lines, lambda x: not x.cut and x.holds("__libc_start_main"), 0.98)
 
 
 def record_node(*flags, options=()):
@@ -20,14 +43,14 @@ def record_node(*flags, options=()):
     for directory in ("proc", "dev", "tmp"):
         Path(NODE_ROOT, directory).mkdir(exist_ok=True)
     command = ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "-r", "/stay.js", "/chain.js"]
-    return record_paced([*command, 9], *options, chooser="-t", rate=39)
+    return record([*command, 9], *options, chooser="-t", rate=99)
 
 
 def test_node_without_flags():
     recorded = record_node()
 
     test_v8.assert_chain(recorded)
-    assert_share(recorded.lines, lambda line: not line.cut, 0.95)
+    assert_share(recorded.lines, lambda line: not line.cut, 0.98)
 
 
 @pytest.mark.parametrize("switch", ["--perf-basic-prof", "--perf-prof"])
@@ -43,14 +66,13 @@ def test_node_by_what_it_publishes(switch):
 
 def java(*arguments):
     program = test_hotspot.jdk_tool(17, "java")
-    return record_paced([program, "-cp", CLASSES, *arguments]).of_thread("busy")
+    return record([program, "-cp", CLASSES, *arguments]).of_thread("busy")
 
 
 def test_java_through_a_native_callback():
-    # Emulation slows calls far more than loops. This keeps the true time in the comparator.
-    busy = java("-Dlaps=2000000", "-Dcount=4", "Sorting", build(*SORTING), 9)
+    busy = java("Sorting", build(*SORTING), 3)
 
-    assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.95)
+    assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.98)
 
 
 def test_java_prologues_stubs_and_adapters():

@@ -1,7 +1,6 @@
 /** outer > inlined > sort, which is native > qsort_r > compare > weigh. args: library, seconds. */
 public class Sorting {
-    static final int LAPS = Integer.getInteger("laps", 20000);
-    static final int COUNT = Integer.getInteger("count", 16);
+    static final int LAPS = 20000;
     static int total;
 
     static native void sort(int count);
@@ -28,6 +27,6 @@ public class Sorting {
         System.load(args[0]);
         // With nothing to sort, so that these are compiled too.
         for (int lap = 0; lap < 30000; lap++) outer(0, args);
-        Workload.run(() -> outer(COUNT, args), Double.parseDouble(args[1]));
+        Workload.run(() -> outer(16, args), Double.parseDouble(args[1]));
     }
 }

@@ -1,0 +1,15 @@
+"""Where things are in a guest."""
+
+from pathlib import Path
+
+# Has the tests and the package.
+HOME = Path("/opt/tests")
+PACKAGE = HOME / "tidprof.deb"
+MODULES = HOME / "modules"
+CLASSES = HOME / "classes"
+# Has the BPF programs that the host compiled.
+CODE_CACHE = HOME / "cache"
+# Debian 12 has node 18, whose structures are not read, so node runs in a chroot of Debian 13.
+NODE_ROOT = HOME / "node"
+# Tests that change the whole machine run only on one of this name.
+HOSTNAME = "tidprof-guest"
