@@ -1,6 +1,13 @@
+import os
+
 from hypothesis import settings
 
 pytest_plugins = ["tests.tiers"]
+
+# Under sudo, tidprof and py-spy launch programs as the caller, who cannot read the tests' files.
+# A test of that behaviour sets these itself.
+for variable in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+    os.environ.pop(variable, None)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100
