@@ -119,7 +119,7 @@ def assert_only_calls(lines, allowed, name_of):
 )
 def test_chain_through_a_native_callback(classes, version, flags, tier):
     recorded = record_java(classes, version, *flags, "Sorting", sorting_library(), 1)
-    assert_share(recorded.busy, is_whole_with(*CHAIN), 0.98)
+    assert_true_sorting(recorded.busy)
     assert recorded.total("frame_pointer_stacks", "busy") <= most_hits(count(recorded.busy), 0.004)
     assert "hotspot" in recorded.summary["sources"]
     for function, text in ((OUTER, "the call of inlined"), (INLINED, "the call of sort")):
@@ -130,6 +130,12 @@ def test_chain_through_a_native_callback(classes, version, flags, tier):
         assert_share(recorded.busy, is_whole_with(SORTING[-1], "Sorting.weigh(int)"), 0.95)
         found = {(frame.tier, frame.inlined) for frame in frames_named(recorded, INLINED)}
         assert found == {(tier, tier == "c2")}
+
+
+def assert_true_sorting(busy):
+    assert_share(busy, is_whole_with(*CHAIN), 0.98)
+    own = (OUTER, INLINED, "Sorting.sort(int)", SORTING[-1], "Sorting.weigh(int)")
+    assert_only_calls(busy, [own], lambda name: name in (*own, UNNAMED) and name)
 
 
 @each_version

@@ -70,9 +70,7 @@ def java(*arguments):
 
 
 def test_java_through_a_native_callback():
-    busy = java("Sorting", build(*SORTING), 3)
-
-    assert_share(busy, test_hotspot.is_whole_with(*test_hotspot.CHAIN), 0.98)
+    test_hotspot.assert_true_sorting(java("Sorting", build(*SORTING), 3))
 
 
 def test_java_prologues_stubs_and_adapters():
