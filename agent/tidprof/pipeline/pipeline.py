@@ -174,7 +174,7 @@ class Pipeline:
         if not self._owes_wait_sweep:
             self._adopts_waits_since = 0
             if reports_all:
-                self._waits.note_sweep(now)
+                self._waits.note_sweep(now, time.monotonic_ns())
 
     def _prepare(self, readings: list[ClockReading], targets: Sequence[Target | None]) -> None:
         """A wait's stack is taken only once, so there a runtime must be known beforehand."""

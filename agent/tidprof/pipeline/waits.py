@@ -52,7 +52,8 @@ class Waits:
         # By thread, and start of the wait.
         self._reported_until: dict[tuple[int, int], int] = {}
         self._sites: OrderedDict[int, _Site] = OrderedDict()
-        self._sweeps: deque[int] = deque()
+        # When each began and ended.
+        self._sweeps: deque[tuple[int, int]] = deque()
         # Each wait, even one that goes on, has been handed out up to this time.
         self.complete_until = 0
 
@@ -61,18 +62,17 @@ class Waits:
             self._captures[capture.thread.tid, capture.time] = capture.stack, capture.time
         self._reports.extend(reports)
 
-    def note_sweep(self, began: int) -> None:
-        """All waits that were going on then have been added."""
-        self._sweeps.append(began)
+    def note_sweep(self, began: int, ended: int) -> None:
+        """Each wait that was going on at `began` has a report from no later than `ended`."""
+        self._sweeps.append((began, ended))
 
     def take(self, named_until: int) -> list[Sample]:
         """Every stack from before `named_until` has been added. A sample's time is its end."""
         samples: list[Sample] = []
         while self._reports and self._reports[0].time <= named_until:
             samples += self._samples_of(self._reports.popleft())
-        oldest = self._reports[0].time if self._reports else named_until
-        while self._sweeps and self._sweeps[0] < oldest:
-            self.complete_until = self._sweeps.popleft()
+        while self._sweeps and self._sweeps[0][1] <= named_until:
+            self.complete_until, _ = self._sweeps.popleft()
         return samples
 
     def forget(self, before: int) -> None:

@@ -36,6 +36,8 @@ class Window:
         self._period_ns, self._grace_ns = period_ns, grace_ns
         # Accounting has no time of its own, so it runs from a sweep at each end of the span.
         self._sweeps_due = [span.start, span.stop]
+        # The last sweep reports the waits that go on. The grace runs from it, even if it is late.
+        self._swept_at = span.stop
         # Whatever comes from now on is counted no earlier than this.
         self._horizon = 0
 
@@ -49,8 +51,8 @@ class Window:
     def next_drain(self, now: int) -> int:
         if self._sweeps_due:
             return self._sweeps_due[0]
-        settled = self.span.stop + _SETTLING_NS
-        return settled if now < settled else self.span.stop + self._grace_ns
+        settled = self._swept_at + _SETTLING_NS
+        return settled if now < settled else self._swept_at + self._grace_ns
 
     def part(self, group: Group) -> Profile:
         profile = self.parts.get(group)
@@ -65,11 +67,10 @@ class Window:
         self._horizon = max(self._horizon, drain.complete_until, drain.began - self._grace_ns)
 
     def add(self, drain: Drain) -> None:
-        start, stop, horizon = self.span.start, self.span.stop, self._horizon
+        horizon = self._horizon
         is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
         for group, batch in drain.parts.items():
-            earliest = start if horizon < start else 0
-            samples = [sample for sample in batch.samples if earliest <= sample.time < stop]
+            samples = [sample for sample in batch.samples if max(sample.time, horizon) in self.span]
             samples += filter(None, map(self._part_within, batch.waits))
             if samples and is_full:
                 self.part(()).lost["too_many_stacks"] += len(samples)
@@ -79,8 +80,10 @@ class Window:
                 Batch([], batch.usage, batch.lost).add_to(self.part(group))
         while drain.swept and self.wants_sweep(drain.began):
             del self._sweeps_due[0]
+            self._swept_at = drain.began
         self.follow(drain)
-        if self._horizon >= stop and not self._sweeps_due:
+        is_overdue = drain.began >= self._swept_at + self._grace_ns
+        if not self._sweeps_due and (drain.complete_until >= self.span.stop or is_overdue):
             self.finished.set()
 
     def _part_within(self, wait: Sample) -> Sample | None:

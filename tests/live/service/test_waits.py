@@ -1,5 +1,10 @@
 """`mode=` on the profile routes."""
 
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.live.running import Running
@@ -69,6 +74,18 @@ def test_each_mode_now_and_from_the_stored_history(configure):
     assert "spinner-1" in seconds_by_thread(cpu)
     assert CodeKind.WAITING not in leaf_kinds(cpu)
     assert leaf_kinds(waits) == {CodeKind.WAITING}
+
+
+def test_a_capture_has_all_of_a_wait_although_the_agent_is_late_for_its_end(configure):
+    with serving("--config", configure("true")) as served, ThreadPoolExecutor() as pool:
+        path = "/debug/pprof/profile?seconds=1&mode=off-cpu&thread=hung"
+        profile = pool.submit(fetch, served, path)
+        time.sleep(0.5)
+        os.kill(served.pid, signal.SIGSTOP)
+        time.sleep(0.6)
+        os.kill(served.pid, signal.SIGCONT)
+
+        assert seconds_by_thread(profile.result()) == pytest.approx({"hung": 1}, rel=0.001)
 
 
 def test_a_reload_cannot_load_the_hooks_but_can_switch_them(configure):

@@ -41,11 +41,21 @@ def test_a_wait_reported_in_parts_counts_once():
 def test_a_wait_is_held_until_its_stack_has_been_named():
     waits = Waits()
     waits.add([], [SLEEP._replace(since=100, captured_at=100, time=200)])
-    waits.note_sweep(300)
+    waits.note_sweep(300, 310)
     assert (weights(waits, until=99), waits.complete_until) == ({}, 0)
 
     waits.add([capture(100, "read")], [])
     assert (weights(waits), waits.complete_until) == ({("", "read", "[sleeping]"): 100}, 300)
+
+
+def test_a_sweep_is_not_complete_before_its_own_reports_are_handed_out():
+    waits = Waits()
+    going_on = SLEEP._replace(since=100, captured_at=100, time=305, is_final=False)
+    waits.add([capture(100, "read")], [going_on])
+    waits.note_sweep(300, 310)
+
+    assert (weights(waits, until=302), waits.complete_until) == ({}, 0)
+    assert (weights(waits, until=310).total(), waits.complete_until) == (205, 300)
 
 
 def test_a_wait_at_an_unknown_site_is_cut_not_guessed():

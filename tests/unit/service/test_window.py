@@ -30,6 +30,18 @@ def test_windows_in_a_row_end_on_time_and_count_each_sample_once(times_and_delay
             assert time in window.span or delay > GRACE
 
 
+def test_a_last_sweep_that_is_later_than_the_grace_still_brings_its_waits():
+    window, late = Window(range(10), 0, PERIOD, GRACE), 10 + 2 * GRACE
+    window.add(Drain({}, 0, True, 0))
+    window.add(Drain({}, late, True, 0))
+    assert not window.finished.is_set()
+
+    going_on = sample(late, "read")._replace(weight=late)
+    window.add(Drain({("a",): Batch([], waits=[going_on])}, late + 1, False, late))
+    assert window.finished.is_set()
+    assert [weight.nanoseconds for weight in window.parts["a",].stacks.values()] == [10]
+
+
 def test_samples_past_the_limit_are_counted_as_lost(monkeypatch):
     monkeypatch.setattr(window_module, "MAX_STACKS", 2)
     window = Window(range(10), 0, PERIOD, GRACE)
