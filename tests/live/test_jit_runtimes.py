@@ -271,9 +271,9 @@ def test_erlang():
 
     lines, root = busiest_thread(recorded), "erts_beamasm:normal_exit/0"
     chain = generated(root, "chain:main/1", "chain:top/2", "chain:middle/2")
-    # The scheduler's own work is in no Erlang process, and its share depends on the host's load.
+    # Stacks in the scheduler's own work are cut, and its share depends on the host's load.
     assert_whole_and_named([line for line in lines if "erts_schedule" not in line.frames], *chain)
-    assert_share(lines, lambda line: "erts_schedule" not in line.frames, 0.96)
+    assert_share(lines, lambda x: not x.cut and UNKNOWN not in x.frames and x.holds(*chain), 0.96)
     assert_no_caller_lost(lines, *generated("chain:top/2", "chain:middle/2", "chain:tiny/1"))
     assert count(lines, lambda line: line.holds("chain:middle/2_[j]", "phash2_2")) > 50
 

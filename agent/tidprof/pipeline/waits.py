@@ -52,7 +52,7 @@ class Waits:
         # By thread, and start of the wait.
         self._reported_until: dict[tuple[int, int], int] = {}
         self._sites: OrderedDict[int, _Site] = OrderedDict()
-        # When each began and ended.
+        # When each sweep began and ended, until its reports have been handed out.
         self._sweeps: deque[tuple[int, int]] = deque()
         # Each wait, even one that goes on, has been handed out up to this time.
         self.complete_until = 0

@@ -36,7 +36,8 @@ class Window:
         self._period_ns, self._grace_ns = period_ns, grace_ns
         # Accounting has no time of its own, so it runs from a sweep at each end of the span.
         self._sweeps_due = [span.start, span.stop]
-        # The last sweep reports the waits that go on. The grace runs from it, even if it is late.
+        # When the latest of those sweeps began. The one at the end reports the waits that go on,
+        # so the window stays open for a grace after it, even if it is late.
         self._swept_at = span.stop
         # Whatever comes from now on is counted no earlier than this.
         self._horizon = 0
@@ -70,6 +71,7 @@ class Window:
         horizon = self._horizon
         is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
         for group, batch in drain.parts.items():
+            # A sample that comes after its own window's grace counts at the horizon.
             samples = [sample for sample in batch.samples if max(sample.time, horizon) in self.span]
             samples += filter(None, map(self._part_within, batch.waits))
             if samples and is_full:
