@@ -34,7 +34,7 @@ struct config {
 	u8 selects_process_names;
 	u8 selects_cgroups;
 	u8 selects_thread_ids;
-	u8 unused;
+	u8 has_several_targets;
 };
 
 /* A process or thread chosen by id. */
@@ -90,6 +90,7 @@ enum runtime_kind {
 
 struct runtime {
 	u64 kind;
+	u64 known_since; /* a stack from before then lacks the runtime's frames */
 	u64 layout[LAYOUT_WORDS]; /* that runtime's own struct */
 };
 
@@ -165,11 +166,24 @@ enum sample_flag {
 };
 
 enum counter {
-	COUNTER_SAMPLES_LOST,
 	COUNTER_CLOCKS_LOST,
 	COUNTER_CHILDREN_LOST,
-	COUNTER_WAITS_LOST,
+	COUNTER_LOSSES, /* of all kinds and targets */
 	COUNTER_COUNT,
+};
+
+enum loss {
+	LOSS_RING_FULL,
+	LOSS_WAIT_LOST,
+	LOSS_OVER_BUDGET,
+	LOSS_COUNT,
+};
+
+/* What each combination of targets has lost, and has lately taken of what is shared. */
+struct target_tally {
+	u64 lost[LOSS_COUNT];
+	u64 second;
+	u64 reserve_bytes;
 };
 
 struct record_header {
@@ -228,11 +242,11 @@ struct clock {
 	struct record_header header;
 	struct thread_identity thread;
 	u64 task; /* the same throughout a thread's life, which its id is not */
-	u64 born;
+	s64 born; /* in a time namespace, it may be before the clock's zero */
 	u64 cpu_ns;
 	u64 runqueue_ns;
 	u32 is_final;
-	u32 unused;
+	u32 stints;
 };
 
 /* Waiting. */

@@ -16,6 +16,7 @@ static __always_inline void read_times(u64 task, struct clock *clock)
 #ifdef OFFSET_sched_info__run_delay
 	clock->runqueue_ns =
 		kernel_u64(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__run_delay);
+	clock->stints = kernel_u32(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__pcount);
 #endif
 }
 
@@ -32,9 +33,9 @@ static __always_inline bool read_clock(const struct config *config, u64 task, bo
 	if (!targets && !wanted_anyway)
 		return false;
 	clock->header.kind = RECORD_CLOCK;
-	clock->header.time = bpf_ktime_get_ns();
+	clock->header.time = monotonic_now();
 	clock->task = task;
-	clock->born = kernel_u64(task + OFFSET_task_struct__start_time);
+	clock->born = birth_of(task);
 	identify(config, task, pid, targets, &clock->thread);
 	read_times(task, clock);
 	return true;
@@ -56,22 +57,10 @@ static __always_inline void send_predecessor(const struct config *config, u64 ta
 {
 	struct clock *clock = exiting.lookup(&task);
 
-	if (!clock || clock->born == kernel_u64(task + OFFSET_task_struct__start_time))
+	if (!clock || clock->born == birth_of(task))
 		return;
 	send_clock(config, clock);
 	exiting.delete(&task);
-}
-
-int on_fork(struct bpf_raw_tracepoint_args *ctx)
-{
-	u64 parent = ctx->args[0], child = ctx->args[1];
-	struct config *config = get_config();
-
-	if (!config)
-		return 0;
-	send_predecessor(config, child);
-	follow_child(config, parent, child);
-	return 0;
 }
 
 /* Runs while the task still has its old name. An exec is a rename too. */

@@ -54,8 +54,14 @@ int on_timer(void *ctx)
 	identify(config, task, pid, targets, &walk->sample.thread);
 	if (!walk->sample.thread.targets)
 		return 0;
+	u64 now = monotonic_now();
+
+	if (is_over_budget(now)) {
+		count_loss(walk->sample.thread.targets, LOSS_OVER_BUDGET);
+		return 0;
+	}
 	walk->sample.weight = config->period_ns;
-	return sample_current_task(ctx, FROM_TIMER, walk, bpf_ktime_get_ns());
+	return sample_current_task(ctx, FROM_TIMER, walk, now);
 }
 
 int on_timer_walk(void *ctx)

@@ -10,6 +10,7 @@
 #define CPYTHON_PTHREAD_SIZE 4096 /* a pthread_t is the thread pointer, or just below it */
 #define CPYTHON_OWNER_C_STACK 3 /* and above: the frame only marks an entry to the loop */
 #define CPYTHON_TAG_BITS 3
+#define CPYTHON_LARGEST_STACK (64 << 20)
 
 /* Offsets, named after the struct and its member. Those of members that a version lacks are 0. */
 struct cpython_layout {
@@ -48,7 +49,7 @@ struct cpython_layout {
 };
 
 enum cpython_note_kind {
-	CPYTHON_STATE, /* the rest belongs to the thread's state in another interpreter */
+	CPYTHON_STATE, /* the rest belongs to another state; value: whether another thread made it */
 	CPYTHON_FRAME, /* subject: its code's fingerprint, or 0; value: bytes into the bytecode */
 	CPYTHON_SUSPENDED_FRAME, /* 3.10: a generator that may only be passing on a throw() */
 	CPYTHON_ENTRY, /* subject: a local variable of the loop that runs the frames just noted */
@@ -86,12 +87,16 @@ struct cpython_text {
 struct cpython_cursor {
 	u64 thread_pointer;
 	u64 interpreter;
+	u64 next_interpreter; /* 0 for the main one, which comes last */
+	u64 anchor;
 	u64 candidate; /* the next thread state to look at */
 	u64 frame;
 	u64 cframe;
 	u64 outer_cframe;
 	u64 outer_frame; /* the first frame that `cframe` does not run */
 	u64 is_walking;
+	u64 stack_pointer;
+	u64 stack_size; /* what lies above the pointer; 0 if the thread is not on its own stack */
 };
 
 struct cpython_thread {
@@ -123,17 +128,6 @@ static __always_inline void cpython_note(const struct context *context, u8 kind,
 		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
 }
 
-/* The limit is a power of two. Branch-free: older verifiers go through each path of each lap. */
-static __always_inline u64 cpython_below(u64 size, u64 limit)
-{
-	s64 negative_if_over = limit - 1 - size;
-
-	OPAQUE(negative_if_over);
-	size |= negative_if_over >> 63;
-	OPAQUE(size);
-	return size & (limit - 1);
-}
-
 /* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
 static __always_inline u64 cpython_hash_string(const struct context *context, u64 hash, u64 string,
 					       struct cpython_text *text)
@@ -154,7 +148,7 @@ static __always_inline u64 cpython_hash_string(const struct context *context, u6
 	text->size = header.length * text->character_size * is_compact;
 	text->address = string + layout->string_wide_data -
 			is_ascii * (layout->string_wide_data - layout->string_ascii_data);
-	u64 size = cpython_below(text->size, sizeof(end));
+	u64 size = clamp_below(text->size, sizeof(end));
 
 	if (!read_bytes(context, end, size, text->address + text->size - size))
 		return 0;
@@ -168,7 +162,7 @@ static __always_inline void cpython_note_text(const struct context *context,
 					      const struct cpython_text *text)
 {
 	struct cpython_note *note = (void *)add_notes(context, CPYTHON_TEXT_WORDS);
-	u64 size = cpython_below(text->size, CPYTHON_TEXT_BYTES);
+	u64 size = clamp_below(text->size, CPYTHON_TEXT_BYTES);
 
 	if (!note)
 		return;
@@ -307,23 +301,69 @@ static __always_inline bool cpython_step(const struct context *context)
 	return true;
 }
 
-/* Starts on a thread state if it is this thread's, and is running Python. */
-static __always_inline bool cpython_try_state(const struct context *context, u64 state)
+static __always_inline bool cpython_is_on_stack(const struct cpython_cursor *cursor, u64 address)
+{
+	return address - cursor->stack_pointer < cursor->stack_size;
+}
+
+/*
+ * Starts on a thread state if it is this thread's, and is running Python. A state has the id of
+ * the thread that made it, which for uWSGI and other hosts is not the one that runs it. What it
+ * keeps on the C stack tells for sure: `anchor` is that, or 0 if it is not known.
+ */
+static __always_inline bool cpython_try_state(const struct context *context, u64 state, u64 anchor)
 {
 	const struct cpython_layout *layout = cpython_layout(context);
 	struct cpython_cursor *cursor = cpython_cursor(context);
 	u64 id = user_u64(context, state + layout->thread_id);
+	bool has_own_id = cursor->thread_pointer - id < CPYTHON_PTHREAD_SIZE;
 
-	if (cursor->thread_pointer - id >= CPYTHON_PTHREAD_SIZE ||
+	if (!(anchor && cursor->stack_size ? cpython_is_on_stack(cursor, anchor) : has_own_id) ||
 	    user_u64(context, state + layout->thread_interpreter) != cursor->interpreter)
 		return false;
 	cursor->outer_cframe = cursor->outer_frame = 0;
 	if (layout->thread_cframe)
-		cpython_enter_cframe(context, user_u64(context, state + layout->thread_cframe));
+		cpython_enter_cframe(context, anchor);
 	cursor->frame = user_u64(context, layout->thread_frame ? state + layout->thread_frame :
 								 cursor->cframe + layout->cframe_frame);
 	cursor->is_walking = cursor->frame | cursor->outer_frame;
+	if (cursor->is_walking)
+		cpython_note(context, CPYTHON_STATE, 0, !has_own_id);
 	return cursor->is_walking;
+}
+
+/*
+ * From 3.13 on, the anchor is the nearest entry frame, and each lap goes one frame towards it.
+ * That is too slow for every thread of a large pool, so the main interpreter goes by ids alone.
+ * Returns false if it takes another lap.
+ */
+static __always_inline bool cpython_find_anchor(const struct context *context, u64 state)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+	struct cpython_cursor *cursor = cpython_cursor(context);
+
+	if (layout->thread_cframe) {
+		cursor->anchor = user_u64(context, state + layout->thread_cframe);
+		return true;
+	}
+	if (!cursor->next_interpreter)
+		return true;
+	u64 link = cursor->anchor ? cursor->anchor + layout->frame_previous :
+				    state + layout->thread_frame;
+
+	cursor->anchor = user_u64(context, link);
+	return !cursor->anchor ||
+	       (u8)user_u32(context, cursor->anchor + layout->frame_owner) >= CPYTHON_OWNER_C_STACK;
+}
+
+static __always_inline void cpython_enter_interpreter(const struct context *context, u64 address)
+{
+	struct cpython_cursor *cursor = cpython_cursor(context);
+
+	cursor->interpreter = address;
+	if (address)
+		cursor->next_interpreter =
+			user_u64(context, address + cpython_layout(context)->interpreter_next);
 }
 
 /* Looks at one thread state. The GIL's holder is of no use: any thread may be running C code. */
@@ -340,16 +380,18 @@ static __always_inline void cpython_search(const struct context *context)
 		state = known ? *known : 0;
 		next = cursor->interpreter + layout->interpreter_threads;
 	}
-	if (cpython_try_state(context, state)) {
+	if (!cpython_find_anchor(context, state))
+		return;
+	if (cpython_try_state(context, state, cursor->anchor)) {
 		if (cursor->candidate)
 			cpython_states.update(&key, &state);
-		cpython_note(context, CPYTHON_STATE, 0, 0);
 		cursor->candidate = 0;
 	} else {
 		cursor->candidate = user_u64(context, next);
 	}
+	cursor->anchor = 0;
 	if (!cursor->candidate)
-		cursor->interpreter = user_u64(context, cursor->interpreter + layout->interpreter_next);
+		cpython_enter_interpreter(context, cursor->next_interpreter);
 }
 
 /* Returns true to be called again. */
@@ -359,7 +401,12 @@ static __always_inline bool collect_cpython(const struct context *context)
 
 	if (!context->walk->runtime_calls) {
 		cursor->thread_pointer = kernel_u64(context->walk->task + OFFSET_THREAD_POINTER);
-		cursor->interpreter = user_u64(context, cpython_layout(context)->interpreters);
+		cursor->stack_pointer = context->walk->registers[REGISTER_SP];
+		cursor->stack_size =
+			stack_end(context->walk->task, cursor->stack_pointer) - cursor->stack_pointer;
+		if (cursor->stack_size > CPYTHON_LARGEST_STACK)
+			cursor->stack_size = 0;
+		cpython_enter_interpreter(context, user_u64(context, cpython_layout(context)->interpreters));
 	}
 #pragma nounroll
 	for (int i = 0; i < CPYTHON_SEARCHES_PER_CALL && cursor->interpreter && !cursor->is_walking; i++) {

@@ -10,6 +10,7 @@
 #define HOTSPOT_FREE_SEGMENT 0xff
 #define HOTSPOT_SEEN_BITS 16 /* a large program runs some ten thousand methods */
 #define HOTSPOT_AT_LEAF 0xfe /* an outcome: the leaf's blob is known, its frame not yet */
+#define HOTSPOT_HASHED_WORDS 4
 #define HOTSPOT_NO_BCI 0xffffffff
 
 /* An interpreter frame, from its frame pointer. */
@@ -175,10 +176,27 @@ static __always_inline u32 leave_hotspot_frame(const struct context *context, u6
 	return STILL_WALKING;
 }
 
-/* A Symbol's random hash and its length. 0 on a page of the class archive that was never used. */
+/*
+ * 32 bits that tell a Symbol from any that comes to have its place. Its own random hash has only
+ * 16, so its address and the end of its text, where generated names differ, are mixed in.
+ * 0 on a page of the class archive that was never used.
+ */
 static __always_inline u64 symbol_tag(const struct context *context, u64 slot)
 {
-	return user_u32(context, user_u64(context, slot) + hotspot_layout(context)->symbol_tag);
+	u64 header = user_u64(context, slot) + hotspot_layout(context)->symbol_tag;
+	u64 hash_and_length = user_u32(context, header), end[HOTSPOT_HASHED_WORDS] = {};
+	u64 length = hash_and_length >> 16, size = clamp_below(length, sizeof(end));
+	u64 hash = mix(header, hash_and_length);
+
+	read_bytes(context, end, size, header + sizeof(u32) + length - size);
+#pragma unroll
+	for (int i = 0; i < HOTSPOT_HASHED_WORDS; i++)
+		hash = mix(hash, end[i]);
+	/* No text starts with a zero byte. */
+	s64 negative_if_read = -(s64)(end[0] & 0xff);
+
+	OPAQUE(negative_if_read);
+	return (hash >> 32 | 1) & negative_if_read >> 63;
 }
 
 static __always_inline bool note_interpreted(const struct context *context, bool is_leaf)

@@ -12,10 +12,19 @@ struct cached_rule {
 
 AS_BYTES(chunk);
 BPF_HASH(address_spaces, struct process_key, struct address_space, 4096);
+BPF_TABLE("lru_hash", struct process_key, struct address_space, inherited_spaces, 1024);
 BPF_LPM_TRIE(mappings, struct mapping_key, struct mapping, 262144);
 BPF_TABLE("lru_hash", struct chunk_key, struct chunk_bytes, chunks, 16384);
 BPF_ARRAY(rules, struct rule, MAX_RULES);
 BPF_PERCPU_ARRAY(rule_cache, struct cached_rule, 1 << RULE_CACHE_BITS);
+
+/* Until the agent has seen a forked child, its parent's serves. */
+static __always_inline struct address_space *address_space_of(struct process_key *process)
+{
+	struct address_space *own = address_spaces.lookup(process);
+
+	return own ? own : inherited_spaces.lookup(process);
+}
 
 /* The last row that starts at or before the offset. Branch-free, for the verifier's sake. */
 static __always_inline u32 search_chunk(const struct chunk *chunk, u64 offset)

@@ -43,16 +43,20 @@ static __always_inline u64 narrow_to_thread(const struct config *config, u64 tas
 	return targets & wanted & ~verdict.excluding_targets;
 }
 
+static __always_inline void describe_process(u64 task, u32 pid, struct process_key *process)
+{
+	process->start_ns = start_ns_of(leader_of(task));
+	process->pid = pid;
+	process->exec_count = kernel_u64(task + OFFSET_task_struct__self_exec_id);
+}
+
 /* Describes a thread whose process `targets` want. `thread->targets` may still end up 0. */
 static __always_inline void identify(const struct config *config, u64 task, u32 pid, u64 targets,
 				     struct thread_identity *thread)
 {
 	u64 leader = leader_of(task);
-	u64 exec_count = kernel_u64(task + OFFSET_task_struct__self_exec_id);
 
-	thread->process.start_ns = kernel_u64(leader + OFFSET_task_struct__start_boottime);
-	thread->process.pid = pid;
-	thread->process.exec_count = exec_count;
+	describe_process(task, pid, &thread->process);
 	thread->tid = visible_id(config, task);
 	thread->unused = 0;
 	thread->targets = narrow_to_thread(config, task, thread->tid, targets);
@@ -61,13 +65,13 @@ static __always_inline void identify(const struct config *config, u64 task, u32 
 
 	struct choice *choice = chosen_processes.lookup(&pid);
 
-	if (choice && choice->launcher_exec_count == exec_count + 1)
+	if (choice && choice->launcher_exec_count == thread->process.exec_count + 1)
 		thread->targets = 0;
 }
 
 static __always_inline void follow_child(const struct config *config, u64 parent, u64 child)
 {
-	if (!config->descendant_targets || leader_of(child) != child)
+	if (!config->descendant_targets)
 		return;
 	u64 targets = process_targets(config, parent, visible_id(config, leader_of(parent)));
 	struct choice choice = { .targets = targets & config->descendant_targets };

@@ -7,6 +7,8 @@
 #define MAX_CGROUP_DEPTH 16
 #define CGROUP_NAME_WORDS 12 /* longer names are told apart by their first 95 bytes */
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
+#define SYSTEM_UNIT (~0ULL) /* mixed into the name of a unit that only the system's own may match */
+#define SLICE_ENDING 0x6563696c732eULL /* ".slice" */
 
 struct cgroup_key {
 	u64 id;
@@ -34,13 +36,19 @@ static __always_inline u64 cgroup_parent(u64 cgroup)
 	return parent ? parent - OFFSET_cgroup__self : 0;
 }
 
-static __always_inline u64 cgroup_name_hash(u64 cgroup)
+static __always_inline u64 cgroup_name(u64 cgroup)
 {
-	u64 node = kernel_u64(cgroup + OFFSET_cgroup__kn);
-	u64 words[CGROUP_NAME_WORDS] = {}, hash = 0;
+	return kernel_u64(kernel_u64(cgroup + OFFSET_cgroup__kn) + OFFSET_kernfs_node__name);
+}
 
-	bpf_probe_read_kernel_str(words, sizeof(words),
-				  (void *)kernel_u64(node + OFFSET_kernfs_node__name));
+/* Sets `*ending` to the last bytes of the name, as many as ".slice" has. */
+static __always_inline u64 cgroup_name_hash(u64 cgroup, u64 *ending)
+{
+	u64 name = cgroup_name(cgroup), words[CGROUP_NAME_WORDS] = {}, hash = 0;
+	long size = bpf_probe_read_kernel_str(words, sizeof(words), (void *)name);
+
+	*ending = 0;
+	bpf_probe_read_kernel(ending, sizeof(".slice") - 1, (void *)(name + size - sizeof(".slice")));
 #pragma nounroll
 	for (int i = 0; i < CGROUP_NAME_WORDS; i++)
 		hash = mix(hash, words[i]);
@@ -57,20 +65,22 @@ static __always_inline u64 targets_of_hash(u64 hash)
 /* A path's hash is the sum, over its parts, of mix(name's hash, depth). */
 static __always_inline u64 judge_cgroup(const struct config *config, u64 cgroup)
 {
-	u64 root_level = 0, path_hash = 0, targets = 0, ancestor = cgroup;
-	bool under_root = false;
+	u64 root_level = 0, path_hash = 0, targets = 0, system_targets = 0, ancestor = cgroup;
 
-	/* Paths are relative to the agent's own cgroup namespace, whose root may lie deeper. */
+	/*
+	 * Paths start at the root of the agent's cgroup namespace, which may lie deeper than the
+	 * host's. Those of cgroups outside it start at the host's.
+	 */
 #pragma nounroll
 	for (int i = 0; i <= MAX_CGROUP_DEPTH && ancestor; i++) {
 		if (cgroup_id(ancestor) == config->cgroup_root) {
 			root_level = kernel_u32(ancestor + OFFSET_cgroup__level);
-			under_root = true;
+			targets = targets_of_hash(0);
 			break;
 		}
 		ancestor = cgroup_parent(ancestor);
 	}
-	if (!under_root)
+	if (kernel_u32(cgroup + OFFSET_cgroup__level) - root_level > MAX_CGROUP_DEPTH)
 		return 0;
 
 	/* The first lap adds up the whole path. The second takes the parts off again. */
@@ -79,19 +89,26 @@ static __always_inline u64 judge_cgroup(const struct config *config, u64 cgroup)
 		ancestor = cgroup;
 #pragma nounroll
 		for (int i = 0; i < MAX_CGROUP_DEPTH; i++) {
-			u64 depth = kernel_u32(ancestor + OFFSET_cgroup__level) - root_level;
+			u64 depth = kernel_u32(ancestor + OFFSET_cgroup__level) - root_level, ending;
 
 			if (!depth)
 				break;
-			u64 name_hash = cgroup_name_hash(ancestor), part = mix(name_hash, depth);
+			u64 name_hash = cgroup_name_hash(ancestor, &ending), part = mix(name_hash, depth);
 
-			if (lap)
+			if (lap) {
+				/* Only slices lie above the system's own units. No branch, for the verifier. */
+				s64 negative_if_slice = (ending ^ SLICE_ENDING) - 1;
+
+				OPAQUE(negative_if_slice);
+				system_targets &= negative_if_slice >> 63;
+				system_targets |= targets_of_hash(mix(name_hash, SYSTEM_UNIT));
 				targets |= targets_of_hash(name_hash) | targets_of_hash(path_hash);
+			}
 			path_hash += lap ? -part : part;
 			ancestor = cgroup_parent(ancestor);
 		}
 	}
-	return targets | targets_of_hash(0);
+	return targets | system_targets;
 }
 
 static __always_inline u64 cgroup_targets(const struct config *config, u64 task)

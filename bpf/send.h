@@ -26,10 +26,32 @@ static __always_inline void begin_sample(struct walk *walk, u64 task, struct tas
 	begin_walk(walk);
 }
 
+/* A read of another task may sleep, and a reserved record would hold up all those behind it. */
+AS_BYTES(page);
+BPF_ARRAY(sweep_records, struct page_bytes, 1);
+
+static __always_inline void *begin_record(const struct context *context, u64 size)
+{
+	int zero = 0;
+
+	if (context->remote_task)
+		return sweep_records.lookup(&zero);
+	return records.ringbuf_reserve(size);
+}
+
+static __always_inline void end_record(const struct context *context, void *record, u64 size)
+{
+	if (context->remote_task) {
+		records.ringbuf_output(record, size, BPF_RB_NO_WAKEUP);
+	} else {
+		records.ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	}
+}
+
 static __always_inline void send_leaf(const struct context *context)
 {
 	struct walk *walk = context->walk;
-	struct leaf *leaf = records.ringbuf_reserve(sizeof(struct leaf));
+	struct leaf *leaf = begin_record(context, sizeof(*leaf));
 
 	if (!leaf)
 		return;
@@ -38,9 +60,12 @@ static __always_inline void send_leaf(const struct context *context)
 	leaf->header = walk->sample.header;
 	leaf->header.kind = RECORD_LEAF;
 	bpf_probe_read_kernel(leaf->registers, sizeof(walk->registers), walk->registers);
-	leaf->code_size = read_bytes(context, leaf->code, LEAF_CODE_SIZE, pc) ? LEAF_CODE_SIZE : 0;
+	/* A blocked thread may be waiting for this very code, from a mount that does not answer. */
+	bool has_code = !context->remote_task && read_bytes(context, leaf->code, LEAF_CODE_SIZE, pc);
+
+	leaf->code_size = has_code ? LEAF_CODE_SIZE : 0;
 	leaf->stack_size = read_bytes(context, leaf->stack, LEAF_STACK_SIZE, sp) ? LEAF_STACK_SIZE : 0;
-	records.ringbuf_submit(leaf, BPF_RB_NO_WAKEUP);
+	end_record(context, leaf, sizeof(*leaf));
 }
 
 /* A large frame leaves untouched pages that BPF cannot fault in. They hold nothing: skip them. */
@@ -50,7 +75,7 @@ static __always_inline void send_page(const struct context *context, u64 address
 
 	if (!read_user(context, &probe, address))
 		return;
-	struct page *page = records.ringbuf_reserve(sizeof(struct page));
+	struct page *page = begin_record(context, sizeof(*page));
 
 	if (!page)
 		return;
@@ -59,30 +84,17 @@ static __always_inline void send_page(const struct context *context, u64 address
 	page->address = address;
 	if (!read_bytes(context, page->bytes, COPY_PAGE_SIZE, address))
 		page->address = 0;
-	records.ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-}
-
-/* Where the thread's own stack ends: glibc and musl put the thread pointer just above it. */
-static __always_inline u64 stack_end(u64 task, u64 sp)
-{
-	u64 memory = kernel_u64(task + OFFSET_task_struct__mm);
-	u64 initial = kernel_u64(memory + OFFSET_mm_struct__start_stack);
-	u64 thread_pointer = kernel_u64(task + OFFSET_THREAD_POINTER);
-
-	/* A forked thread becomes a leader, but stays on its own stack. */
-	if (leader_of(task) == task && thread_pointer - sp > COPY_PAGES * COPY_PAGE_SIZE)
-		return initial;
-	return thread_pointer;
+	end_record(context, page, sizeof(*page));
 }
 
 /* The runtime's own stacks are shallow, and their frame pointers lead to the goroutine's. */
 static __always_inline void send_other_stack(const struct context *context)
 {
 	struct sample *sample = &context->walk->sample;
-	struct address_space *space = address_spaces.lookup(&sample->thread.process);
+	struct address_space *space = address_space_of(&sample->thread.process);
 	u64 fp = sample->next.fp;
 
-	if (space && !space->switches_stacks)
+	if (space ? !space->switches_stacks : !!context->remote_task)
 		return;
 #pragma nounroll
 	for (int i = 0; i < MAX_LINKS_TO_OTHER_STACK && fp - sample->next.sp < COPY_FROM_LEAF_WITHIN; i++)
@@ -133,21 +145,27 @@ static __always_inline void send_sample(const struct config *config, const struc
 	struct sample *sample = &walk->sample;
 	bool missed = sample->outcome >= OUTCOME_NO_MAPPING;
 
+	u64 words = sample->kernel_frames + WORDS_PER_FRAME * sample->user_frames;
+	u64 size = offsetof(struct sample, frames) + words * sizeof(u64);
+	bool is_in_reserve = is_ring_in_reserve(config);
+
+	if (is_in_reserve && !may_use_reserve(config, sample->thread.targets, sample->header.time,
+					      size + walk->note_words * sizeof(u64))) {
+		count_loss(sample->thread.targets, LOSS_RING_FULL);
+		return;
+	}
 	if (missed || sample->flags & SAMPLE_LEAF_USED_FRAME_POINTER)
 		send_leaf(context);
 	if (walk->note_words)
 		send_notes(context);
 	/* When the agent falls behind, a cut stack is better than a lost sample. */
-	if (missed && ring_bytes_used() < config->ring_size / 4 * 3) {
+	if (missed && !is_in_reserve) {
 		send_stack(context);
 		send_other_stack(context);
 	}
-
-	u64 words = sample->kernel_frames + WORDS_PER_FRAME * sample->user_frames;
-	u64 size = offsetof(struct sample, frames) + words * sizeof(u64);
 	u64 flags = wakeup_flag(config, missed || walk->is_urgent);
 
 	OPAQUE(size);
 	if (size > sizeof(*sample) || records.ringbuf_output(sample, size, flags))
-		count(COUNTER_SAMPLES_LOST);
+		count_loss(sample->thread.targets, LOSS_RING_FULL);
 }

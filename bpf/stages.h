@@ -31,12 +31,10 @@ static __always_inline bool get_context(struct context *context)
 	context->walk = cpu_walk();
 	if (!context->walk)
 		return false;
-	struct process_key *process = &context->walk->sample.thread.process;
-
 	context->notes = (void *)cpu_notes.lookup(&zero);
 	if (!context->notes)
 		return false;
-	context->runtime = (void *)runtimes.lookup(process);
+	context->runtime = runtime_in(context->walk);
 	return true;
 }
 
@@ -53,7 +51,9 @@ static __always_inline void try_stage(void *ctx, enum origin origin, int stage)
 static __always_inline int go_to_stage(void *ctx, enum origin origin, int stage)
 {
 	try_stage(ctx, origin, stage);
-	count(COUNTER_SAMPLES_LOST);
+	struct walk *walk = cpu_walk();
+
+	count_loss(walk ? walk->sample.thread.targets : 0, LOSS_RING_FULL);
 	return 0;
 }
 
@@ -109,7 +109,9 @@ static __always_inline int send_stage(void)
 	struct config *config = get_config();
 	struct context context;
 
-	if (config && get_context(&context))
-		send_sample(config, &context);
+	if (!config || !get_context(&context))
+		return 0;
+	send_sample(config, &context);
+	charge_budget(context.walk->sample.header.time);
 	return 0;
 }

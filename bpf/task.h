@@ -24,6 +24,17 @@ static __always_inline u32 kernel_u32(u64 address)
 	return value;
 }
 
+/* At most `limit` less one, a power of two. No branch: old verifiers take each path of each lap. */
+static __always_inline u64 clamp_below(u64 size, u64 limit)
+{
+	s64 negative_if_over = limit - 1 - size;
+
+	OPAQUE(negative_if_over);
+	size |= negative_if_over >> 63;
+	OPAQUE(size);
+	return size & (limit - 1);
+}
+
 /* Old kernels leave the tail of an earlier name after the terminator. */
 static __always_inline void read_name(char *name, u64 address)
 {
@@ -36,9 +47,26 @@ static __always_inline u64 leader_of(u64 task)
 	return kernel_u64(task + OFFSET_task_struct__group_leader);
 }
 
+/* All times are those that the agent sees, which may be in a time namespace. */
+static __always_inline u64 monotonic_now(void)
+{
+	return bpf_ktime_get_ns() + (s64)MONOTONIC_OFFSET;
+}
+
+static __always_inline u64 birth_of(u64 task)
+{
+	return kernel_u64(task + OFFSET_task_struct__start_time) + (s64)MONOTONIC_OFFSET;
+}
+
+/* Like the birth, but on the clock that /proc uses, which runs on through a suspend. */
+static __always_inline u64 start_ns_of(u64 task)
+{
+	return kernel_u64(task + OFFSET_task_struct__start_boottime) + (s64)BOOT_OFFSET;
+}
+
 static __always_inline u64 start_ticks_of(u64 task)
 {
-	return kernel_u64(task + OFFSET_task_struct__start_boottime) / NANOSECONDS_PER_TICK;
+	return start_ns_of(task) / NANOSECONDS_PER_TICK;
 }
 
 /* The task's id as the agent sees it, or 0 if it is outside the agent's PID namespace. */

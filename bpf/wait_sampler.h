@@ -5,13 +5,13 @@
  * A stack can be taken only at switch-out, before the wait's length is known. So each site (a
  * thread, pc and sp) has its first waits of every second taken for certain, and later ones by
  * chance. At switch-in, a wait that was certain is reported with its length. The others run a
- * clock of their own, and are reported when it ticks.
+ * clock of their own, and are reported when it ticks. It does so once in each period, at a random
+ * point, so that it cannot fall into step with the program.
  */
 
 #define CERTAIN_PER_SITE 50 /* a second, on each CPU */
 #define CERTAIN_PER_CPU 500
 #define SITE_BITS 10
-#define WINDOW_SHIFT 30 /* about a second, in nanoseconds */
 
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
@@ -19,7 +19,8 @@
 
 struct waiter {
 	struct wait_span span;
-	u64 unreported_ns;
+	u64 clock_ns; /* how far its clock is into a period */
+	u64 tick_ns; /* where in that period the clock ticks */
 };
 
 struct tally {
@@ -43,23 +44,22 @@ static __always_inline u32 kind_of_wait(u32 state)
 	return WAIT_SLEEPING;
 }
 
-static __always_inline struct waiter *get_waiter(u64 task)
+static __always_inline struct waiter *get_waiter(u64 task, u64 targets)
 {
 	struct waiter *waiter = waiters.lookup(&task);
 
 	if (waiter)
 		return waiter;
-	/* Its clock starts at a random point, or the waits of short threads would never count. */
 	struct config *config = get_config();
 	struct waiter fresh = {};
 
 	if (!config)
 		return NULL;
-	fresh.unreported_ns = bpf_get_prandom_u32() % config->period_ns;
+	fresh.tick_ns = bpf_get_prandom_u32() % config->period_ns;
 	waiters.insert(&task, &fresh);
 	waiter = waiters.lookup(&task);
 	if (!waiter)
-		count(COUNTER_WAITS_LOST);
+		count_loss(targets, LOSS_WAIT_LOST);
 	return waiter;
 }
 
@@ -83,7 +83,7 @@ static __always_inline u64 rarity_after(int slot, u64 key, u64 allowance)
 /* Returns N if this wait was the one in N to be chosen, and 0 if it was not chosen. */
 static __always_inline u32 draw_lots(u64 site, u64 now)
 {
-	u64 window = now >> WINDOW_SHIFT;
+	u64 window = now >> SECOND_SHIFT;
 	u64 rarity = rarity_after(site >> (64 - SITE_BITS), site + window, CERTAIN_PER_SITE);
 
 	if (rarity > 1 && bpf_get_prandom_u32() % rarity)
@@ -99,7 +99,19 @@ static __always_inline void send_wait(const struct config *config, struct wait *
 
 	wait->header.kind = RECORD_WAIT;
 	if (records.ringbuf_output(wait, sizeof(*wait), flags))
-		count(COUNTER_WAITS_LOST);
+		count_loss(wait->thread.targets, LOSS_WAIT_LOST);
+}
+
+/* Returns how often the clock ticked. */
+static __always_inline u64 run_clock(struct waiter *waiter, u64 length, u64 period)
+{
+	u64 had_ticked = waiter->tick_ns < waiter->clock_ns;
+	u64 periods = (waiter->clock_ns + length) / period;
+
+	waiter->clock_ns = (waiter->clock_ns + length) % period;
+	if (periods)
+		waiter->tick_ns = bpf_get_prandom_u32() % period;
+	return periods - had_ticked + (waiter->tick_ns < waiter->clock_ns);
 }
 
 static __always_inline void end_wait(const struct config *config, u64 task, u64 now)
@@ -110,12 +122,8 @@ static __always_inline void end_wait(const struct config *config, u64 task, u64 
 		return;
 	u64 weight = 0;
 
-	if (waiter->span.rarity != 1) {
-		u64 unreported = waiter->unreported_ns + now - waiter->span.since;
-
-		waiter->unreported_ns = unreported % config->period_ns;
-		weight = unreported - waiter->unreported_ns;
-	}
+	if (waiter->span.rarity != 1)
+		weight = run_clock(waiter, now - waiter->span.since, config->period_ns) * config->period_ns;
 	if (weight || waiter->span.rarity) {
 		struct wait wait = { .span = waiter->span, .weight = weight, .is_final = true };
 		u32 pid = visible_id(config, leader_of(task));
@@ -138,7 +146,7 @@ int on_switch_in(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!config || !now)
 		return 0;
-	*now = bpf_ktime_get_ns();
+	*now = monotonic_now();
 	end_wait(config, next, *now);
 	return 0;
 }
@@ -165,8 +173,9 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	if (!switch_time)
 		return 0;
 	u64 now = *switch_time;
-	u32 state = is_preempted ? 0 : kernel_u32(task + OFFSET_task_struct____state);
-	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task);
+	/* Not the task's own field, which a waker on another CPU may have changed by now. */
+	u32 state = is_preempted ? 0 : ctx->args[3];
+	struct waiter *waiter = state & TASK_DEAD ? NULL : get_waiter(task, targets);
 
 	if (!waiter)
 		return 0;
@@ -180,8 +189,8 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	begin_wait(waiter, now, kind_of_wait(state));
 	waiter->span.site =
 		mix(mix(task + state, saved[REGISTER_PC - first]), saved[REGISTER_SP - first]);
-	/* There might be no room for a copy. If the wait turns out long, a sweep takes its stack. */
-	if (ring_bytes_used() > config->ring_size / 2)
+	/* The wait is timed even without its stack. If it turns out long, a sweep takes that. */
+	if (ring_bytes_used() > config->ring_size / 2 || is_over_budget(now))
 		return 0;
 	waiter->span.rarity = draw_lots(waiter->span.site, now);
 	if (!waiter->span.rarity)
@@ -197,7 +206,7 @@ int on_wakeup(struct bpf_raw_tracepoint_args *ctx)
 	struct waiter *waiter = waiters.lookup(&task);
 
 	if (waiter && !waiter->span.ready_at)
-		waiter->span.ready_at = bpf_ktime_get_ns();
+		waiter->span.ready_at = monotonic_now();
 	return 0;
 }
 
@@ -210,12 +219,12 @@ int on_first_wakeup(struct bpf_raw_tracepoint_args *ctx)
 	if (!config)
 		return 0;
 	/* Whether the thread itself is wanted is tested when the wait ends. */
-	if (!(process_targets(config, task, visible_id(config, leader_of(task))) & config->wait_targets))
-		return 0;
-	struct waiter *waiter = get_waiter(task);
+	u32 pid = visible_id(config, leader_of(task));
+	u64 targets = process_targets(config, task, pid) & config->wait_targets;
+	struct waiter *waiter = targets ? get_waiter(task, targets) : NULL;
 
 	if (waiter)
-		begin_wait(waiter, bpf_ktime_get_ns(), WAIT_UNBORN);
+		begin_wait(waiter, monotonic_now(), WAIT_UNBORN);
 	return 0;
 }
 

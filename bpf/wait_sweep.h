@@ -9,6 +9,7 @@
  */
 
 #define LONG_WAIT_NS 10000000
+#define RWSEM_WRITER_OR_WAITERS 3 /* kernel/locking/rwsem.c */
 #define NEXT_TASK 0
 #define SAME_TASK_AGAIN 1
 
@@ -22,6 +23,26 @@ static __always_inline bool is_on_cpu(u64 task)
 
 	bpf_probe_read_kernel(&on_cpu, sizeof(on_cpu), (void *)(task + OFFSET_task_struct__on_cpu));
 	return on_cpu;
+}
+
+/* Reading its memory would then wait for a thread that may be stuck on a mount. */
+static __always_inline bool is_memory_locked(u64 task)
+{
+	u64 lock = kernel_u64(task + OFFSET_task_struct__mm) + OFFSET_mm_struct__mmap_lock;
+
+#ifdef OFFSET_rw_semaphore__count
+	return kernel_u64(lock + OFFSET_rw_semaphore__count) & RWSEM_WRITER_OR_WAITERS;
+#else
+	return false; /* a real-time kernel */
+#endif
+}
+
+/* A stack that was taken before the process's runtime was known is taken again. */
+static __always_inline bool needs_stack(const struct wait_span *span, struct process_key *process)
+{
+	const struct runtime *runtime = runtime_of(process);
+
+	return span->kind != WAIT_UNBORN && span->captured_at <= (runtime ? runtime->known_since : 0);
 }
 
 /* Returns whether it needs another call. */
@@ -38,14 +59,12 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 		long size = bpf_get_task_stack(context->remote_task, sample->frames,
 					       MAX_KERNEL_FRAMES * sizeof(u64), 0);
 
-		begin_sample(walk, task, context->remote_task, bpf_ktime_get_ns(), size);
+		begin_sample(walk, task, context->remote_task, monotonic_now(), size);
 		sample->header.cpu = -1; /* the agent may move, and other samples come between */
 		if (sample->outcome == STILL_WALKING)
 			sample->outcome = OUTCOME_FOR_AGENT;
 	}
-	struct process_key *process = &sample->thread.process;
-
-	context->runtime = (void *)runtimes.lookup(process);
+	context->runtime = runtime_in(walk);
 	if (context->runtime && sample->outcome >= OUTCOME_NO_MAPPING) {
 		if (is_hotspot(context))
 			begin_hotspot_walk(context);
@@ -65,7 +84,7 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 int sweep_waits(unsigned long long *ctx)
 {
 	struct context context = { .remote_task = (void *)ctx[1] };
-	u64 task = ctx[1], now = bpf_ktime_get_ns();
+	u64 task = ctx[1], now = monotonic_now();
 	struct config *config = get_config();
 	int zero = 0;
 	struct sweep_state *state = sweep_states.lookup(&zero);
@@ -91,7 +110,7 @@ int sweep_waits(unsigned long long *ctx)
 	if (!thread->targets)
 		return NEXT_TASK;
 	u32 task_state = kernel_u32(task + OFFSET_task_struct____state);
-	struct waiter *waiter = task_state & TASK_DEAD ? NULL : get_waiter(task);
+	struct waiter *waiter = task_state & TASK_DEAD ? NULL : get_waiter(task, targets);
 
 	if (!waiter)
 		return NEXT_TASK;
@@ -102,7 +121,7 @@ int sweep_waits(unsigned long long *ctx)
 
 	bool is_long = state->reports_all || now - waiter->span.since > LONG_WAIT_NS;
 
-	if (is_long && !waiter->span.captured_at && waiter->span.kind != WAIT_UNBORN) {
+	if (is_long && needs_stack(&waiter->span, &thread->process) && !is_memory_locked(task)) {
 		if (state->task != task && ring_bytes_used() > config->ring_size / 2) {
 			state->deferred++;
 			return NEXT_TASK;
@@ -113,11 +132,12 @@ int sweep_waits(unsigned long long *ctx)
 			return NEXT_TASK;
 		waiter->span.rarity = 1;
 	}
+	state->task = 0;
 	if (state->reports_all) {
 		waiter->span.rarity = 1;
 		struct wait wait = { .thread = *thread, .span = waiter->span };
 
-		wait.header.time = bpf_ktime_get_ns();
+		wait.header.time = monotonic_now();
 		if (wait.span.since)
 			send_wait(config, &wait);
 	}

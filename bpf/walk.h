@@ -23,8 +23,12 @@ static __always_inline bool has_user_stack(u64 task, const u64 *registers)
 static __always_inline void begin_walk(struct walk *walk)
 {
 	struct sample *sample = &walk->sample;
-	struct address_space *space = address_spaces.lookup(&sample->thread.process);
+	struct address_space *space = address_space_of(&sample->thread.process);
+	const struct runtime *runtime = runtime_of(&sample->thread.process);
 
+	walk->runtime.known_since = 0;
+	if (runtime)
+		bpf_probe_read_kernel(&walk->runtime, sizeof(walk->runtime), runtime);
 	walk->note_words = walk->is_urgent = walk->window_size = 0;
 	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
 	sample->user_frames = 0;

@@ -2,6 +2,7 @@
 /* One walk's state. It lives in maps: it is large, and must survive tail calls. */
 
 #define WINDOW_SIZE 2048
+#define MAX_THREAD_POINTER_DISTANCE (256 << 10)
 
 struct walk {
 	u64 task;
@@ -11,6 +12,8 @@ struct walk {
 	u16 runtime_calls;
 	u32 is_urgent; /* set it if the agent should look before the target changes */
 	u64 cursor[16]; /* for a runtime's pass to keep its place in; zeroed for each sample */
+	/* A copy: old verifiers would go through the whole walk once for each map that it may be in. */
+	struct runtime runtime;
 	/* A piece of the stack. One read of it costs little more than one of a word. */
 	u64 window_start;
 	u64 window_size;
@@ -27,6 +30,22 @@ struct context {
 
 AS_BYTES(runtime);
 BPF_HASH(runtimes, struct process_key, struct runtime_bytes, 1024);
+BPF_TABLE("lru_hash", struct process_key, struct runtime_bytes, inherited_runtimes, 1024);
+
+static __always_inline const struct runtime *runtime_of(struct process_key *process)
+{
+	void *own = runtimes.lookup(process);
+
+	return own ? own : (void *)inherited_runtimes.lookup(process);
+}
+
+static __always_inline const struct runtime *runtime_in(const struct walk *walk)
+{
+	const struct runtime *runtime = walk->runtime.known_since ? &walk->runtime : NULL;
+
+	OPAQUE(runtime); /* or the time is tested in its place, which tells the verifier nothing */
+	return runtime;
+}
 
 /* Every read of the target goes through here. On failure the destination is zeroed. */
 static __always_inline bool read_bytes(const struct context *context, void *to, u32 size, u64 from)
@@ -100,4 +119,17 @@ static __always_inline struct frame_registers *user_frame(struct sample *sample,
 		return NULL;
 	OPAQUE(slot); /* or the pointer is made before the check, and Linux 6.1 finds it unbounded */
 	return (void *)&sample->frames[slot];
+}
+
+/* Where the thread's own stack ends: glibc and musl put the thread pointer just above it. */
+static __always_inline u64 stack_end(u64 task, u64 sp)
+{
+	u64 memory = kernel_u64(task + OFFSET_task_struct__mm);
+	u64 initial = kernel_u64(memory + OFFSET_mm_struct__start_stack);
+	u64 thread_pointer = kernel_u64(task + OFFSET_THREAD_POINTER);
+
+	/* A forked thread becomes a leader, but stays on its own stack. */
+	if (leader_of(task) == task && thread_pointer - sp > MAX_THREAD_POINTER_DISTANCE)
+		return initial;
+	return thread_pointer;
 }

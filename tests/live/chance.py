@@ -4,6 +4,8 @@ import math
 
 # For one check. A run has fewer than 1,000, so chance fails it less than once in 10,000 times.
 FALSE_ALARM = 1e-7
+# On each CPU.
+TIMERS = 2
 
 
 def most_hits(trials, probability):
@@ -35,9 +37,9 @@ def likely_hits(trials, probability):
 def tick_margin(expected, stints):
     """How far chance can move a thread's samples from the number that its time is worth.
 
-    At worst each tick hits or misses the thread at random. But the timer is regular, so each stint
-    on a CPU is off by less than one sample, and Hoeffding's inequality bounds the sum of those.
+    At worst each tick hits or misses the thread at random. But each timer is regular, so it is off
+    by less than one sample in each stint on a CPU, and Hoeffding's inequality bounds their sum.
     """
     all_ticks = 100 * math.ceil(expected) + 1
     if_random = most_hits(all_ticks, expected / all_ticks) - expected
-    return min(if_random, 1 + math.sqrt(stints * math.log(1 / FALSE_ALARM) / 2))
+    return min(if_random, TIMERS + math.sqrt(TIMERS * stints * math.log(1 / FALSE_ALARM) / 2))

@@ -26,17 +26,17 @@ class TimeWasStolen(AssertionError):
 
 def begin_test():
     global _stolen_before
-    _stolen_before = procfs.stolen_ns()
+    _stolen_before = procfs.read_host_time().stolen_ns
 
 
 def await_calm_host():
     """Only a CPU that has work can have time stolen, so this spins."""
     global _seconds_left_to_wait
     while _seconds_left_to_wait > 0:
-        before, end = procfs.stolen_ns(), time.monotonic() + 5
+        before, end = procfs.read_host_time().stolen_ns, time.monotonic() + 5
         while time.monotonic() < end:
             pass
-        if procfs.stolen_ns() - before < 0.03 * 5e9:
+        if procfs.read_host_time().stolen_ns - before < 0.03 * 5e9:
             return
         _seconds_left_to_wait -= 5
 
@@ -49,7 +49,7 @@ class Bounds:
 
     def __contains__(self, value):
         excess = (value - self.highest) / self.per_second
-        stolen = (procfs.stolen_ns() - _stolen_before) / 1e9
+        stolen = (procfs.read_host_time().stolen_ns - _stolen_before) / 1e9
         if 0 < excess <= stolen:
             raise TimeWasStolen(f"{value} is above {self}, with {stolen:.2f} s stolen")
         return self.lowest <= value <= self.highest

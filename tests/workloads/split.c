@@ -9,21 +9,12 @@
 
 #include "workload.h"
 
-/* Calls of one length can fall into step with the sampling timer, which skews the shares. */
-static long around(long laps)
-{
-	static __thread unsigned seed = 1;
-
-	return laps / 2 + rand_r(&seed) % laps;
-}
-
 #define TIMED(name, laps)                                 \
 	static double name##_seconds;                     \
 	FRAME static void name(void)                      \
 	{                                                 \
-		long count = around(laps);                \
 		double start = thread_seconds();          \
-		spin(count);                              \
+		spin(laps);                               \
 		name##_seconds += thread_seconds() - start; \
 	}
 

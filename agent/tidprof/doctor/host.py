@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tidprof.doctor.check import Check, Grade
 from tidprof.errors import TidprofError
-from tidprof.kernel import bcc, requirements, sources
+from tidprof.kernel import bcc, hazards, requirements, sources
 from tidprof.kernel.requirements import Capability, has_capability
 from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.timers import online_cpus
@@ -28,6 +28,7 @@ def check_host() -> Iterator[Check]:
         ("kernel", requirements.check_machine, f"{platform.release()} on {platform.machine()}"),
         ("/proc", requirements.check_proc, "shows tidprof's own PID namespace"),
         ("BTF", sources.read_btf, str(sources.BTF_PATH)),
+        ("hazards", hazards.check_kernel, "no known freeze, and no lockdown against BPF"),
         ("bcc", bcc.check_bcc, "installed"),
         ("privileges", requirements.check_privileges, "enough to load BPF programs"),
     )

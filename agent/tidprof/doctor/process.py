@@ -9,11 +9,13 @@ from tidprof.elf.module import ElfModule
 from tidprof.errors import TidprofError
 from tidprof.process import procfs
 from tidprof.process.history import History
+from tidprof.profile.advice import about_children
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 from tidprof.program.binaries import Binaries
 from tidprof.program.program import Program
-from tidprof.targets.target import find_process
+from tidprof.targets import census
+from tidprof.targets.target import Target, find_process
 
 _MAX_MODULES_LISTED = 5
 # Only the full symbol table, of the file or of its debug file, names local functions.
@@ -23,7 +25,7 @@ _PROBES = 16
 
 def check_process(pid: int) -> Iterator[Check]:
     try:
-        find_process(pid)
+        task = find_process(pid)
     except TidprofError as error:
         yield Check(Grade.FAILED, "process", str(error))
         return
@@ -37,6 +39,8 @@ def check_process(pid: int) -> Iterator[Check]:
     program.move_to(now)
     program.survey(thoroughly=True)
     program.refresh(now)
+    if children := census.count_busier_children(Target(processes=(task,))):
+        yield Check(Grade.WARNING, "children", about_children(children))
     if program.table.mappings:
         yield from _check_modules(program)
         yield from _check_runtime(program)

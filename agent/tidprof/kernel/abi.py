@@ -79,10 +79,21 @@ class Outcome(IntEnum):
 
 
 class Counter(IntEnum):
-    SAMPLES_LOST = 0
-    CLOCKS_LOST = 1
-    CHILDREN_LOST = 2
-    WAITS_LOST = 3
+    CLOCKS_LOST = 0
+    CHILDREN_LOST = 1
+    LOSSES = 2
+
+
+class Loss(IntEnum):
+    """In lower case, these are the reasons in profiles and metrics."""
+
+    RING_FULL = 0
+    WAIT_LOST = 1
+    OVER_BUDGET = 2
+
+
+class TargetTally(Structure):
+    _fields_ = (("lost", c_uint64 * len(Loss)), ("second", c_uint64), ("reserve_bytes", c_uint64))
 
 
 class Config(Structure):
@@ -101,7 +112,7 @@ class Config(Structure):
         ("selects_process_names", c_uint8),
         ("selects_cgroups", c_uint8),
         ("selects_thread_ids", c_uint8),
-        ("unused", c_uint8),
+        ("has_several_targets", c_uint8),
     )
 
 
@@ -147,7 +158,7 @@ class AddressSpace(Structure):
 
 
 class Runtime(Structure):
-    _fields_ = (("kind", c_uint64), ("layout", c_uint64 * LAYOUT_WORDS))
+    _fields_ = (("kind", c_uint64), ("known_since", c_uint64), ("layout", c_uint64 * LAYOUT_WORDS))
 
 
 class MappingKey(Structure):
@@ -227,11 +238,11 @@ class Clock(Structure):
         ("header", RecordHeader),
         ("thread", ThreadIdentity),
         ("task", c_uint64),
-        ("born", c_uint64),
+        ("born", c_int64),
         ("cpu_ns", c_uint64),
         ("runqueue_ns", c_uint64),
         ("is_final", c_uint32),
-        ("unused", c_uint32),
+        ("stints", c_uint32),
     )
 
 

@@ -37,7 +37,10 @@ def compile_source(source: str, constants: Mapping[str, int]) -> list[Any]:
         request = {
             "source": _PROGRAM.sub(hide_others, source),
             # Nothing reads the debug information, which takes a sixth of the time.
-            "flags": ["-g0", *(f"-D{name}={value:#x}" for name, value in constants.items())],
+            "flags": [
+                "-g0",
+                *(f"-D{name}={n % 2**64:#x}" for name, n in constants.items()),
+            ],
             "maps": ["".join(groups) for groups in _MAP_DECLARATION.findall(source)],
         }
         return json.loads(_run_child(json.dumps(request).encode()))

@@ -12,6 +12,7 @@ from tidprof.kernel.btf import Btf
 from tidprof.kernel.features import check_features
 from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.process.procfs import TICKS_PER_SECOND
+from tidprof.process.time_namespace import OFFSETS
 
 # The code that decides what the cache holds.
 _MAKERS = ("bcc.py", "bcc_child.py", "btf.py", "compiler.py", "features.py")
@@ -55,6 +56,8 @@ def compile_programs(platform: Platform, with_waits: bool) -> Compiled:
         "WITH_WAITS": int(with_waits),
         "NANOSECONDS_PER_TICK": 10**9 // TICKS_PER_SECOND,
         "ADDRESS_MASK": platform.address_mask,
+        "MONOTONIC_OFFSET": OFFSETS.monotonic_ns,
+        "BOOT_OFFSET": OFFSETS.boot_ns,
     }
     makers = [Path(__file__).with_name(name).read_text() for name in _MAKERS]
     key = hashlib.sha256(btf)

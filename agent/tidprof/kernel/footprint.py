@@ -22,11 +22,16 @@ class Footprint(NamedTuple):
     run_time_ns: dict[str, int]
 
 
+def read_facts(descriptor: int) -> dict[str, str]:
+    """What the kernel says of a map or a program."""
+    lines = Path(f"/proc/self/fdinfo/{descriptor}").read_text().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
 def measure_footprint(descriptors: dict[str, int]) -> Footprint:
     footprint = Footprint({}, {}, {})
     for name, descriptor in descriptors.items():
-        lines = Path(f"/proc/self/fdinfo/{descriptor}").read_text().splitlines()
-        facts = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        facts = read_facts(descriptor)
         if facts.get("map_type") in _TYPES_THAT_FILL:
             sizes = int(facts["key_size"]), int(facts["value_size"])
             footprint.max_entries[name] = limit = int(facts["max_entries"])

@@ -64,6 +64,8 @@ class ClockReading(NamedTuple):
     cpu_ns: int
     runqueue_ns: int
     is_final: bool
+    # How often it has been given a CPU, modulo 2**32.
+    stints: int = 0
 
 
 class WaitReport(NamedTuple):
@@ -126,10 +128,8 @@ def _identity(raw: bytes) -> Identity:
 
 def decode_clocks(data: bytes) -> list[ClockReading]:
     return [
-        ClockReading(time, _identity(thread), task, born, cpu_ns, runqueue_ns, bool(is_final))
-        for _, _, time, thread, task, born, cpu_ns, runqueue_ns, is_final, _ in _CLOCK.iter_unpack(
-            data
-        )
+        new_tuple(ClockReading, (time, _identity(thread), *figures, bool(is_final), stints))
+        for _, _, time, thread, *figures, is_final, stints in _CLOCK.iter_unpack(data)
     ]
 
 

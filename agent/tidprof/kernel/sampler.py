@@ -6,8 +6,9 @@ import sys
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
-from tidprof.kernel import abi, loader, requirements, syscall
-from tidprof.kernel.footprint import Footprint, measure_footprint
+from tidprof.kernel import abi, hazards, loader, requirements, syscall
+from tidprof.kernel.footprint import Footprint, measure_footprint, read_facts
+from tidprof.kernel.losses import Losses
 from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks
 from tidprof.kernel.ring import Ring
@@ -33,15 +34,18 @@ class Sampler:
     def __init__(self, rate: int, with_waits: bool = False) -> None:
         requirements.check_rate(rate)
         requirements.check_privileges()
+        hazards.check_kernel()
         self.period_ns = round(1e9 / rate)
         wanted = 1 << (rate * len(online_cpus()) * _RING_BYTES_PER_HERTZ).bit_length()
         ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
-        self.descriptors = descriptors = loader.load(ring_size, with_waits)
         self._resources = ExitStack()
-        for descriptor in descriptors.values():
-            self._own(descriptor)
+        self.timers = Timers(self.period_ns)
+        self._resources.callback(self.timers.close)
         try:
-            self._open(descriptors, ring_size)
+            self.descriptors = loader.load(ring_size, with_waits)
+            for descriptor in self.descriptors.values():
+                self._own(descriptor)
+            self._open(self.descriptors, ring_size)
         except BaseException:
             self.close()
             raise
@@ -50,6 +54,7 @@ class Sampler:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
         self._exiting = Map(descriptors["exiting"], c_uint64, abi.Clock)
         self._decoder = RecordDecoder()
+        self.losses = Losses(descriptors)
         # The time of the last record drained, if the ring held more.
         self.stopped_short_at: int | None = None
         self._ring = Ring(descriptors["records"], ring_size)
@@ -70,8 +75,7 @@ class Sampler:
         for tracepoint, program in _HOOKS.items():
             self._own(syscall.attach_raw_tracepoint(tracepoint, descriptors[program]))
         self._sweep_link = self._own(syscall.link_iterator(descriptors["sweep"]))
-        self.timers = Timers(self.period_ns, descriptors["on_timer"])
-        self._resources.callback(self.timers.close)
+        self.timers.attach(descriptors["on_timer"])
 
         self._wakeups = self._resources.enter_context(select.epoll())
         for descriptor in (self._ring.fd, *self.timers.descriptors):
@@ -103,6 +107,11 @@ class Sampler:
     def counter(self, which: abi.Counter) -> int:
         value = self._counters.get(c_uint32(which))
         return 0 if value is None else value.value
+
+    def skipped_runs(self, *hooks: str) -> int:
+        """Of these hooks, or all. Linux 7 skips one while another task is preempted inside it."""
+        facts = (read_facts(self.descriptors[name]) for name in hooks or _HOOKS.values())
+        return sum(int(each.get("recursion_misses", 0)) for each in facts)
 
     def footprint(self) -> Footprint:
         """Any thread may ask."""

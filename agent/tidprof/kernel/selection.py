@@ -1,5 +1,7 @@
 """Writes the targets into the maps that BPF tests threads against."""
 
+import contextlib
+import dataclasses
 import itertools
 import os
 import struct
@@ -9,15 +11,15 @@ from ctypes import c_uint32, c_uint64
 
 from tidprof.errors import TidprofError
 from tidprof.kernel import abi
+from tidprof.kernel.hashing import WORD_MASK, mix
 from tidprof.kernel.maps import Map
 from tidprof.targets import census, cgroups
 from tidprof.targets.globs import Glob
 from tidprof.targets.target import Target, Task
 
-# These three mirror bpf/select_cgroup.h.
+# These mirror bpf/select_cgroup.h.
 _CGROUP_NAME = struct.Struct("12Q")
-_HASH_MULTIPLIER = 0x9E3779B97F4A7C15
-_WORD = (1 << 64) - 1
+_SYSTEM_UNIT = WORD_MASK
 # The size of the map chosen_cgroups.
 _MAX_CGROUPS = 1024
 # BPF stops at the first pattern that is all zeros, so a gap holds one that decides nothing.
@@ -29,7 +31,7 @@ def check_limits(targets: Iterable[Target]) -> None:
     places: set[bytes] = set()
     for target in targets:
         globs.update(target.process_globs, target.thread_globs, target.excluded_globs)
-        places.update(target.units, target.cgroups)
+        places.update(target.system_units, target.units, target.cgroups)
     if len(globs) > abi.MAX_PATTERNS:
         raise TidprofError(
             f"there are {len(globs)} name patterns, and the limit is {abi.MAX_PATTERNS}. "
@@ -83,6 +85,7 @@ class Selection:
         config.wait_targets = sum(bit for bit, target in bits if target.wants_waits)
         config.off_cpu_only_targets = sum(bit for bit, target in bits if target.mode == "off-cpu")
         config.selects_thread_ids = any(target.threads for _, target in bits)
+        config.has_several_targets = len(bits) > 1
         config.generation += 1
         self._settings.put(c_uint32(0), config)
         for bit, target in newcomers:
@@ -93,6 +96,20 @@ class Selection:
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""
         return [Task(pid.value, choice.start_ticks) for pid, choice in self._processes.items()]
+
+    @property
+    def follows_children(self) -> bool:
+        return bool(self._config.descendant_targets)
+
+    def add_missed_children(self) -> None:
+        """For when the fork hook was skipped. /proc tells of those that still have their parent."""
+        choices = list(self._processes.items())
+        for position, target in enumerate(self._targets):
+            if target and target.children:
+                bit = 1 << position
+                known = (Task(pid.value, c.start_ticks) for pid, c in choices if c.targets & bit)
+                with contextlib.suppress(TidprofError):  # the map is full, which BPF counts
+                    self._add_descendants(dataclasses.replace(target, processes=(*known,)), bit)
 
     def _withdraw(self, bits: int) -> None:
         # First, so that no fork passes these bits on behind the walk below.
@@ -154,7 +171,11 @@ class Selection:
     def _write_cgroups(self, bits: list[tuple[int, Target]]) -> None:
         hashes: defaultdict[int, int] = defaultdict(int)
         for bit, target in bits:
-            for value in (*map(_name_hash, target.units), *map(_path_hash, target.cgroups)):
+            for value in (
+                *(mix(_name_hash(unit), _SYSTEM_UNIT) for unit in target.system_units),
+                *map(_name_hash, target.units),
+                *map(_path_hash, target.cgroups),
+            ):
                 hashes[value] |= bit
         for key, _ in list(self._cgroups.items()):
             if key.value not in hashes:
@@ -166,18 +187,11 @@ class Selection:
             self._config.cgroup_root = os.stat(cgroups.mount_point()).st_ino
 
 
-def _mix(value: int, word: int) -> int:
-    value = (value ^ word) * _HASH_MULTIPLIER & _WORD
-    return value ^ value >> 32
-
-
 def _name_hash(name: bytes) -> int:
-    value = 0
-    for word in _CGROUP_NAME.unpack(name[: _CGROUP_NAME.size - 1].ljust(_CGROUP_NAME.size, b"\0")):
-        value = _mix(value, word)
-    return value
+    padded = name[: _CGROUP_NAME.size - 1].ljust(_CGROUP_NAME.size, b"\0")
+    return mix(0, *_CGROUP_NAME.unpack(padded))
 
 
 def _path_hash(path: bytes) -> int:
     names = filter(None, path.split(b"/"))
-    return sum(_mix(_name_hash(name), depth) for depth, name in enumerate(names, 1)) & _WORD
+    return sum(mix(_name_hash(name), depth) for depth, name in enumerate(names, 1)) & WORD_MASK

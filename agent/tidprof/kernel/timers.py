@@ -1,36 +1,40 @@
-"""One cpu-clock event per CPU. It runs the sampler, and reports mmaps, forks and execs."""
+"""The cpu-clock events that run the sampler.
+
+A timer of exactly 99 Hz meets a job that runs every second at the same phases for ever. So each
+CPU has two timers, whose rates are drawn at random and add up to the one asked for. Every sample
+keeps the same weight, and no program can know the periods to keep step with.
+"""
 
 import contextlib
 import errno
 import fcntl
-import functools
-import mmap
 import os
+import random
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from tidprof.errors import TidprofError
-from tidprof.kernel.barrier import memory_barrier
+from tidprof.kernel.mapping_ring import RING_SIZES, MappingRing
 from tidprof.kernel.syscall import syscall
-from tidprof.process.events import Event, Executed, Forked, Gap, Mapped
-from tidprof.process.mappings import Mapping, plain_path
+from tidprof.process.events import Event, Gap
 
-# Holds the records of about 400 short programs, and the agent is woken at a quarter.
-_RING_SIZE = 512 << 10
+# The slower timer's share of the rate. In simulation, a narrower range or a third timer makes it
+# more likely that some timer nearly fits a program's period.
+_SLOWER_SHARE = 0.1, 0.5
+# New periods throw away those under way, one sample on average, so they are drawn rarely.
+_REDRAW_AFTER_NS, _REDRAW_AFTER_PERIODS = 60 * 10**9, 3000
+
 _ATTRIBUTES = struct.Struct("IIQQQQQI40xi32x")
 _TYPE_SOFTWARE, _CPU_CLOCK, _SAMPLE_TIME, _READ_TIME_ENABLED, _FD_CLOEXEC = 1, 0, 4, 1, 8
-# disabled, exclude_idle, mmap, comm, task, watermark, sample_id_all, mmap2, comm_exec, use_clockid
-_FLAGS = sum(1 << bit for bit in (0, 7, 8, 9, 13, 14, 18, 23, 24, 25))
-_ENABLE, _DISABLE, _SET_BPF = 0x2400, 0x2401, 0x40042408
-_HEAD, _TAIL = 128, 129  # in words, within struct perf_event_mmap_page
-_COMM, _THROTTLE, _FORK, _MMAP2 = 3, 5, 7, 10
-_MISC_COMM_EXEC = 1 << 13
-_RECORD_START = struct.Struct("IHHII")
-_MMAP2_FIELDS = struct.Struct("16xQQQIIQ16x")
-# An mmap record with the longest path. With less room than this, the kernel may be dropping some.
-_LARGEST_RECORD = 4200
+# exclude_idle, use_clockid
+_TIMER_FLAGS = 1 << 7 | 1 << 25
+# mmap, comm, task, watermark, sample_id_all, mmap2, comm_exec, ksymbol
+_REPORTING_FLAGS = sum(1 << bit for bit in (8, 9, 13, 14, 18, 23, 24, 29))
+_ENABLE, _DISABLE, _SET_PERIOD, _SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
+# The agent is woken when a ring holds this much.
+_WAKEUP_BYTES = RING_SIZES[-1] * 3 // 4
 
 
 def online_cpus() -> list[int]:
@@ -39,70 +43,77 @@ def online_cpus() -> list[int]:
     return [cpu for bound in bounds for cpu in range(bound[0], bound[-1] + 1)]
 
 
-class _Timer:
-    def __init__(self, cpu: int, period_ns: int, program: int) -> None:
-        attributes = _ATTRIBUTES.pack(
-            *(_TYPE_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period_ns, _SAMPLE_TIME),
-            *(_READ_TIME_ENABLED, _FLAGS, _RING_SIZE // 4, time.CLOCK_MONOTONIC),
-        )
-        self.fd = syscall("perf_event_open", attributes, -1, cpu, -1, _FD_CLOEXEC)
-        fcntl.ioctl(self.fd, _SET_BPF, program)
-        self._ring = mmap.mmap(self.fd, mmap.PAGESIZE + _RING_SIZE)
-        self._words = memoryview(self._ring).cast("Q")
-        self._last_time = 0
-        self.throttles = 0
+def draw_periods(period_ns: int) -> tuple[int, int]:
+    """A short and a long period, which together tick as often as this one."""
+    share = random.uniform(*_SLOWER_SHARE)
+    return round(period_ns / (1 - share)), round(period_ns / share)
+
+
+class _CpuTimers:
+    """One CPU's pair. They tick from the start. The faster one also reports mappings."""
+
+    def __init__(self, cpu: int, period_ns: int) -> None:
+        self.ring: MappingRing | None = None
+        self._period_ns = period_ns
+        self._events: list[int] = []
+        try:
+            for period, flags in zip(draw_periods(period_ns), (_REPORTING_FLAGS, 0), strict=True):
+                attributes = _ATTRIBUTES.pack(
+                    *(_TYPE_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period, _SAMPLE_TIME),
+                    *(_READ_TIME_ENABLED, _TIMER_FLAGS | flags),
+                    *(_WAKEUP_BYTES if flags else 0, time.CLOCK_MONOTONIC),
+                )
+                self._events.append(
+                    syscall("perf_event_open", attributes, -1, cpu, -1, _FD_CLOEXEC)
+                )
+        except OSError:
+            self.close()
+            raise
+        self.fd = self._events[0]
+
+    def control(self, request: int, argument: int = 0) -> None:
+        for event in self._events:
+            fcntl.ioctl(event, request, argument)
+
+    def redraw(self) -> None:
+        for event, period in zip(self._events, draw_periods(self._period_ns), strict=True):
+            fcntl.ioctl(event, _SET_PERIOD, struct.pack("Q", period))
 
     def is_running(self) -> bool:
         """An event stops for good when its CPU goes offline, and so does its time enabled."""
         return os.read(self.fd, 16) != os.read(self.fd, 16)
 
-    def read(self) -> Iterator[Event]:
-        head, tail = self._words[_HEAD], self._words[_TAIL]
-        if head == tail:
-            return
-        memory_barrier()
-        start = mmap.PAGESIZE + tail % _RING_SIZE
-        data = self._ring[start : start + head - tail]
-        data += self._ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-        overflowed = self._words[_HEAD] - tail > _RING_SIZE - _LARGEST_RECORD
-        memory_barrier()
-        self._words[_TAIL] = head
-        position = 0
-        while position < len(data):
-            kind, misc, size, pid, other_pid = _RECORD_START.unpack_from(data, position)
-            record = data[position : position + size]
-            position += size
-            self._last_time = moment = int.from_bytes(record[-8:], "little")
-            if kind == _MMAP2:
-                yield Mapped(moment, pid, functools.partial(_decode_mapping, record, moment))
-            elif kind == _FORK and pid != other_pid:
-                yield Forked(moment, pid, other_pid)
-            elif kind == _COMM and misc & _MISC_COMM_EXEC:
-                yield Executed(moment, pid)
-            elif kind == _THROTTLE:
-                self.throttles += 1
-        # The kernel's own notice of a loss comes only with its next record, which is too late.
-        if overflowed:
-            yield Gap(self._last_time)
+    def close_ring(self) -> None:
+        if self.ring is not None:
+            self.ring.close()
+            self.ring = None
 
     def close(self) -> None:
-        self._words.release()
-        self._ring.close()
-        os.close(self.fd)
-
-
-def _decode_mapping(record: bytes, moment: int) -> Mapping:
-    start, size, offset, major, minor, inode = _MMAP2_FIELDS.unpack_from(record)
-    path = plain_path(record[_MMAP2_FIELDS.size :].partition(b"\0")[0])
-    device = os.makedev(major, minor)
-    return Mapping(start, start + size, offset if inode else 0, device, inode, path, moment)
+        self.close_ring()
+        while self._events:
+            os.close(self._events.pop())
 
 
 class Timers:
-    def __init__(self, period_ns: int, program: int) -> None:
+    """Make it before the programs are loaded, and `attach` one afterwards.
+
+    A new timer waits a whole period, which would leave the start of a recording unsampled. After
+    ticking through the load, each is at a random point of its period, where it stops and resumes.
+    """
+
+    def __init__(self, period_ns: int) -> None:
+        self._period_ns = period_ns
+        self._program = self._ring_size = 0
+        self._cpus: dict[int, _CpuTimers] = {}
+        self._early: list[Event] = []
+        self._is_on = False
+        self._checked_at = self._old_throttles = 0
+        self._drawn_at = time.monotonic_ns()
         try:
-            self._timers = {cpu: _Timer(cpu, period_ns, program) for cpu in online_cpus()}
+            for cpu in online_cpus():
+                self._cpus[cpu] = _CpuTimers(cpu, period_ns)
         except OSError as error:
+            self.close()
             fix = "Boot a kernel built with CONFIG_PERF_EVENTS=y."
             if error.errno in (errno.EACCES, errno.EPERM):
                 fix = (
@@ -112,54 +123,83 @@ class Timers:
             elif error.errno == errno.EMFILE:
                 fix = "Raise the limit on open files (ulimit -n)."
             raise TidprofError(f"cannot open the CPU timers: {error.strerror}. {fix}") from None
-        self._period_ns, self._program = period_ns, program
-        self._early: list[Event] = []
-        self._is_on = False
-        self._checked_at = self._old_throttles = 0
+
+    def attach(self, program: int) -> None:
+        """It leaves the timers switched off."""
+        self.switch(on=False)
+        self._program = program
+        for timers in self._cpus.values():
+            timers.control(_SET_BPF, program)
+        for size in RING_SIZES:
+            try:
+                for timers in self._cpus.values():
+                    timers.ring = MappingRing(timers.fd, size)
+                self._ring_size = size
+                return
+            except PermissionError:
+                for timers in self._cpus.values():
+                    timers.close_ring()
+        raise TidprofError(
+            "cannot map the CPU timers' rings: this user may lock no more memory, perhaps since "
+            "another profiler is running. Raise 'ulimit -l', or give tidprof CAP_IPC_LOCK."
+        )
 
     @property
     def descriptors(self) -> list[int]:
-        return [timer.fd for timer in self._timers.values()]
+        return [timers.fd for timers in self._cpus.values()]
 
     @property
     def throttles(self) -> int:
-        return self._old_throttles + sum(timer.throttles for timer in self._timers.values())
+        return self._old_throttles + sum(ring.throttles for ring in self._rings())
+
+    def redraw_if_due(self) -> None:
+        """An unlucky pair of periods must not last for as long as a service does."""
+        now = time.monotonic_ns()
+        if now - self._drawn_at > max(_REDRAW_AFTER_NS, _REDRAW_AFTER_PERIODS * self._period_ns):
+            self._drawn_at = now
+            for timers in self._cpus.values():
+                timers.redraw()
 
     def cover_new_cpus(self, watch: Callable[[int], None]) -> dict[int, bool]:
         """The CPUs that were online with no running timer, and whether each has one now."""
         if not self._is_on:
             return {}
         last_check, self._checked_at = self._checked_at, time.monotonic_ns()
-        for cpu in [cpu for cpu, timer in self._timers.items() if not timer.is_running()]:
-            timer = self._timers.pop(cpu)
-            self._early += timer.read()
-            self._old_throttles += timer.throttles
-            timer.close()
-        bare = [cpu for cpu in online_cpus() if cpu not in self._timers]
+        for cpu in [cpu for cpu, timers in self._cpus.items() if not timers.is_running()]:
+            timers = self._cpus.pop(cpu)
+            if timers.ring is not None:
+                self._early += timers.ring.read()
+                self._old_throttles += timers.ring.throttles
+            timers.close()
+        bare = [cpu for cpu in online_cpus() if cpu not in self._cpus]
         for cpu in bare:
             # A service has given up the capability for this.
             with contextlib.suppress(OSError):
-                self._timers[cpu] = timer = _Timer(cpu, self._period_ns, self._program)
-                fcntl.ioctl(timer.fd, _ENABLE, 0)
-                watch(timer.fd)
+                self._cpus[cpu] = timers = _CpuTimers(cpu, self._period_ns)
+                timers.control(_SET_BPF, self._program)
+                timers.ring = MappingRing(timers.fd, self._ring_size)
+                watch(timers.fd)
         if bare:
             self._early.append(Gap(last_check))  # nothing has told of what was mapped there
-        return {cpu: cpu in self._timers for cpu in bare}
+        return {cpu: cpu in self._cpus for cpu in bare}
 
     def switch(self, on: bool) -> None:
         self._is_on, self._checked_at = on, time.monotonic_ns()
-        for timer in self._timers.values():
-            fcntl.ioctl(timer.fd, _ENABLE if on else _DISABLE, 0)
+        for timers in self._cpus.values():
+            timers.control(_ENABLE if on else _DISABLE)
 
     def read_events(self) -> list[Event]:
         """All events up to now, in order."""
         now = time.monotonic_ns()
-        events = self._early + [event for timer in self._timers.values() for event in timer.read()]
+        events = self._early + [event for ring in self._rings() for event in ring.read()]
         events.sort(key=lambda event: event.time)
         # A later event may have a cause in a ring that was read before it got there.
         self._early = [event for event in events if event.time > now]
         return events[: len(events) - len(self._early)]
 
     def close(self) -> None:
-        for timer in self._timers.values():
-            timer.close()
+        for timers in self._cpus.values():
+            timers.close()
+
+    def _rings(self) -> list[MappingRing]:
+        return [timers.ring for timers in self._cpus.values() if timers.ring is not None]

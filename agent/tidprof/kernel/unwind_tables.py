@@ -13,6 +13,8 @@ CHUNK_SIZE = 1 << abi.CHUNK_SHIFT
 # As a return offset. No return address is ever saved at the CFA itself.
 IN_LINK_REGISTER = 0
 _TOKEN_BITS = 32
+# Never used twice, even by two samplers in one process.
+_tokens = itertools.count(1)
 
 
 class KernelRule(NamedTuple):
@@ -35,12 +37,11 @@ class UnwindTables:
         self._rules = Map(descriptors["rules"], c_uint32, abi.Rule)
         self._runtimes = Map(descriptors["runtimes"], abi.ProcessKey, abi.Runtime)
         self._rule_indexes = {FOR_AGENT: 0}
-        self._tokens = itertools.count(1)
         self._mapping_keys: dict[int, list[abi.MappingKey]] = {}
 
     def new_token(self) -> int:
         """A name for a set of mappings, empty so far."""
-        token = next(self._tokens)
+        token = next(_tokens)
         self._mapping_keys[token] = []
         return token
 
@@ -58,8 +59,10 @@ class UnwindTables:
         self._spaces.delete(abi.ProcessKey(*process))
         self._runtimes.delete(abi.ProcessKey(*process))
 
-    def set_runtime(self, process: ProcessKey, kind: abi.RuntimeKind, layout: bytes) -> None:
-        value = abi.Runtime(kind)
+    def set_runtime(
+        self, process: ProcessKey, kind: abi.RuntimeKind, layout: bytes, now: int
+    ) -> None:
+        value = abi.Runtime(kind, now)
         memoryview(value.layout).cast("B")[: len(layout)] = layout
         self._runtimes.put(abi.ProcessKey(*process), value)
 

@@ -5,6 +5,7 @@ from ctypes import c_uint32
 
 from tidprof.kernel import abi, syscall
 from tidprof.kernel.maps import Map
+from tidprof.process import guarded
 
 # Programs on one tracepoint run in this order.
 _HOOKS = {
@@ -37,9 +38,14 @@ class WaitHooks:
 
         With `reports_all`, each wait that is going on is sent as far as it has come. One whose
         start was not seen is taken to have begun at `adopts_since`, or left alone if that is 0.
+        Raises HungMountError while a read of a target's memory is stuck.
         """
-        self._states.put(c_uint32(0), abi.SweepState(adopts_since, reports_all))
-        syscall.read_iterator(self._sweep_link)
+
+        def run() -> None:
+            self._states.put(c_uint32(0), abi.SweepState(adopts_since, reports_all))
+            syscall.read_iterator(self._sweep_link)
+
+        guarded.call(self, run)
         state = self._states.get(c_uint32(0))
         return state is None or not state.deferred
 

@@ -31,11 +31,12 @@ def test_ticks_that_hit_at_random_spread_by_about_five_standard_deviations():
 
 
 def test_the_margin_for_few_stints_covers_their_worst_case():
-    """That is a stint of half a period, which gets a sample as a coin falls."""
+    """That is a stint of half of each timer's period, which gets a sample as a coin falls."""
     stints = 1000
-    worst = chance.most_hits(stints, 0.5) - stints / 2
+    coins = chance.TIMERS * stints
+    worst = chance.most_hits(coins, 0.5) - coins / 2
 
-    assert worst <= chance.tick_margin(stints / 2, stints) < 1.15 * worst
+    assert worst <= chance.tick_margin(coins / 2, stints) < 1.15 * worst
 
 
 @pytest.mark.parametrize(
