@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.live.plugins import PluginHost, assert_never_misnamed, is_named, library
-from tests.live.recording import assert_share, record_workload, recording
+from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running
 from tests.live.workloads import build
 
@@ -99,3 +99,34 @@ def test_a_library_that_was_replaced_before_the_agent_saw_it_has_no_names(tmp_pa
     assert_never_misnamed(recorded.lines, NAMES)
     assert_share(recorded.of_thread("two"), is_named, 0.99)
     assert [note for note in recorded.summary["notes"] if "plugin.so cannot be read" in note]
+
+
+@pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)], ids=["build ids", "none"])
+def test_brief_builds_that_take_turns_at_one_path_never_swap_names(tmp_path, flags):
+    """A new file gets the inode of the one just deleted, and `cp -a` gives it an older time."""
+    one, two = (program(name, *flags) for name in NAMES)
+    script = f"""
+        for copy in cp 'cp -a'; do for remove in rm :; do for lap in 1 2 3 4 5 6 7 8; do
+            $remove -f run; $copy {one} run; ./one work 15
+            $remove -f run; $copy {two} run; ./two work 15
+        done; done; done
+    """
+    for name in NAMES:
+        (tmp_path / name).symlink_to("run")
+    with recording("--", "sh", "-c", script, rate=1999, cwd=tmp_path) as recorded:
+        pass
+
+    assert_never_misnamed(recorded.lines, NAMES)
+    assert all(count(recorded.of_process(name)) > 500 for name in NAMES)
+
+
+def test_a_library_that_is_written_over_and_loaded_again_within_milliseconds(tmp_path):
+    path = tmp_path / "plugin.so"
+    with PluginHost() as host, recording("-p", host.pid, rate=1999) as recorded:
+        for name in NAMES * 50:
+            shutil.copy2(library(name), path)
+            host.run(name, 8, path)
+        host.end()
+
+    assert_never_misnamed(recorded.lines, NAMES)
+    assert all(count(recorded.of_thread(name)) > 400 for name in NAMES)

@@ -152,18 +152,31 @@ class ElfFile:
             return data
         return unpack(packed, size) if unpack and size <= MAX_SECTION_BYTES else b""
 
-    def address_of_offset(self, file_offset: int) -> int | None:
-        """Return the virtual address at which a byte of the file is mapped.
+    def placements(self, offset: int, size: int) -> list[int]:
+        """The virtual addresses at which a mapping of this part of the file may start, best first.
 
-        A mapping starts at a page boundary, so a page that two segments share is mapped twice.
-        The executable one is meant.
+        A page that two segments share is mapped once for each, so an offset alone does not tell.
         """
-        matches = [
-            (not load.flags & PF_X, file_offset < load.offset, load.address - load.offset)
+
+        def rank(load: Segment) -> tuple[bool, bool, int]:
+            start, end = load.offset & -_PAGE_SIZE, -(-(load.offset + load.file_size) & -_PAGE_SIZE)
+            fits = offset + size <= end
+            return not load.flags & PF_X, not fits, abs(start - offset) + abs(end - offset - size)
+
+        holding = (
+            load
             for load in self._loads
-            if load.offset & -_PAGE_SIZE <= file_offset < load.offset + load.file_size
-        ]
-        return file_offset + min(matches)[2] if matches else None
+            if load.offset & -_PAGE_SIZE <= offset < load.offset + load.file_size
+            or (load.flags & PF_X and offset < load.offset < offset + size)
+        )
+        return [offset + load.address - load.offset for load in sorted(holding, key=rank)]
+
+    def holds_code(self, start: int, end: int) -> bool:
+        """Whether these addresses overlap an executable segment."""
+        return any(
+            load.flags & PF_X and start < load.address + load.file_size and load.address < end
+            for load in self._loads
+        )
 
     def file_range(self, address: int) -> tuple[int, int] | None:
         """Return the file offset of `address`, and how many bytes its segment has from there."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 
 from tidprof.elf.debug_files import find_debug_file, find_minidebuginfo
-from tidprof.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from tidprof.elf.file import MAX_SECTION_BYTES, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from tidprof.elf.frames import CallFrameInfo
 from tidprof.elf.go_table import GoTable, find_go_table, is_go
 from tidprof.elf.plt import PltStubs
-from tidprof.elf.source import ByteSource
+from tidprof.elf.source import CHUNK_BYTES, ByteSource
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.elf.symbols import Symbol, SymbolTable, best_symbol
 from tidprof.profile.findings import Findings
@@ -16,6 +16,8 @@ from tidprof.profile.text import printable
 
 # The dynamic loader's entry code has no call-frame information, and is shorter than this.
 _ENTRY_CODE_SIZE = 128
+# In one function of assembly.
+_MAX_LABELS = 256
 
 
 class ElfModule:
@@ -41,6 +43,7 @@ class ElfModule:
             lambda: debug_file or find_debug_file(elf, path, open_file, findings)
         )
         self._addresses: dict[bytes, int | None] = {}
+        self._texts: dict[tuple[bytes, str], bool] = {}
         self._go_table = cache(partial(_load_go_table, elf, path, findings))
         on_corrupt = partial(findings.problem, "bad_cfi")
         self.frames = CallFrameInfo(elf, self.debug_file, self._go_table, on_corrupt)
@@ -58,6 +61,16 @@ class ElfModule:
             found = (table.address_of(name) for table in tables if table)
             self._addresses[name] = next((value for value in found if value is not None), None)
         return self._addresses[name]
+
+    def has_text(self, text: bytes, section_name: str = ".rodata") -> bool:
+        """Tell whether a string is among the file's constants, which survive stripping."""
+        if (text, section_name) not in self._texts:
+            section, read = self.elf.section(section_name), self.elf.source.read
+            size = min(section.size, MAX_SECTION_BYTES) if section else 0
+            starts = range(section.offset, section.offset + size, CHUNK_BYTES) if section else ()
+            is_found = any(text in read(start, CHUNK_BYTES + len(text)) for start in starts)
+            self._texts[text, section_name] = is_found
+        return self._texts[text, section_name]
 
     @cached_property
     def bare_entry_code(self) -> range:
@@ -78,27 +91,40 @@ class ElfModule:
         return self._unsized_symbol_at(address)
 
     def _unsized_symbol_at(self, address: int) -> Symbol | None:
-        """A symbol with no size names its own address, and the FDE or entry code that it starts."""
-        function = self.frames.function_at(address)
-        start = function.start if function else address
-        if function and function.rows and function.rows[0].rule.is_signal_frame:
-            # A signal trampoline's FDE starts a byte early, for unwinders that subtract one.
-            starts, probe = (start, start + 1), max(address, start + 1)
-        else:
-            starts, probe = (start, start), address
+        """Assembly often gives its symbols no size, so something else must show where they end."""
         tables = [table for group in self._table_groups() for table in group]
-        candidates = [found for table in tables for found in table.preceding(probe)]
-        symbol = best_symbol(candidates)
-        if symbol is None or symbol.size:
+
+        def unsized_before(probe: int) -> Symbol | None:
+            symbol = best_symbol(found for table in tables for found in table.preceding(probe))
+            return None if symbol is None or symbol.size else symbol
+
+        if function := self.frames.function_at(address):
+            # A signal trampoline's FDE starts a byte early, for unwinders that subtract one.
+            is_trampoline = bool(function.rows) and function.rows[0].rule.is_signal_frame
+            symbol = unsized_before(function.start + is_trampoline)
+            if symbol is not None and symbol.start >= function.start:
+                return symbol._replace(start=function.start, size=function.end - function.start)
+        symbol = unsized_before(address)
+        if symbol is None or (function and symbol.start < function.start):
             return None
-        if function and symbol.start in starts:
-            return symbol._replace(start=start, size=function.end - start)
         # Only a table that has kept local symbols shows that no other function starts in between.
-        is_local = any(found.is_local for found in candidates if found.symbol == symbol)
-        if is_local and symbol.start in (entry := self.bare_entry_code) and address in entry:
-            end = min(table.next_start(address, entry.stop) for table in tables)
-            return symbol._replace(size=end - symbol.start)
-        return symbol if symbol.start == address else None
+        end = min(self._end_of_section(symbol.start), function.end if function else 1 << 64)
+        end = min(end, self.frames.next_function_start(symbol.start) or end)
+        if address >= end or not any(table.has_local_code for table in tables):
+            return symbol if symbol.start == address else None
+        end = min(table.next_start(address, end) for table in tables)
+        # A label within a function is ".label", or from nasm "function.label".
+        for _ in range(_MAX_LABELS):
+            parent, dot = symbol.name.partition(b".")[:2]
+            earlier = unsized_before(symbol.start - 1) if dot else None
+            if earlier is None or parent not in (b"", earlier.name.partition(b".")[0]):
+                break
+            symbol = earlier
+        return symbol._replace(size=end - symbol.start)
+
+    def _end_of_section(self, address: int) -> int:
+        spans = (range(each.address, each.address + each.size) for each in self.elf.sections)
+        return next((span.stop for span in spans if span.start and address in span), address)
 
     def _table_groups(self) -> Iterator[list[SymbolTable]]:
         """Yield the sources, best first, so that a later one is loaded only after a miss."""

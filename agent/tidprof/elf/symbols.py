@@ -40,7 +40,6 @@ class Candidate(NamedTuple):
 
     rank: tuple[int, ...]
     symbol: Symbol
-    is_local: bool
 
 
 class SymbolTable:
@@ -59,6 +58,8 @@ class SymbolTable:
         self._names, self._infos = found["name"][order].data, found["info"][order].data
         # The furthest end so far: no symbol before the first that reaches an address holds it.
         self._reach = np.maximum.accumulate(starts + sizes).data
+        # Stripping may take the local symbols and leave the others.
+        self.has_local_code = source != "dynsym" and bool((found["info"] >> 4 == _STB_LOCAL).any())
         self._known: dict[tuple[int, ...], list[Candidate]] = {}
 
     def holding(self, address: int) -> list[Candidate]:
@@ -110,7 +111,7 @@ class SymbolTable:
                 len(name),
             )
             symbol = Symbol(name, start, size, self._source)
-            candidates.append(Candidate(rank, symbol, binding == _STB_LOCAL))
+            candidates.append(Candidate(rank, symbol))
         return candidates
 
 

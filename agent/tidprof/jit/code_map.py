@@ -72,8 +72,8 @@ class CodeMap:
 
     def add_jitdump(self, path: bytes, file: OpenFile) -> None:
         """Follow a jitdump. Adding the same file again does nothing."""
-        status = os.fstat(file.fd)
-        if not any(os.path.samestat(status, os.fstat(dump.file.fd)) for dump in self._dumps):
+        status = file.status()
+        if not any(os.path.samestat(status, dump.file.status()) for dump in self._dumps):
             pids, started = self._pids, self._started_wall_ns
             dump = Jitdump(path, file, pids, self._memory, started, self._findings)
             if self._add(dump):

@@ -10,6 +10,7 @@ from tidprof.jit.ranges import EVERYTHING, START, Entries
 from tidprof.jit.source import Claim, Mark, Source
 from tidprof.jit.writer import birth_wall_ns, find_descriptor
 from tidprof.process.files import OpenFile, RefusedFileError, Root
+from tidprof.process.mapped_files import open_growing
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
 
@@ -124,10 +125,10 @@ class PerfMap(Source):
 
     def _poll(self, valid_until_ns: int, now_ns: int) -> None:
         before = self._status
-        status = os.fstat(self.file.fd) if self.file else None
+        status = self.file.status() if self.file else None
         if status is None or not self._is_at_path or _differs(before, status):
             opened = self._open()
-            found = os.fstat(opened.fd) if opened else None
+            found = opened.status() if opened else None
             self._is_at_path = opened is not None
             if opened and found and not (status and os.path.samestat(status, found)):
                 self._adopt(opened, found, now_ns)
@@ -154,7 +155,7 @@ class PerfMap(Source):
         if self._root is None:
             return None
         try:
-            return self._root.open_owned(self._path.encode(), self._user_ids)
+            return open_growing(self._root, self._path.encode(), self._user_ids)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:

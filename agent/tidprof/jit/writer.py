@@ -13,9 +13,11 @@ from tidprof.process.procfs import read_file
 MAX_DESCRIPTORS = 1024
 
 _libc = ctypes.CDLL(None)
-_AT_EMPTY_PATH = 0x1000
-_STATX_BTIME = 0x800
-_STATX = struct.Struct("=I76xqI164x")
+_AT_FDCWD, _AT_EMPTY_PATH = -100, 0x1000
+# Take what the kernel has cached, and ask nothing of a mount that may hang.
+_AT_STATX_DONT_SYNC = 0x4000
+_STATX_INO, _STATX_BTIME = 0x100, 0x800
+_STATX = struct.Struct("=I28xQ40xqI44xII112x")
 
 
 class Descriptor(NamedTuple):
@@ -23,20 +25,30 @@ class Descriptor(NamedTuple):
     appends: bool
 
 
-def birth_wall_ns(file: OpenFile) -> int | None:
+class _Origin(NamedTuple):
+    identity: tuple[int, int, int]
+    birth_wall_ns: int | None
+
+
+def _origin_of(descriptor: int, path: bytes = b"") -> _Origin | None:
     result = ctypes.create_string_buffer(_STATX.size)
-    if _libc.statx(file.fd, b"", _AT_EMPTY_PATH, _STATX_BTIME, result) != 0:
+    flags = _AT_EMPTY_PATH | _AT_STATX_DONT_SYNC
+    if _libc.statx(descriptor, path, flags, _STATX_INO | _STATX_BTIME, result) != 0:
         return None
-    mask, seconds, nanoseconds = _STATX.unpack(result.raw)
-    return seconds * 10**9 + nanoseconds if mask & _STATX_BTIME else None
+    mask, inode, seconds, nanoseconds, major, minor = _STATX.unpack(result.raw)
+    birth = seconds * 10**9 + nanoseconds if mask & _STATX_BTIME else None
+    return _Origin((major, minor, inode), birth)
+
+
+def birth_wall_ns(file: OpenFile) -> int | None:
+    origin = _origin_of(file.fd)
+    return None if origin is None else origin.birth_wall_ns
 
 
 def refers_to(pid: int, fd: int, file: OpenFile) -> bool | None:
     """Tell whether the process's descriptor is `file`; None if that cannot be seen."""
-    try:
-        return os.path.samestat(os.stat(f"/proc/{pid}/fd/{fd}"), os.fstat(file.fd))
-    except OSError:
-        return None
+    theirs, ours = _origin_of(_AT_FDCWD, b"/proc/%d/fd/%d" % (pid, fd)), _origin_of(file.fd)
+    return None if theirs is None or ours is None else theirs.identity == ours.identity
 
 
 def read_descriptor(pid: int, fd: int) -> Descriptor | None:

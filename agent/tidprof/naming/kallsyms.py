@@ -10,12 +10,14 @@ from tidprof.kernel import code_cache
 from tidprof.naming import kallsyms_table
 from tidprof.naming.kallsyms_table import GENERATED, KernelSymbol, Table, parse_table
 from tidprof.profile.findings import Findings
+from tidprof.profile.text import printable
 
 # The wait doubles, so that a short recording sees a new module soon and a service spends under
 # 0.1% of a core.
 FIRST_RELOAD_SECONDS = 2.0
 MAX_RELOAD_SECONDS = 128.0
 
+_NOW = 1 << 63
 _READ_SIZE = 1 << 16
 _MODULE_MARK = b"\t["
 
@@ -33,8 +35,12 @@ class KernelSymbols:
         self._proc = proc
         self._clock = clock
         self._vmlinux: Table | None = None
-        self._loadable = parse_table([])
-        self._loaded_modules: list[list[bytes]] = []
+        self._loadable: Table | None = None
+        self._loaded_modules: dict[str, tuple[bytes, ...]] = {}
+        # For each module whose symbols still hold, since when they are known to have.
+        self._known_since: dict[str, int] = {}
+        self._generated_since = 0
+        self._wants_reload = False
         self._reload_after = 0.0
         self._reload_wait = FIRST_RELOAD_SECONDS
 
@@ -43,17 +49,37 @@ class KernelSymbols:
         """The address of vmlinux's code, or 0 if it is hidden."""
         return (self._vmlinux or self._load_vmlinux()).text.start
 
-    def lookup(self, address: int) -> KernelSymbol | None:
-        vmlinux = self._vmlinux or self._load_vmlinux()
-        if address in vmlinux.text or not vmlinux.text:
-            return vmlinux.lookup(address)
-        found = self._loadable.lookup(address)
-        if self._clock() < self._reload_after:
-            return found
-        if found and found.module not in GENERATED and self._modules() == self._loaded_modules:
-            return found
-        self._reload_loadable()
-        return self._loadable.lookup(address)
+    def is_loadable(self, address: int) -> bool:
+        text = (self._vmlinux or self._load_vmlinux()).text
+        return bool(text) and address not in text
+
+    def lookup(self, address: int, moment: int = _NOW) -> KernelSymbol | None:
+        """`moment` is that of the sample, by CLOCK_MONOTONIC."""
+        if not self.is_loadable(address):
+            return (self._vmlinux or self._load_vmlinux()).lookup(address)
+        if self._loadable is None:
+            self._reload_loadable()
+        found = self._loadable.lookup(address) if self._loadable else None
+        if found is None or (since := self._known_since.get(found.module)) is None:
+            self._wants_reload = True
+            return None
+        return found if moment >= since else None
+
+    def refresh(self) -> bool:
+        """Notice the modules that have come or gone. Returns whether any answer may differ now."""
+        earlier = self._known_since.copy()
+        for name, _ in self._loaded_modules.items() - self._read_modules().items():
+            self._known_since.pop(name, None)
+        if self._wants_reload and self._clock() >= self._reload_after:
+            self._reload_loadable()
+            return True
+        return self._known_since != earlier
+
+    def distrust_generated_code(self, until_ns: int) -> None:
+        """For when some of the kernel's reports about it were lost."""
+        self._generated_since = until_ns
+        for name in GENERATED:
+            self._known_since.pop(name, None)
 
     def _load_vmlinux(self) -> Table:
         try:
@@ -92,7 +118,15 @@ class KernelSymbols:
         return hashlib.sha256(b"".join([boot, parser, *first_lines])).hexdigest()
 
     def _reload_loadable(self) -> None:
-        self._loaded_modules = self._modules()
+        earlier, self._loaded_modules = self._loaded_modules, self._read_modules()
+        # A module that is new may have taken the place of one that an earlier sample was in.
+        has_lost_any = earlier.items() - self._loaded_modules.items()
+        now = time.monotonic_ns() if has_lost_any else 0
+        self._known_since = {
+            name: self._known_since.get(name, now) if earlier.get(name) == place else now
+            for name, place in self._loaded_modules.items()
+        } | dict.fromkeys(GENERATED, self._generated_since)
+        self._wants_reload = False
         self._reload_after = self._clock() + self._reload_wait
         self._reload_wait = min(2 * self._reload_wait, MAX_RELOAD_SECONDS)
         try:
@@ -105,10 +139,10 @@ class KernelSymbols:
         except OSError:
             self._loadable = parse_table([])
 
-    def _modules(self) -> list[list[bytes]]:
-        """Return each module's name, size and address."""
+    def _read_modules(self) -> dict[str, tuple[bytes, ...]]:
+        """Return each module's size and address."""
         try:
             lines = (self._proc / "modules").read_bytes().splitlines()
         except OSError:  # a kernel built without modules
-            return []
-        return [fields[:2] + fields[5:6] for fields in map(bytes.split, lines)]
+            return {}
+        return {printable(row[0]): (*row[1:2], *row[5:6]) for row in map(bytes.split, lines)}

@@ -24,6 +24,8 @@ from tidprof.runtimes.reader import Capture
 from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
 
 _UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
+# A runtime that publishes no names adds to them for ever. Past this, any new name forgets them all.
+_MAX_NAMELESS = 4096
 
 
 class Namer:
@@ -32,9 +34,10 @@ class Namer:
         self._symbols = symbols
         self._frames: AddressCache[Frame] = AddressCache()
         # Generated code that had no name when the code map was at `_version`.
-        self.nameless: list[int] = []
+        self.nameless: set[int] = set()
         self._version = 0
-        self.met_generated_code = False
+        # Generated code, or an interpreter whose frames cannot be read.
+        self.met_runtime_code = False
 
     def clear(self) -> None:
         self._frames.clear()
@@ -45,6 +48,8 @@ class Namer:
         code_map = self._program.code_map
         if self.nameless and code_map is not None and code_map.version != self._version:
             changed = [*changed, *((address, address + 1) for address in self.nameless)]
+            if len(self.nameless) == _MAX_NAMELESS:
+                changed = [(0, 1 << 64)]
             self.nameless.clear()
         if changed:
             self._frames.forget(changed)
@@ -55,7 +60,7 @@ class Namer:
         addresses = addresses_of(walk.frames)
         leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
         frames = self._name_addresses(leaf, addresses.tolist())
-        kernel = self._symbols.kernel_frames(sample.kernel_frames) if sample.kernel_frames else ()
+        kernel = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
         kept = count_true_frames(self._program, frames, addresses)
         if kernel and is_half_delivered(self._program, kernel, addresses):
             kept = 1
@@ -63,13 +68,25 @@ class Namer:
             del frames[kept:]
             walk = walk._replace(frames=walk.frames[: kept * FRAME_SIZE], cut=Cut.STACK_SWITCH)
         is_lasting = leaf is not UNKNOWN_JIT_FRAME
+        is_lasting &= not kernel or sample.time >= self._symbols.kernel.changed_at
         if (reader := self._program.reader) is not None:
             reader.fell_short = False
-            capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf)
+            capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf, walk.cut)
             frames = reader.interpret(capture)
             is_lasting &= not reader.fell_short
+        frames = self._mark_unread_scripts(frames)
         stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
         return self._program.runtime.amend(stack), is_lasting
+
+    def _mark_unread_scripts(self, frames: list[Frame]) -> list[Frame]:
+        """An interpreter's own functions are no answer to what the program was doing."""
+        for runtime in self._program.unread_interpreters:
+            loops = (i for i, f in enumerate(frames) if f.function in runtime.interpreter_loops)
+            index = next(loops, None)
+            if index is not None and all(frame.kind is CodeKind.NATIVE for frame in frames):
+                self.met_runtime_code = True
+                return [*frames[:index], runtime.unknown_frame, *frames[index:]]
+        return frames
 
     def _name_addresses(self, leaf: Frame | None, addresses: Sequence[int]) -> list[Frame]:
         known, frames = self._frames.get, [leaf] if leaf else []
@@ -82,7 +99,7 @@ class Namer:
         region = self._program.region_at(address)
         if region is None or not region.is_generated:
             return None
-        self.met_generated_code = True
+        self.met_runtime_code = True
         code = self._program.code_at(address, sample.leaf.code)
         return UNKNOWN_JIT_FRAME if code is None else self._generated_frame(code, address)
 
@@ -93,7 +110,7 @@ class Namer:
             return _UNKNOWN_FRAME
         frame = UNKNOWN_JIT_FRAME
         if region.is_generated:
-            self.met_generated_code = True
+            self.met_runtime_code = True
         else:
             frame = self._symbols.native_frame(region, address)
             # A stripped runtime may still list its own builtins in a perf map.
@@ -104,7 +121,8 @@ class Namer:
         elif program.code_map is not None:
             if not self.nameless:
                 self._version = program.code_map.version
-            self.nameless.append(address)
+            if len(self.nameless) < _MAX_NAMELESS:
+                self.nameless.add(address)
         return self._frames.remember(address, frame, True)
 
     def _generated_frame(self, code: Code, address: int) -> Frame:

@@ -5,15 +5,14 @@ import os
 from weakref import WeakKeyDictionary
 
 from tidprof.naming.demangle import MAX_MANGLED_BYTES, Demangler
-from tidprof.naming.kallsyms import KernelSymbols
 from tidprof.naming.kept_files import KeptFiles
+from tidprof.naming.kernel_frames import KernelFrames
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.profile.text import printable
 from tidprof.program.binaries import Binary
-from tidprof.program.program import Region
+from tidprof.program.regions import Region
 
-_KERNEL = Module("[kernel]")
 # Each is a few hundred bytes. The bounds are several times what a large program keeps hot.
 _MAX_NAMES = 16384
 _MAX_FRAMES = 65536
@@ -32,12 +31,10 @@ def _module(path: bytes, build_id: str) -> Module:
 class Symbols:
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
-        self._kernel = KernelSymbols(findings)
+        self.kernel = KernelFrames(findings)
         self.demangler = Demangler(findings)
         self.demangle = functools.lru_cache(_MAX_NAMES)(self.demangler.demangle)
         self._spellings = functools.lru_cache(_MAX_NAMES)(self._spell)
-        self.kernel_frames = functools.lru_cache(_MAX_NAMES)(self._kernel_frames)
-        self._kernel_frame = functools.lru_cache(_MAX_NAMES)(self._name_kernel_address)
         self._native: WeakKeyDictionary[Binary, dict[tuple[bytes, int], Frame]] = (
             WeakKeyDictionary()
         )
@@ -47,12 +44,8 @@ class Symbols:
         """From now on, hold the file of each native frame open, for its source detail."""
         self.kept = KeptFiles()
 
-    def load_kernel_symbols(self) -> None:
-        """It takes a quarter of a second, which would otherwise stall sampling later."""
-        self._kernel.lookup(self._kernel.text_start)
-
     def native_frame(self, region: Region, address: int) -> Frame:
-        path, address = region.mapping.path, address - region.bias
+        path, address = region.path, address - region.bias
         if region.binary is None:
             return unnamed_frame(CodeKind.NATIVE, _module(path, ""), address, address)
         known = self._native.setdefault(region.binary, {})
@@ -82,19 +75,3 @@ class Symbols:
         # Call-frame information still says where the function starts, which keeps it one node.
         start = binary.module.frames.function_start(address)
         return unnamed_frame(CodeKind.NATIVE, module, address, address if start is None else start)
-
-    def _kernel_frames(self, addresses: bytes) -> tuple[Frame, ...]:
-        """From the root, given addresses from the leaf."""
-        words = memoryview(addresses).cast("Q")
-        frames = [self._kernel_frame(word - bool(depth)) for depth, word in enumerate(words)]
-        return tuple(reversed(frames))
-
-    def _name_kernel_address(self, address: int) -> Frame:
-        symbol = self._kernel.lookup(address)
-        if symbol is None:
-            # An offset from an unknown base would give the kernel's layout away.
-            return unnamed_frame(CodeKind.KERNEL, _KERNEL, 0, 0)
-        self.findings.sources.add("kallsyms")
-        if symbol.module:
-            return Frame(symbol.name, CodeKind.KERNEL, Module(f"[{symbol.module}]"))
-        return Frame(symbol.name, CodeKind.KERNEL, _KERNEL, address - self._kernel.text_start)

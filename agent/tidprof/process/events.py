@@ -1,4 +1,4 @@
-"""What happens to address spaces. Times are CLOCK_MONOTONIC, in nanoseconds."""
+"""What happens to address spaces, and the kernel's code. Times are CLOCK_MONOTONIC, in ns."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -24,10 +24,19 @@ class Executed(NamedTuple):
     pid: int
 
 
+class KernelCode(NamedTuple):
+    """The kernel has made or freed a piece of code, such as a BPF program."""
+
+    time: int
+    span: range
+    name: bytes
+    is_freed: bool
+
+
 class Gap(NamedTuple):
     """Records were lost from `time` on."""
 
     time: int
 
 
-Event: TypeAlias = Mapped | Forked | Executed | Gap
+Event: TypeAlias = Mapped | Forked | Executed | KernelCode | Gap

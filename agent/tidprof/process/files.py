@@ -38,7 +38,10 @@ class OpenFile:
 
     @property
     def size(self) -> int:
-        return os.fstat(self.fd).st_size
+        return self.status().st_size
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self.fd)
 
     def read(self, offset: int, size: int) -> bytes:
         """Return up to `size` bytes: fewer, or none, past the end or on an I/O error."""
@@ -56,20 +59,26 @@ class Root:
         weakref.finalize(self, os.close, self.fd)
         self.remote_mounts = remote_mounts
 
+    def remote_devices(self) -> set[int]:
+        return {mount.device for mount in self.remote_mounts}
+
     def open(self, path: bytes, may_block: bool = False) -> OpenFile:
         """Open a regular file. Symbolic links are followed, but cannot leave this root.
 
         Unless it may block, it raises RemoteFileError before it touches a remote mount.
         """
-        avoided = {} if may_block else {mount.path: mount.device for mount in self.remote_mounts}
-        return _open_for_reading(self._locate(path, True, avoided), None)
+        return _open_for_reading(self._locate(path, True, may_block), None)
 
     def open_owned(self, path: bytes, user_ids: frozenset[int]) -> OpenFile:
-        """Open a regular file that is no symbolic link and belongs to `user_ids` or root."""
-        return _open_for_reading(self._locate(path, False, {}), user_ids | {0})
+        """Open a regular file that is no symbolic link and belongs to `user_ids` or root.
 
-    def _locate(self, path: bytes, follows_last_link: bool, avoided: dict[bytes, int]) -> int:
+        It raises RemoteFileError before it touches a remote mount.
+        """
+        return _open_for_reading(self._locate(path, False, False), user_ids | {0})
+
+    def _locate(self, path: bytes, follows_last_link: bool, may_block: bool) -> int:
         """One name at a time. openat2 could do this, but systemd's DynamicUser forbids it."""
+        avoided = {} if may_block else {mount.path: mount.device for mount in self.remote_mounts}
         if b"\0" in path:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         remaining, trail, links = path.split(b"/")[::-1], [self.fd], 0

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Collection
 
-from tidprof.process import procfs
-from tidprof.process.events import Event, Executed, Forked, Gap, Mapped
+from tidprof.process.events import Event, Executed, Forked, Gap, KernelCode, Mapped
+from tidprof.process.guarded import read_memory_file
 from tidprof.process.mappings import Mapping, MappingTable, parse_maps
 
 # A long-lived bystander's records are of no use: /proc can tell what it has mapped.
@@ -26,7 +26,10 @@ class Image:
         self.changes = 0
         # Ranges that have held different code. The kernel's rules for them would often be stale.
         self.reused: set[tuple[int, int]] = set()
+        self._repeated: set[tuple[int, int]] = set()
         self.parent = parent
+        # What it was forked from, and that one's mappings then. Set when it is first looked at.
+        self.origin: tuple[int, MappingTable] | None = None
         # Nearest first. When it has gone, they may still have its files.
         self.ancestors: tuple[int, ...] = () if parent is None else (parent,)
         self.seeded_at = 0
@@ -47,7 +50,11 @@ class Image:
             self.changes += len(latest.mappings) - count
         else:
             self.tables.append(latest.replaced_with(mapping))
-            self.reused.add((mapping.start, mapping.end))
+            span = mapping.start, mapping.end
+            # While it loads a library, the loader may protect the same range once more.
+            if span in self._repeated or not all(map(mapping.may_be_same_load_as, present)):
+                self.reused.add(span)
+            self._repeated.add(span)
             self.changes += 1
 
     def dated(self, mapping: Mapping) -> Mapping:
@@ -80,6 +87,8 @@ class History:
         for event in self._read_events():
             if isinstance(event, Gap):
                 gaps.append(event.time)
+            elif isinstance(event, KernelCode):
+                continue
             elif event.pid in self._images:
                 self._apply(event)
             else:
@@ -149,6 +158,7 @@ class History:
             origin = self._image_at(parent, image.since)
             image.ancestors = (parent, *origin.ancestors)[:_MAX_ANCESTORS]
             table = origin.table_at(image.since)
+            image.origin = parent, table
             image.fill_unknown([m for m in table.mappings if m.since <= image.since], 0)
         elif not image.since and not image.seeded_at:
             self.reseed(image)
@@ -191,4 +201,4 @@ class History:
 
     @staticmethod
     def _read_mappings(pid: int) -> list[Mapping]:
-        return list(parse_maps(procfs.read_file(procfs.living_thread(pid), "maps") or b""))
+        return list(parse_maps(read_memory_file(pid, "maps")))

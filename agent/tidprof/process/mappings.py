@@ -41,8 +41,12 @@ class Mapping(NamedTuple):
         return placement == (other.device, other.inode, other.start - other.offset)
 
     def may_be_reload_of(self, earlier: "Mapping") -> bool:
-        """A file that was written over keeps its inode, so its next load looks like no change."""
-        return not self.is_memory and self.since - earlier.since > _LOADING_NS
+        """A file that was replaced may keep its inode, so its next load looks like no change."""
+        is_same_range = self[:2] == earlier[:2] and self.since > earlier.since
+        return not self.is_memory and (is_same_range or self.since - earlier.since > _LOADING_NS)
+
+    def may_be_same_load_as(self, earlier: "Mapping") -> bool:
+        return self.same_contents(earlier) and self.since - earlier.since <= _LOADING_NS
 
     def clipped(self, start: int, end: int) -> "Mapping":
         return self._replace(start=start, end=end, offset=self.offset + start - self.start)
@@ -52,11 +56,11 @@ def plain_path(path: bytes) -> bytes:
     return path.removesuffix(_DELETED)
 
 
-def parse_maps(text: bytes) -> Iterator[Mapping]:
-    """The executable mappings in /proc/PID/maps."""
+def parse_maps(text: bytes, permission: bytes = b"x") -> Iterator[Mapping]:
+    """The mappings in /proc/PID/maps that have this permission."""
     for line in text.split(b"\n"):
         fields = line.split(None, 5)
-        if len(fields) < 5 or b"x" not in fields[1] or fields[-1] == b"[vsyscall]":
+        if len(fields) < 5 or permission not in fields[1] or fields[-1] == b"[vsyscall]":
             continue
         start, end = (int(part, 16) for part in fields[0].split(b"-"))
         device = os.makedev(*(int(part, 16) for part in fields[3].split(b":")))

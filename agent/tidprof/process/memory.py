@@ -2,8 +2,14 @@
 
 import ctypes
 import errno
+import math
+import time
+from collections.abc import Callable, Collection
 from typing import Protocol
 
+from tidprof.process import guarded
+from tidprof.process.mappings import MappingTable, parse_maps
+from tidprof.process.mounts import HungMountError
 from tidprof.process.procfs import living_thread
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -12,6 +18,7 @@ _IoVector = ctypes.c_uint64 * 2
 _ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 # Most reads are small, and making a buffer would cost more than the read.
 _USUAL_SIZE = 4096
+_BURST_SECONDS, _LISTING_SECONDS = 0.05, 1
 
 
 class Memory(Protocol):
@@ -45,3 +52,41 @@ class ProcessMemory:
 
     def close(self) -> None:
         self._reader = None
+
+
+class GuardedMemory(ProcessMemory):
+    """For a process that has mounts which may hang. Where a read would block, it gives nothing.
+
+    A guarded read costs fifty times a plain one. So only those of remote files are guarded, and
+    the first of each burst, which finds out whether the address space is locked.
+    """
+
+    def __init__(self, pid: int, remote_devices: Callable[[], Collection[int]]) -> None:
+        super().__init__(pid)
+        self._remote_devices = remote_devices
+        self._remote_files = MappingTable(0)
+        self._listed_at = self._answered_at = -math.inf
+
+    def read(self, address: int, size: int) -> bytes:
+        now = time.monotonic()
+        if self._reader is None:
+            return b""
+        if now - self._listed_at > _LISTING_SECONDS:
+            self._list_remote_files(now)
+        is_remote = self._remote_files.overlapping(address, address + size)
+        if not is_remote and now - self._answered_at < _BURST_SECONDS:
+            return super().read(address, size)
+        try:
+            # With buffers of its own, since it may be left behind.
+            data = guarded.call(self._pid, lambda: ProcessMemory(self._pid).read(address, size))
+        except HungMountError:
+            self._answered_at = -math.inf
+            return b""
+        self._answered_at = time.monotonic()
+        return data
+
+    def _list_remote_files(self, now: float) -> None:
+        devices, text = self._remote_devices(), guarded.read_memory_file(self._pid, "maps")
+        if text:
+            mappings = (each for each in parse_maps(text, b"") if each.device in devices)
+            self._remote_files, self._listed_at = MappingTable(0, mappings), now

@@ -14,6 +14,11 @@ _REMOTE = re.compile(
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2})")
 
 
+class HungMountError(OSError):
+    def __init__(self) -> None:
+        super().__init__(0, "its mount does not answer")
+
+
 class RemoteMount(NamedTuple):
     device: int
     # As the process sees it. The root is empty.

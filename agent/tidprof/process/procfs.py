@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+from tidprof.profile.stolen_time import HostTime
+
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -73,18 +75,14 @@ def living_thread(pid: int) -> int:
     return pid
 
 
-def read_strings(pid: int, name: str) -> list[bytes]:
-    """Split "cmdline" or "environ"."""
-    return (read_file(living_thread(pid), name) or b"").split(b"\0")[:-1]
-
-
-def stolen_ns() -> int:
-    """The time for which a hypervisor has kept this machine's CPUs waiting, since boot."""
+def read_host_time() -> HostTime:
     try:
         with open("/proc/stat", "rb") as file:
-            return int(file.readline().split()[8]) * 1_000_000_000 // TICKS_PER_SECOND
+            user, nice, system, _, _, irq, softirq, steal = map(int, file.readline().split()[1:9])
     except OSError:
-        return 0  # /proc is mounted with subset=pid
+        return HostTime(0, 0)  # /proc is mounted with subset=pid
+    tick_ns = 10**9 // TICKS_PER_SECOND
+    return HostTime((user + nice + system + irq + softirq) * tick_ns, steal * tick_ns)
 
 
 def process_ids() -> list[int]:

@@ -3,40 +3,31 @@
 import os
 import re
 import time
-from typing import NamedTuple
 
-from tidprof.elf.file import ElfError
 from tidprof.elf.go_table import is_go
+from tidprof.elf.module import ElfModule
 from tidprof.jit.code import Code
 from tidprof.jit.code_map import CodeMap
 from tidprof.process import procfs
-from tidprof.process.files import OpenFile, RefusedFileError, Root
+from tidprof.process.files import RefusedFileError, Root
+from tidprof.process.guarded import read_memory_file
 from tidprof.process.history import History, Image
-from tidprof.process.mapped_files import open_binary, open_dump
-from tidprof.process.mappings import VDSO, Mapping, MappingTable
-from tidprof.process.memory import ProcessMemory
+from tidprof.process.mapped_files import open_dump
+from tidprof.process.mappings import Mapping, MappingTable
+from tidprof.process.memory import GuardedMemory, ProcessMemory
 from tidprof.process.mounts import remote_mounts
-from tidprof.process.remote_files import HungMountError
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
-from tidprof.program.binaries import Binaries, Binary, host_root
+from tidprof.program.binaries import Binaries, host_root
+from tidprof.program.regions import Region, RegionFinder, may_be_huge_pages
 from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
 from tidprof.runtimes.registry import UNKNOWN
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
 _JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
-_RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm)")
-_PE_MAGIC = b"MZ"
-
-
-class Region(NamedTuple):
-    mapping: Mapping
-    binary: Binary | None = None
-    # An address in the process, less this, is an address in the file.
-    bias: int = 0
-    is_generated: bool = False
-    # Its file's mount does not answer, so even reading its pages from memory could block.
-    is_hung: bool = False
+_RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm|ruby|php|perl|bun|deno)")
+# In bytes of code. CPython has twice as much.
+_SMALLEST_RUNTIME = 1 << 20
 
 
 class Program:
@@ -53,8 +44,9 @@ class Program:
         self.pid = image.pid
         self.image = image
         self.table: MappingTable = image.tables[0]
-        self.memory = ProcessMemory(image.pid)
         self.runtimes: list[Runtime] = []
+        self._modules: dict[Runtime, ElfModule] = {}
+        self.unread_interpreters: list[Runtime] = []
         # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
         self.runtime: Runtime = UNKNOWN
         self.reader: Reader | None = None
@@ -65,7 +57,6 @@ class Program:
         self.code_map: CodeMap | None = None
         self.has_ended = False
         self._history = history
-        self._binaries = binaries
         self._findings = findings
         self._reads_runtimes = reads_runtimes
         self._moment = 0
@@ -74,7 +65,16 @@ class Program:
         self._surveyed_changes = -1
         self._status = procfs.read_status(image.pid)
         self._stat = procfs.read_stat(image.pid)
-        self._root = self._open_root()
+        self._root = root = self._open_root()
+        # Whether it has mounts that may hang.
+        self.may_hang = root is not None and bool(root.remote_mounts)
+        self.memory = ProcessMemory(image.pid)
+        if root is not None and self.may_hang:
+            self.memory = GuardedMemory(image.pid, root.remote_devices)
+        self.finder = RegionFinder(image, history, root, self.memory, binaries, findings)
+        # The reader of the process that this one was forked from.
+        self.parents_reader: Reader | None = None
+        self._devices: set[int] = set()
 
     @property
     def has_code_records(self) -> bool:
@@ -89,8 +89,12 @@ class Program:
 
     def advice(self) -> list[str]:
         sources = set() if self.code_map is None else self.code_map.sources
-        unread = [r for r in self.runtimes or [UNKNOWN] if r is not self._read_runtime]
-        return list(filter(None, (r.advice(sources, self.invocation) for r in unread)))
+        texts = (
+            runtime.advice(Situation(sources, self.invocation, self._modules.get(runtime)))
+            for runtime in self.runtimes or [UNKNOWN]
+            if runtime is not self._read_runtime or (self.reader and self.reader.has_given_up)
+        )
+        return list(filter(None, texts))
 
     def move_to(self, moment: int) -> bool:
         """Returns whether addresses may have changed their meaning."""
@@ -109,7 +113,7 @@ class Program:
         # Anonymous code may be writable, not executable, at times. A file may not have been there.
         if mapping is None or (mapping.since > self._moment and not mapping.is_anonymous):
             return None
-        return self._region_of(mapping)
+        return self._region_of(mapping, self._moment)
 
     def code_at(self, address: int, code_bytes: bytes = b"") -> Code | None:
         return None if self.code_map is None else self.code_map.find(address, code_bytes)
@@ -124,7 +128,7 @@ class Program:
             if not thoroughly and not any(map(self._suggests_runtime, mappings)):
                 return
             self.code_map = self._start_code_map()
-        files = {mapping for mapping in mappings if not mapping.is_anonymous}
+        files = {each for each in mappings if not each.is_anonymous or may_be_huge_pages(each)}
         for mapping in sorted(files - self._surveyed):
             if _is_jitdump(mapping):
                 self._follow_jitdump(self.code_map, mapping)
@@ -163,55 +167,31 @@ class Program:
                 continue
         return host_root()
 
-    def _region_of(self, mapping: Mapping) -> Region:
+    def _region_of(self, mapping: Mapping, seen_at: int = 0) -> Region:
         region = self._regions.get(mapping)
         if region is None:
-            region = self._regions[mapping] = self._open_region(mapping)
+            self._notice_mount(mapping.device)
+            region = self._regions[mapping] = self.finder.find(mapping, seen_at)
             self.has_go |= region.binary is not None and is_go(region.binary.module.elf)
             if self.code_map is None and region.binary and region.binary.runtime:
                 self._surveyed_changes = -1
         return region
 
-    def _open_region(self, mapping: Mapping) -> Region:
-        if mapping.is_anonymous:
-            return Region(mapping, is_generated=True)
-        unknown = Region(mapping, None, mapping.start - mapping.offset, mapping.is_memory)
-        try:
-            if mapping.path == VDSO:
-                # A 32-bit process has a different one, and no 64-bit process has it so low.
-                binary = self._binaries.vdso if mapping.start >> 32 else None
-            else:
-                file = self._open_file(mapping)
-                if file.read(0, 2) == _PE_MAGIC:
-                    return Region(mapping, is_generated=True)  # .NET's precompiled code
-                binary = self._binaries.load(file, mapping.path, self._root)
-        except (OSError, ElfError) as error:
-            if not mapping.is_memory:
-                reason = getattr(error, "strerror", None) or error
-                note = f"{printable(mapping.path)} cannot be read ({reason}), so it has no names."
-                self._findings.problem("unreadable_module", note)
-            return unknown._replace(is_hung=isinstance(error, HungMountError))
-        # A mapping starts on a page boundary, which may lie before its segment does.
-        middle = mapping.offset + (mapping.end - mapping.start) // 2
-        address = None if binary is None else binary.module.elf.address_of_offset(middle)
-        if address is None and binary is not None:
-            middle, address = mapping.offset, binary.module.elf.address_of_offset(mapping.offset)
-        if address is None:
-            return unknown
-        return Region(mapping, binary, mapping.start + middle - mapping.offset - address)
-
-    def _open_file(self, mapping: Mapping) -> OpenFile:
-        image = self.image
-        is_current = image.tables[-1].find(mapping.start) == mapping
-        dated = mapping if is_current else image.dated(mapping)
-        return open_binary((self.pid, *image.ancestors), self._root, dated, is_current)
+    def _notice_mount(self, device: int) -> None:
+        """It may have been mounted since the process was first seen. Local disks have a major."""
+        if device and not os.major(device) and device not in self._devices and self._root:
+            self._devices.add(device)
+            self._root.remote_mounts = remote_mounts(self.pid) or self._root.remote_mounts
 
     def _suggests_runtime(self, mapping: Mapping) -> bool:
         """Opening every library of every process would cost more than most are worth."""
         if mapping.is_memory or _is_jitdump(mapping):
             return True
         region = self._regions.get(mapping)
-        if region is None and _RUNTIME_NAME.match(os.path.basename(mapping.path)):
+        # The executable comes first, and may have a runtime linked into it, as uWSGI's can.
+        is_first = mapping is self.image.tables[-1].mappings[0]
+        may_embed = is_first and mapping.end - mapping.start >= _SMALLEST_RUNTIME
+        if region is None and (may_embed or _RUNTIME_NAME.match(os.path.basename(mapping.path))):
             region = self._region_of(mapping)
         return bool(region and region.binary and region.binary.runtime)
 
@@ -220,9 +200,8 @@ class Program:
         if not self.image.since and self._stat is not None:
             since_boot = self._stat.start_ticks * 10**9 // procfs.TICKS_PER_SECOND
             started = since_boot - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        self.invocation = Invocation(
-            procfs.read_strings(self.pid, "cmdline"), procfs.read_strings(self.pid, "environ")
-        )
+        texts = (read_memory_file(self.pid, name) for name in ("cmdline", "environ"))
+        self.invocation = Invocation(*(text.split(b"\0")[:-1] for text in texts))
         return CodeMap(
             self.pid,
             status.own_pid if status else self.pid,
@@ -239,6 +218,7 @@ class Program:
         return frozenset({os.getuid()}).union(*(status.user_ids for status in statuses if status))
 
     def _follow_jitdump(self, code_map: CodeMap, mapping: Mapping) -> None:
+        self._notice_mount(mapping.device)
         try:
             file = open_dump(self.pid, self._root, mapping, self._owners())
         except OSError as error:
@@ -259,17 +239,23 @@ class Program:
             code_map.set_stdio_list(region.bias + streams)
         if runtime is not None and runtime not in self.runtimes:
             self.runtimes.append(runtime)
+            self._modules[runtime] = module
             self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
             self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
-            if self._reads_runtimes and self.reader is None and not self.has_ended:
+            if self._reads_runtimes and self.reader is None:
                 self._attach(
                     runtime, Host(self.pid, module, region.bias, self.memory, self._findings)
                 )
+            if self._reads_runtimes and runtime.interpreter_loops and runtime != self._read_runtime:
+                self.unread_interpreters.append(runtime)
 
     def _attach(self, runtime: Runtime, host: Host) -> None:
         try:
-            self.reader = runtime.attach(host)
+            # A brief child is gone by now, but most of what it ran is still in its parent.
+            self.reader = (self.has_ended and self.parents_reader) or runtime.attach(host)
         except UnsupportedRuntimeError as error:
+            if self.has_ended:
+                return
             note = f"{runtime.name} {error}, so only its native frames and maps are used."
             self._findings.problem("unsupported_runtime", note)
         if self.reader is not None:

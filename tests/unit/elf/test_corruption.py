@@ -47,7 +47,7 @@ def use_everything(elf, addresses):
     for section in elf.sections:
         elf.section_data(section)
     for address in addresses:
-        elf.address_of_offset(address)
+        elf.placements(address, 0x1000)
         module.frames.next_function_start(address)
         if row := module.frames.row_at(address):
             assert row.start <= address < row.end

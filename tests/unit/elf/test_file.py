@@ -30,7 +30,7 @@ def test_headers_agree_with_binutils(tmp_path, flag, machine):
         (name, *(int(number, 16) for number in numbers)) for name, *numbers in listed
     ]
     text = elf.section(".text")
-    assert elf.address_of_offset(text.offset) == text.address
+    assert elf.placements(text.offset, text.size)[0] == text.address
     assert elf.read_at(text.address, text.size) == elf.section_data(text) != b""
     assert load(path).symbol_at(elf.entry).name == b"_start"
     assert load(path).frames.function_start(elf.entry + 1) == elf.entry
@@ -42,16 +42,30 @@ def test_build_id_without_section_headers(tmp_path):
     assert (parse(path).sections, parse(path).build_id) == ([], "feedf00d")
 
 
-def test_a_shared_page_belongs_to_the_executable_segment():
-    segments = [(4, 0, 0, 0x5F0), (4 | PF_X, 0x5F0, 0x15F0, 0x200), (6, 0x7F0, 0x27F0, 0x1000)]
+@pytest.mark.parametrize(
+    ("code_size", "offset", "size", "address"),
+    [
+        (0x200, 0, 0x1000, 0x1000),
+        (0x200, 0x1000, 0x1000, 0x3000),
+        # The middle of this mapping is a byte of the data that shares its last page.
+        (0xA20, 0, 0x2000, 0x1000),
+        (0x200, 0x2000, 0x1000, None),
+    ],
+)
+def test_a_shared_page_belongs_to_the_executable_segment(code_size, offset, size, address):
+    end = 0x5F0 + code_size
+    segments = [
+        (4, 0, 0, 0x5F0),
+        (4 | PF_X, 0x5F0, 0x15F0, code_size),
+        (6, end, 0x2000 + end, 0x900),
+    ]
     data = bytearray(HEADER)
     struct.pack_into("<Q", data, 0x20, len(HEADER))
     struct.pack_into("<HH", data, 0x36, 56, len(segments))
-    for flags, offset, address, size in segments:
-        data += struct.pack("<II6Q", PT_LOAD, flags, offset, address, 0, size, size, 0x1000)
+    for flags, start, place, length in segments:
+        data += struct.pack("<II6Q", PT_LOAD, flags, start, place, 0, length, length, 0x1000)
     elf = ElfFile(BytesSource(bytes(data)))
-    found = [elf.address_of_offset(offset) for offset in (0, 0x600, 0x1000, 0x17F0)]
-    assert found == [0x1000, 0x1600, 0x3000, None]
+    assert next(iter(elf.placements(offset, size)), None) == address
 
 
 def test_an_object_file_placed_by_a_jit(tmp_path):

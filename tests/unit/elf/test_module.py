@@ -31,6 +31,14 @@ label_inside:
     .skip 16
 gap:
     .skip 16
+routine:
+    .skip 8
+routine.loop:
+    .skip 8
+other_routine:
+    .skip 8
+.again:
+    .skip 8
 unsized:
     .cfi_startproc
     .skip 16
@@ -88,7 +96,8 @@ def test_symtab_names_exactly_a_functions_bytes(tmp_path):
         start, size = nm(path)[name]
         expected = (name.encode(), start, size, "symtab")
         assert module.symbol_at(start) == module.symbol_at(start + size - 1) == expected
-        assert names(module, [start - 1, start + size]) == [None, None]
+        # The start-up code before the first has no size, and so has the padding after it.
+        assert names(module, [start - 1, start + size]) in ([None, None], [b"frame_dummy", None])
     assert names(module, [nm(path)["exported_data"][0], -1, 1 << 64]) == [None] * 3
 
 
@@ -125,11 +134,13 @@ def assembled(tmp_path_factory):
         ("inner", 8, b"outer"),
         ("label_inside", 0, b"outer"),
         ("gap", 0, b"gap"),
-        ("gap", 1, None),
+        ("gap", 15, b"gap"),
+        ("routine.loop", 3, b"routine"),
+        (".again", 3, b"other_routine"),
         ("unsized", 15, b"unsized"),
         ("unsized", 16, None),
         ("first_of_two", 7, b"first_of_two"),
-        ("second_of_two", 1, None),
+        ("second_of_two", 1, b"first_of_two"),
         ("trampoline", -1, b"trampoline"),
         ("trampoline", 7, b"trampoline"),
         ("fetch", 1, b"fetch"),
@@ -143,9 +154,7 @@ def test_nested_unsized_and_aliased_symbols(assembled, symbol, offset, expected)
 
 
 @pytest.mark.parametrize("keeps_local_symbols", [True, False])
-def test_labels_name_entry_code_only_if_no_other_label_can_be_missing(
-    tmp_path, keeps_local_symbols
-):
+def test_labels_name_code_only_if_no_other_label_can_be_missing(tmp_path, keeps_local_symbols):
     binding = "" if keeps_local_symbols else ".globl begin"
     source = f"{binding}\nbegin: .skip 8\nproceed: .skip 200"
     path, linked = build(tmp_path, "-c", source=source, language="s"), tmp_path / "linked"
@@ -153,8 +162,8 @@ def test_labels_name_entry_code_only_if_no_other_label_can_be_missing(
     if not keeps_local_symbols:
         run("strip", "--discard-all", linked)
     module = load(linked)
-    found = names(module, [0x10000 + offset for offset in (0, 7, 9, 199)])
-    inside = [b"begin", b"proceed"] if keeps_local_symbols else [None, None]
+    found = names(module, [0x10000 + offset for offset in (0, 7, 9, 207, 208)])
+    inside = [b"begin", b"proceed", b"proceed"] if keeps_local_symbols else [None] * 3
     assert found == [b"begin", *inside, None]
     assert module.symbol_at(0x10000).size == (8 if keeps_local_symbols else 0)
 

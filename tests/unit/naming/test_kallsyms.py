@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from tidprof.profile.findings import Findings
 
 TEXT = 0xFFFFFFFF81000000
 MODULES = 0xFFFFFFFFC0000000
+DISK = "disk 4096 0 - Live 0xffffffffc0000000"
 LISTING = """\
 0000000000000000 A fixed_percpu_data
 ffffffff81000000 T startup
@@ -34,12 +37,12 @@ class Kernel:
         self.publish(listing)
         self.symbols = KernelSymbols(self.findings, proc, lambda: self.now)
 
-    def publish(self, listing, modules="disk 4096 0 - Live 0xffffffffc0000000"):
+    def publish(self, listing, modules=DISK):
         (self.proc / "kallsyms").write_text(listing)
-        (self.proc / "modules").write_text(modules)
+        (self.proc / "modules").write_text(f"{modules}\nnet 4096 0 - Live 0xffffffffc0100000")
 
-    def name(self, address):
-        symbol = self.symbols.lookup(address)
+    def name(self, address, *moment):
+        symbol = self.symbols.lookup(address, *moment)
         return symbol and symbol.name
 
 
@@ -71,25 +74,31 @@ def test_lookup(tmp_path, address, expected):
     assert symbols.text_start == TEXT
 
 
-@pytest.mark.parametrize(("offset", "before"), [(0x400000, None), (0x200100, "bpf_prog_1_first")])
-def test_new_code_is_found_after_a_wait(tmp_path, offset, before):
-    kernel, address = Kernel(tmp_path), MODULES + offset
-    assert kernel.name(address) == before
+def test_new_code_is_found_after_a_wait(tmp_path):
+    kernel, address = Kernel(tmp_path), MODULES + 0x400000
+    assert kernel.name(address) is None
     kernel.publish(f"{LISTING}{address:x} t bpf_prog_3_new\t[bpf]\n")
-    assert kernel.name(address) == before
+    assert not kernel.symbols.refresh()
     kernel.now += FIRST_RELOAD_SECONDS
+    assert kernel.symbols.refresh()
     assert kernel.name(address) == "bpf_prog_3_new"
 
 
-def test_known_code_is_reloaded_only_when_the_modules_change(tmp_path):
+def test_a_module_loses_its_names_at_once_and_lends_no_sample_to_its_successor(tmp_path):
     kernel = Kernel(tmp_path)
     assert kernel.name(MODULES) == "disk_read"
-    kernel.now += FIRST_RELOAD_SECONDS
     replaced = LISTING.replace("disk", "tape").replace("startup", "other")
-    kernel.publish(replaced, "disk 4096 5 - Live 0xffffffffc0000000")
+    kernel.publish(replaced, DISK.replace(" 0 ", " 5 "))
+    assert not kernel.symbols.refresh()
     assert [kernel.name(TEXT), kernel.name(MODULES)] == ["startup", "disk_read"]
-    kernel.publish(replaced, "tape 4096 0 - Live 0xffffffffc0000000")
-    assert kernel.name(MODULES) == "tape_read"
+
+    sampled_at = time.monotonic_ns()
+    kernel.publish(replaced, DISK.replace("disk", "tape"))
+    assert kernel.symbols.refresh()
+    assert [kernel.name(MODULES), kernel.name(MODULES + 0x100000)] == [None, "net_send"]
+    kernel.now += FIRST_RELOAD_SECONDS
+    assert kernel.symbols.refresh()
+    assert [kernel.name(MODULES, sampled_at), kernel.name(MODULES)] == [None, "tape_read"]
 
 
 def test_hidden_addresses_give_advice(tmp_path):
