@@ -16,6 +16,8 @@ class Inference(NamedTuple):
     is_certain: bool = True
     # The code is a shared prologue, building a frame for the function that called it.
     caller_has_no_frame: bool = False
+    # From a long look at a file's code, which may rely on registers that its callees keep.
+    is_in_file: bool = False
 
 
 USE_FRAME_POINTER = Inference()

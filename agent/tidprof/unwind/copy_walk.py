@@ -40,11 +40,15 @@ class CopyWalk:
         self._used_frame_pointer = used_frame_pointer
         # The last step went by the frame pointer, which on arm64 leaves the stack pointer open.
         self._is_sp_in_doubt = False
+        # The frames after a step that rests on a guess are believed only if they reach the root.
+        self._certain_words = 0
         self.frames = array("Q")
 
     def result(self, cut: str = "") -> Walk:
         if len(self.frames) > _MAX_WORDS:
             cut = Cut.TOO_DEEP
+        elif cut and self._certain_words:
+            del self.frames[self._certain_words :]
         frames = self.frames[:_MAX_WORDS].tobytes()
         notes = self._sample.notes if self._stepper is None else bytes(self._stepper.notes)
         return Walk(frames, cut, self._used_frame_pointer, notes)
@@ -95,8 +99,14 @@ class CopyWalk:
                 sp, fp = state.get(native.SP), state.get(native.FP)
                 if not native.is_signal_frame_whole(sp, fp, state.read_word):
                     raise CutError(Cut.STACK_SWITCH)
-            if inference is not None and not inference.is_certain and not self._holds(state, step):
-                rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
+            if inference is not None and inference.is_in_file:
+                if not inference.is_certain:
+                    self._certain_words = self._certain_words or len(frames)
+            elif inference is not None:
+                if after_call:
+                    state.forget_scratch_registers()
+                if not inference.is_certain and not self._holds(state, step):
+                    rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
             cfa = state.frame_address(rule)
             if rejoin_at and cfa == rejoin_at + 16:
                 return True
@@ -110,8 +120,6 @@ class CopyWalk:
                 registers = state.callers_registers(rule, cfa)
             state.become(registers)
             self._is_sp_in_doubt = _HAS_LINK_REGISTER and rule is native.FRAME_POINTER_RULE
-            if not after_call and not rule.is_signal_frame:
-                state.forget_scratch_registers()
             forced = ENTRY_STEP if inference and inference.caller_has_no_frame else None
             pc, after_call, code = registers[native.PC], not rule.is_signal_frame, b""
         raise CutError(Cut.TOO_DEEP)
@@ -125,6 +133,8 @@ class CopyWalk:
 
     def _cross(self, state: MachineState, pc: int, after_call: bool) -> int:
         assert self._stepper is not None
+        if after_call:
+            state.forget_scratch_registers()
         try:
             registers = self._stepper.step(state, after_call)
         except CutError as error:

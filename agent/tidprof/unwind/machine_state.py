@@ -79,7 +79,10 @@ class MachineState:
         self._registers[register] = value
 
     def forget_scratch_registers(self) -> None:
-        """Past a call, only the registers that callees preserve mean anything."""
+        """Past a call, generated code can count only on the registers that callees preserve.
+
+        Assembly may keep its frame's address in any, since it knows what its helpers leave alone.
+        """
         kept = (*native.CALLEE_SAVED, native.SP, native.PC)
         self._registers = {r: self._registers[r] for r in kept if r in self._registers}
 

@@ -1,9 +1,10 @@
 """Decides, for each address of one program, how to get from its frame to its caller's."""
 
 import functools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
-from tidprof.arch import native, new_frame_reader
+from tidprof.arch import native, new_assembly_reader, new_frame_reader
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.elf.go_frames import CALLER_ELSEWHERE
 from tidprof.elf.module import ElfModule
@@ -12,10 +13,15 @@ from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import IN_LINK_REGISTER, KernelRule
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.program.address_cache import AddressCache
-from tidprof.program.program import Program, Region
+from tidprof.program.program import Program
+from tidprof.program.regions import Region
 from tidprof.unwind import musl
 from tidprof.unwind.kernel_rules import reduce_rule
 
+if TYPE_CHECKING:
+    from tidprof.arch.x86_64.assembly_reader import AssemblyReader
+
+_assembly_readers: "WeakKeyDictionary[ElfModule, AssemblyReader | None]" = WeakKeyDictionary()
 _MAX_INFERENCES = 16384
 _FINGERPRINT_SIZE = 32
 _QUICK_KINDS = (RuleKind.SP_BASED, RuleKind.FP_BASED)
@@ -47,6 +53,13 @@ def _published(rule: FrameRule) -> Step:
         return ROOT
     is_quick = reduced.kind in _QUICK_KINDS and reduced.return_offset != IN_LINK_REGISTER
     return Step(rule, None, reduced if is_quick else None)
+
+
+def _infer_in_file(module: ElfModule, address: int, after_call: bool) -> Inference | None:
+    if module not in _assembly_readers:
+        _assembly_readers[module] = new_assembly_reader(module.elf.read_at)
+    reader = _assembly_readers[module]
+    return None if reader is None else reader.infer(address, after_call)
 
 
 def trusts_frame_pointer(program: Program, region: Region) -> bool:
@@ -124,9 +137,14 @@ class Steps:
             return ROOT
         if not module.elf.read_at(address, 1):
             return NO_STEP  # the file has been cut short or written over
+        if not trusted and (found := _infer_in_file(module, pc - bias, after_call)):
+            return Step(found.rule, found)
         symbol = None if trusted else module.symbol_at(address)
         entry = None if symbol is None else symbol.start + bias
-        return self._infer(pc, after_call, trusted, self._read_code, entry)
+        step = self._infer(pc, after_call, trusted, self._read_code, entry)
+        # Among compiled code with rules this is assembly, where the register may hold anything.
+        is_assembly = not trusted and module.frames.next_function_start(0) is not None
+        return NO_STEP if step is BLIND_STEP and is_assembly else step
 
     def _generated_step(self, pc: int, after_call: bool, trusted: bool, seen: bytes) -> Step:
         if trusted and self._reader().uses_frame(pc, seen):

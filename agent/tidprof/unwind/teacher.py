@@ -1,7 +1,7 @@
 """Gives the kernel the mappings and rules that one program's walks turned out to need."""
 
 import time
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from tidprof.kernel.abi import Outcome, RuleKind
 from tidprof.kernel.records import ProcessKey, RawSample
@@ -10,7 +10,8 @@ from tidprof.kernel.unwind_tables import CHUNK_SIZE
 from tidprof.process.files import OpenFile
 from tidprof.process.mappings import Mapping, MappingTable
 from tidprof.program.binaries import Binary
-from tidprof.program.program import Program, Region
+from tidprof.program.program import Program
+from tidprof.program.regions import Region
 from tidprof.unwind.kernel_rules import chunk_rows
 from tidprof.unwind.steps import trusts_frame_pointer
 from tidprof.unwind.time_budget import TimeBudget
@@ -18,8 +19,8 @@ from tidprof.unwind.walk import Walk, addresses_of
 
 # Neighbouring code tends to run too, and a miss costs far more than a few more rules.
 _PIECE_SIZE = 4 * CHUNK_SIZE
-# Samples are seconds old at most when they are checked.
-_MAX_OLD_TOKENS = 64
+# What each token stood for, for as long as the history keeps it. A forked child uses its parent's.
+_tables: WeakValueDictionary[int, MappingTable] = WeakValueDictionary()
 # When each chunk of a binary was given to the kernel.
 _taught_chunks: WeakKeyDictionary[Binary, dict[int, int]] = WeakKeyDictionary()
 # When most code is new, neighbours can wait: a JIT's code may be gone by the time they are done.
@@ -32,7 +33,6 @@ class Teacher:
         self._program = program
         self._sampler = sampler
         self._token = 0
-        self._tables: dict[int, MappingTable] = {}
         self._premises: tuple[MappingTable, bool] | None = None
         self._taught: set[Mapping] = set()
         self._seen: set[int] = set()
@@ -42,7 +42,7 @@ class Teacher:
         self._has_taught, self._may_be_go = False, True
 
     def table_used_by(self, sample: RawSample) -> MappingTable | None:
-        return self._tables.get(sample.token)
+        return _tables.get(sample.token)
 
     def perf_map_size(self, sample: RawSample) -> int | None:
         is_known = sample.perf_map_size >= 0 and sample.time > self._perf_map_since
@@ -54,10 +54,11 @@ class Teacher:
         reader = program.reader
         if reader is not None and not program.has_ended and reader.layout != self._layout:
             self._layout = reader.layout
-            tables.set_runtime(self._key, reader.kind, self._layout)
+            tables.set_runtime(self._key, reader.kind, self._layout, time.monotonic_ns())
         premises = program.image.tables[-1], program.keeps_frame_pointer
         perf_map = None if program.code_map is None else program.code_map.perf_map_file
-        may_be_go = program.has_go or not self._has_taught
+        # Looking for a goroutine's stack follows a register, which may point into a mapped file.
+        may_be_go = program.has_go or not (self._has_taught or program.may_hang)
         told = self._premises, self._perf_map, self._may_be_go
         if program.has_ended or (premises, perf_map, may_be_go) == told:
             return
@@ -65,9 +66,7 @@ class Teacher:
         old_token = self._token
         if premises != self._premises:
             self._premises, self._token = premises, tables.new_token()
-            self._tables[self._token] = premises[0]
-            if len(self._tables) > _MAX_OLD_TOKENS:
-                del self._tables[next(iter(self._tables))]
+            _tables[self._token] = premises[0]
             self._taught.clear()
             self._seen.clear()
         inode = self._sampler.inode_address(perf_map.fd) if perf_map else 0
@@ -79,7 +78,7 @@ class Teacher:
 
     def teach(self, sample: RawSample, walk: Walk) -> None:
         """Take the whole walk of a sample that the kernel could not finish."""
-        if self._tables.get(self._token) is not self._program.table or self._program.has_ended:
+        if _tables.get(self._token) is not self._program.table or self._program.has_ended:
             return
         self._has_taught |= not walk.cut
         if sample.outcome == Outcome.NO_CHUNK:
@@ -126,7 +125,7 @@ class Teacher:
         self._taught.add(mapping)
         span, binary = range(mapping.start, mapping.end), region.binary
         # Where one library has replaced another, a third may follow at any moment.
-        if (mapping.start, mapping.end) in self._program.image.reused:
+        if (mapping.start, mapping.end) in self._program.image.reused and not region.copied_from:
             binary = None
         fallback = RuleKind.NONE
         if trusts_frame_pointer(self._program, region) and binary is region.binary:

@@ -5,9 +5,10 @@ return address is in the link register, and a blind step would skip that caller.
 """
 
 import itertools
+from collections.abc import Iterator
 
 from tidprof.arch.aarch64.conventions import CALLEE_SAVED, FP, LINK, SP
-from tidprof.arch.aarch64.instructions import Instruction, instructions_from
+from tidprof.arch.aarch64.instructions import Instruction, decode, instructions_from
 from tidprof.arch.aarch64.machine import Machine
 from tidprof.arch.exits import Way
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
@@ -70,6 +71,16 @@ class FrameReader:
             if instruction.way not in (Way.ON, Way.BRANCH) or word & 31 in (FP, LINK):
                 return False
         return False
+
+    @staticmethod
+    def jumps(pc: int, code: bytes) -> Iterator[tuple[int, int]]:
+        """The address and target of each direct jump in this code, up to its first return."""
+        for index, word in enumerate(memoryview(code)[: len(code) & -4].cast("I")):
+            instruction = decode(pc + 4 * index, word)
+            if instruction.way is Way.RETURN:
+                return
+            if instruction.way in (Way.BRANCH, Way.JUMP):
+                yield instruction.address, instruction.target
 
     @staticmethod
     def builds_frame(entry: int, read: ReadCode) -> bool:

@@ -24,6 +24,7 @@ _DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
 _NOT_CALLS = {Mnemonic.SYSCALL, Mnemonic.SYSENTER}
 _MAY_GO_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
 _WAYS_OUT = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH}
+_JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
 _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 
 
@@ -58,6 +59,15 @@ class FrameReader:
             if instruction.flow_control not in _MAY_GO_ON:
                 return False
         return False
+
+    @staticmethod
+    def jumps(pc: int, code: bytes) -> Iterator[tuple[int, int]]:
+        """The address and target of each direct jump in this code, up to its first return."""
+        for instruction in Decoder(64, code, ip=pc):
+            if instruction.is_invalid or instruction.flow_control == FlowControl.RETURN:
+                return
+            if instruction.flow_control in _JUMPS:
+                yield instruction.ip, instruction.near_branch_target
 
     @staticmethod
     def builds_frame(entry: int, read: ReadCode) -> bool:
@@ -132,7 +142,9 @@ class FrameReader:
         return _through_frame(machine)
 
 
-def instructions_from(start: int, read: ReadCode, visited: set[int]) -> Iterator[Instruction]:
+def instructions_from(
+    start: int, read: ReadCode, visited: set[int], limit: int = _MAX_INSTRUCTIONS
+) -> Iterator[Instruction]:
     """Those that follow one another from `start`, until one never goes on to the next."""
     position = start
     while True:
@@ -146,7 +158,7 @@ def instructions_from(start: int, read: ReadCode, visited: set[int]) -> Iterator
             yield instruction
             if instruction.mnemonic in (Mnemonic.JMP, Mnemonic.RET):
                 return
-            if len(visited) >= _MAX_INSTRUCTIONS:
+            if len(visited) >= limit:
                 return
             position = instruction.next_ip
         if position == block_start:

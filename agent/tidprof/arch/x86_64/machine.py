@@ -2,7 +2,7 @@
 
 from iced_x86 import Instruction, Mnemonic, OpKind, Register, RegisterExt
 
-from tidprof.arch.symbolic import SymbolicState, Value, unknown
+from tidprof.arch.symbolic import Sum, SymbolicState, Value, unknown
 from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, SP
 
 _BY_DWARF_NUMBER = (
@@ -17,12 +17,20 @@ _CONTAINING = {
     for name, register in vars(Register).items()
     if name.isupper() and RegisterExt.is_gpr(register)
 }
+_MAX_DEPTH = 4
 _READ_ONLY = {Mnemonic.CMP, Mnemonic.TEST, Mnemonic.BT, Mnemonic.NOP}
 _IMMEDIATES = {OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64}
 
 
 def _signed(word: int) -> int:
     return word - (word >> 63 << 64)
+
+
+def _depth(value: Value) -> int:
+    base = value[0]
+    if isinstance(base, Sum):
+        return 1 + max(_depth(base.left), _depth(base.right))
+    return 1 + _depth(base) if isinstance(base, tuple) else 0
 
 
 class Machine(SymbolicState):
@@ -56,6 +64,10 @@ class Machine(SymbolicState):
             amount = _signed(instruction.immediate(1))
             amount = amount if mnemonic == Mnemonic.ADD else -amount
             self._write(instruction, 0, (base, offset + amount))
+        elif mnemonic == Mnemonic.ADD and instruction.op0_register == Register.RSP:
+            # This undoes a realignment whose size was kept.
+            total = Sum(self.get(SP), self._read(instruction, 1)), 0
+            self._registers[SP] = total if _depth(total) <= _MAX_DEPTH else unknown()
         elif (register := _CONTAINING.get(instruction.op0_register)) is not None:
             self._registers[register] = unknown()
 
@@ -74,7 +86,8 @@ class Machine(SymbolicState):
         if (register := _WHOLE.get(instruction.op_register(operand))) is not None:
             return self.get(register)
         if instruction.op_kind(operand) == OpKind.MEMORY and (at := self._address(instruction)):
-            return self.load(at)
+            # Following a list would nest values without end.
+            return self.load(at) if _depth(at) < _MAX_DEPTH else unknown()
         return unknown()
 
     def _write(self, instruction: Instruction, operand: int, value: Value) -> None:
