@@ -205,10 +205,12 @@ def test_many_threads_a_forked_child_and_a_second_interpreter():
         assert_share(recorded.of_thread(thread), lambda x, c=chain: python_chain(x) == c, 0.99)
 
 
-def test_an_unknown_version_is_left_to_its_native_frames():
+def test_an_unknown_version_has_its_native_frames_and_shows_the_gap():
     recorded = record_workload([build("python/unknown_version.c")])
 
-    assert_share(recorded.lines, lambda x: x.holds("main", LOOP) and not python_chain(x), 0.99)
+    assert_share(
+        recorded.lines, lambda x: x.holds("main") and python_chain(x) == "[unknown python]", 0.99
+    )
     assert "CPython 3.99.0 is not one of 3.10 to 3.14" in " ".join(recorded.profile.notes)
 
 

@@ -16,6 +16,7 @@ from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS, build
+from tidprof.export.labels import UNCERTAIN_LABEL
 
 JAVA = WORKLOADS / "java"
 DEBIANS_VERSION = 17
@@ -171,7 +172,7 @@ def generations_in(lines):
     generations = set()
     for line in lines:
         text = ";".join(names(line))
-        numbers = {int(number) for number in re.findall(r"Copy(\d+)/", text)}
+        numbers = {int(number) for number in re.findall(r"Copy(\d+)\.", text)}
         generations |= numbers
         assert len(numbers) <= 1, text
         for number in numbers:
@@ -206,7 +207,7 @@ def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, versio
     assert len(generations_in(busy)) > 20
 
     def name_of(name):
-        match = re.match(r"Copy\d+/\w+\.(applyAsInt|middle|inner)\(", name)
+        match = re.match(r"Copy\d+\.(applyAsInt|middle|inner)\(", name)
         return name if name == UNNAMED else match and match[1]
 
     assert_only_calls(busy, [("applyAsInt", "middle", "inner")], name_of)
@@ -245,3 +246,31 @@ def test_unknown_version_falls_back_and_says_so(tmp_path):
     recorded = record([program])
     assert_share(recorded.lines, is_whole_with("main", "spin"), 0.96)
     assert any("HotSpot 99 is not a known version" in note for note in recorded.profile.notes)
+
+
+def leaf_is(function):
+    return lambda line: names(line)[-1] == function
+
+
+@each_version
+@pytest.mark.parametrize("collector", ["G1", "Z"])
+def test_a_loop_that_was_inlined_has_its_own_time(classes, version, collector):
+    arguments = "-Xbatch", f"-XX:+Use{collector}GC", "Inlining", "loop", 0.6
+    recorded = record_java(classes, version, *arguments)
+
+    assert_share(recorded.busy, leaf_is("Inlining.hash(int)"), 0.95)
+    assert any(frame.inlined for frame in frames_named(recorded, "Inlining.hash(int)"))
+    assert frames_named(recorded, "Inlining$$Lambda.run()")
+    assert not [note for note in recorded.summary["notes"] if "DebugNonSafepoints" in note]
+
+
+@pytest.mark.parametrize(("collector", "shape"), [("G1", "straight"), ("Serial", "loop")])
+def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(classes, collector, shape):
+    arguments = "-Xbatch", f"-XX:+Use{collector}GC", "Inlining", shape, 0.6
+    hot = leaf_is("Inlining.hash(int)" if shape == "loop" else "Inlining.divide(long)")
+    recorded = record_java(classes, DEBIANS_VERSION, *arguments)
+
+    assert_share(recorded.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.98)
+    assert recorded.summary["total"]["uncertain_leaf_seconds"] > 0.3
+    assert [note for note in recorded.summary["notes"] if " ".join(DESCRIBED) in note]
+    assert_share(record_java(classes, DEBIANS_VERSION, *DESCRIBED, *arguments).busy, hot, 0.7)

@@ -187,9 +187,14 @@ def test_each_worker_has_its_own_functions(node, tmp_path):
         tids = workload.await_json() | workload.await_json()
         with recording("-p", workload.pid, "-d", 4) as recorded:
             pass
+
+    def is_in(name, frames):
+        """The loops get inlined. Node 24's Maglev does not record where, and TurboFan does."""
+        return name in names(frames) or any(f.is_uncertain and f.tier == "maglev" for f in frames)
+
     for name, other in (("apples", "pears"), ("pears", "apples")):
         own = stacks_of(recorded, lambda thread, name=name: thread.tid == tids[name])
-        assert_share(own, lambda stack, name=name: name in names(stack.frames), 0.98)
+        assert_share(own, lambda stack, name=name: is_in(name, stack.frames), 0.98)
         assert not any(other in names(stack.frames) for stack in own)
 
 

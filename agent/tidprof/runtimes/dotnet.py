@@ -1,9 +1,8 @@
 """.NET's CoreCLR."""
 
 import re
-from collections.abc import Collection
 
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 # "int32 [Assembly] Type::Method(int32)[Tier]"
 _METHOD = re.compile(rb".*? \[([^\]]+)\] (.+\))(?:\[(\w+)\])?", re.DOTALL)
@@ -20,5 +19,7 @@ class DotNet(Runtime):
         assembly, function, tier = method.groups(b"")
         return CodeName(function, assembly, tier=tier.decode())
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        return "" if sources else "Start .NET with DOTNET_PerfMapEnabled=3 to name its methods."
+    def advice(self, situation: Situation) -> str:
+        if situation.sources:
+            return ""
+        return "Start .NET with DOTNET_PerfMapEnabled=3 to name its methods."

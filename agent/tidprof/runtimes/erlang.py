@@ -1,10 +1,8 @@
 """Erlang's BEAM, with its JIT."""
 
-from collections.abc import Collection
-
 from tidprof.profile.cuts import Cut
 from tidprof.profile.model import CodeKind, Stack
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
 _SCHEDULER_LOOP = "global::process_main"
 _PROCESS_ROOT = "erts_beamasm:normal_exit/0"
@@ -38,5 +36,7 @@ class Erlang(Runtime):
         cut = "" if is_whole else stack.cut or Cut.NO_UNWIND_INFO.value
         return Stack(frames, cut, stack.used_frame_pointer)
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        return "" if sources else "Start Erlang with +JPperf true for names and whole stacks."
+    def advice(self, situation: Situation) -> str:
+        if situation.sources:
+            return ""
+        return "Start Erlang with +JPperf true for names and whole stacks."

@@ -38,6 +38,8 @@ class Capture(NamedTuple):
     # Empty if the sample was taken before the kernel had the layout.
     notes: bytes
     leaf: Leaf | None
+    # Why the walk stopped short of the root, if it did.
+    cut: str = ""
 
 
 class Stepper(ABC):
@@ -66,6 +68,12 @@ class Reader(ABC):
     layout = b""
     # `interpret` sets this if it may read more of the same stack another time.
     fell_short = False
+    # Set if the runtime turns out, once it has started up, to be one that cannot be read.
+    has_given_up = False
+    # `refresh` changes this if the same notes may no longer mean the same frames.
+    version = 0
+    # What would help, if many leaves are uncertain.
+    advice_on_inlining = ""
 
     @abstractmethod
     def refresh(self, now_ns: int) -> None:

@@ -6,15 +6,17 @@ from tidprof.runtimes.dotnet import DotNet
 from tidprof.runtimes.erlang import Erlang
 from tidprof.runtimes.hotspot.runtime import HotSpot
 from tidprof.runtimes.runtime import Runtime
-from tidprof.runtimes.v8.runtime import V8
+from tidprof.runtimes.unread import Bun, Perl, Php, Ruby
+from tidprof.runtimes.v8.runtime import V8, Deno
 from tidprof.runtimes.wasmtime import Wasmtime
 
 UNKNOWN = Runtime()
-_KNOWN = (V8(), HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython())
+# The first that recognises a module counts, so those that look like V8 come before it.
+_KNOWN = (
+    *(Bun(), Deno(), V8()),
+    *(HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython(), Ruby(), Php(), Perl()),
+)
 
 
 def runtime_of(module: ElfModule) -> Runtime | None:
-    for runtime in _KNOWN:
-        if any(module.address_of(name) is not None for name in runtime.marker_symbols):
-            return runtime
-    return None
+    return next((runtime for runtime in _KNOWN if runtime.recognises(module)), None)

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tidprof.profile.model import CodeKind, Stack
+from tidprof.elf.module import ElfModule
+from tidprof.profile.model import JIT_MODULE, CodeKind, Frame, Stack
 from tidprof.runtimes.reader import Host, Reader
 
 
@@ -27,16 +28,42 @@ class Invocation(NamedTuple):
         return any(text in word for word in (*self.arguments, *self.environment))
 
 
+class Situation(NamedTuple):
+    """What advice must fit."""
+
+    # Where the names of its generated code come from so far.
+    sources: Collection[str]
+    invocation: Invocation
+    # The runtime's own file. None for a JIT that nothing is known about.
+    module: ElfModule | None
+
+    def has_text(self, text: bytes) -> bool:
+        """An option's name is among the strings of the builds that have it."""
+        return self.module is not None and self.module.has_text(text)
+
+
 class Runtime:
     """By itself, this stands for a JIT that nothing is known about."""
 
     name = "unknown"
+    # If that is not its name too.
+    language = ""
     # A module that defines any of these symbols is this runtime.
     marker_symbols: tuple[bytes, ...] = ()
     # Generated code runs on stacks of the runtime's own, each of which is a whole in itself.
     has_own_stacks = False
     # What it registers through the GDB JIT interface is ELF, not a format for a plug-in.
     registers_elf = True
+    # The native functions that run its scripts. Where those cannot be read, one frame says so.
+    interpreter_loops: tuple[str, ...] = ()
+
+    @property
+    def unknown_frame(self) -> Frame:
+        name = f"[unknown {(self.language or self.name).lower()}]"
+        return Frame(name, CodeKind.INTERPRETED, JIT_MODULE, named=False)
+
+    def recognises(self, module: ElfModule) -> bool:
+        return any(module.address_of(name) is not None for name in self.marker_symbols)
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         """Whether all generated code has a frame-pointer frame by the time it calls.
@@ -60,8 +87,8 @@ class Runtime:
         """Correct a walk with what only the names of its frames can tell."""
         return stack
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        """What would give more than `sources` do, or nothing."""
-        if sources:
+    def advice(self, situation: Situation) -> str:
+        """What would give more than it has, or nothing."""
+        if situation.sources:
             return ""
         return "Its generated code has no names: switch on the JIT's perf map or jitdump."

@@ -1,9 +1,8 @@
 """Wasmtime, through its C interface. A Rust program that embeds it has no marker to find."""
 
 import re
-from collections.abc import Collection
 
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 _INDEXES = re.compile(rb"\Awasm\[\d+\]::function\[\d+\]::")
 
@@ -16,7 +15,7 @@ class Wasmtime(Runtime):
         # The GDB JIT interface has the long form of the names in the perf map and the jitdump.
         return CodeName(_INDEXES.sub(b"", raw))
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        if sources:
+    def advice(self, situation: Situation) -> str:
+        if situation.sources:
             return ""
         return "Set Wasmtime's profiler to perfmap (--profile=perfmap) to name its functions."

@@ -25,6 +25,7 @@ TABLE = b"\xd8\x00\x00" * 300
 
 def make_reader(minor=12, read=lambda address, size: b""):
     module = SimpleNamespace(address_of=lambda name: 0x100 + len(name))
+    module.elf, module.has_text = SimpleNamespace(holds_code=lambda *_: True), lambda _: True
     host = Host(1, module, 0, SimpleNamespace(read=read), Findings())
     return CPythonReader(host, Build(minor, f"3.{minor}", 0, 0, {"runtime_interpreters": 0}))
 
@@ -55,7 +56,7 @@ def state(*parts, is_whole=True):
     return b"".join([note(NoteKind.STATE), *parts, note(NoteKind.END) * is_whole])
 
 
-def interpret(names, notes, reader=None):
+def interpret(names, notes, reader=None, cut=""):
     """A name that starts with "[" is no symbol's, and one with "py:" is a trampoline's."""
     frames = [
         Frame(name[3:], CodeKind.INTERPRETED, JIT_MODULE, file="a.py")
@@ -64,12 +65,12 @@ def interpret(names, notes, reader=None):
         for name in names
     ]
     words = [word for i in range(len(names)) for word in (i, STACK + i * FRAME_SIZE, 0)]
-    capture = Capture(0, frames, array("Q", words).tobytes(), notes, None)
+    capture = Capture(0, frames, array("Q", words).tobytes(), notes, None, cut)
     return (reader or make_reader()).interpret(capture)
 
 
-def chain(names, notes, minor=12):
-    return [frame.function for frame in interpret(names, notes, make_reader(minor))]
+def chain(names, notes, minor=12, cut=""):
+    return [frame.function for frame in interpret(names, notes, make_reader(minor), cut)]
 
 
 def test_a_run_goes_to_the_nameless_cold_part_that_holds_its_anchor():
@@ -85,15 +86,33 @@ def test_a_run_goes_to_the_nameless_cold_part_that_holds_its_anchor():
 def test_a_cut_walk_keeps_the_outer_python_frames_behind_a_gap():
     notes = state(frame("c"), entry(0), frame("b"), entry(5), frame("a"), entry(9))
 
-    assert chain([LOOP, "plugin"], notes) == ["c", LOOP, "plugin", GAP, "b", GAP, "a"]
-    assert chain([LOOP, "plugin"], notes, 10) == ["c", LOOP, "plugin", GAP, "b", GAP, "a"]
+    for minor in (10, 12):
+        found = chain([LOOP, "plugin"], notes, minor, cut="no_unwind_info")
+        assert found == ["c", LOOP, "plugin", GAP, "b", GAP, "a"]
 
 
 @pytest.mark.parametrize("index", [-3, 0])
-def test_frames_whose_anchor_is_in_no_call_of_the_loop_are_dropped(index):
+def test_frames_whose_anchor_is_in_no_call_of_the_loop_count_as_unnamed(index):
     notes = state(frame("stale"), entry(index), frame("a"), entry(1))
 
-    assert chain(["sort", LOOP, "main"], notes) == ["sort", "a", LOOP, "main"]
+    assert chain(["sort", LOOP, "main"], notes) == [UNKNOWN, "sort", "a", LOOP, "main"]
+
+
+@pytest.mark.parametrize(("minor", "outer"), [(12, "run"), (14, LOOP)])
+def test_a_loop_whose_entry_was_inlined_in_its_caller(minor, outer):
+    notes = state(frame("b"), entry(1), frame("a"), entry(2))
+    native = ["_TAIL_CALL_BINARY_OP", "_PyEval_Vector", outer, "main"]
+
+    assert chain(native, notes, minor) == [native[0], "b", native[1], "a", outer, "main"]
+    assert chain([*native[:2], "main"], b"", minor) == [native[0], UNKNOWN, native[1], "main"]
+
+
+def test_a_state_that_another_thread_made_counts_only_within_the_walked_stack():
+    def borrowed(index):
+        return note(NoteKind.STATE, 0, 1) + frame("a") + entry(index) + note(NoteKind.END)
+
+    assert chain([LOOP, "main"], borrowed(0), cut="bad_rule") == ["a", LOOP, "main"]
+    assert "a" not in chain([LOOP, "main"], borrowed(9), cut="bad_rule")
 
 
 def test_frames_that_led_nowhere_or_hang_on_one_yet_to_start_are_dropped():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.unit.c_layout import assert_claims, layout_claims, struct_in
 from tidprof.arch.x86_64.conventions import FP, SP
 from tidprof.kernel import abi
-from tidprof.runtimes.hotspot import encoding, layout
+from tidprof.runtimes.hotspot import bytecode, encoding, layout
 from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
 from tidprof.runtimes.hotspot.methods import Method
@@ -57,14 +57,14 @@ def test_lines():
     table = b"\xff\x00" + unsigned(2 * 500, 0) + bytes([4 << 3 | 2]) + b"\xff\x0c\x01\x00\x09"
     lines = list(encoding.read_lines(table, 0))
     assert lines == [(0, 500), (4, 502), (10, 501)]
-    method = Method("A.b()", "A.java", lines)
+    method = Method("A.b()", "A.java", lines, b"")
     assert [method.line_at(bci) for bci in (-1, 3, 4, 99)] == [500, 500, 502, 501]
 
 
 @given(st.binary(max_size=40), st.integers(-2, 50), st.sampled_from([0, 1]))
 def test_any_bytes_decode_to_a_bounded_result(data, offset, excluded):
     assert len(encoding.read_scopes(data, offset, excluded)) <= len(data)
-    assert Method("", "", sorted(encoding.read_lines(data, excluded))).line_at(offset) >= 0
+    assert Method("", "", sorted(encoding.read_lines(data, excluded)), b"").line_at(offset) >= 0
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,11 @@ def test_any_bytes_decode_to_a_bounded_result(data, offset, excluded):
     [
         ((b"Chain", b"tiny", b"(I)I"), b"Chain.tiny(int)"),
         ((b"a/B$C", b"<init>", b"([[JLa/D;Z)V"), b"a.B$C.<init>(long[][], a.D, boolean)"),
-        ((b"A$$Lambda+0x07f0", b"run", b"()La/B;"), b"A$$Lambda/0x07f0.run()"),
+        ((b"A$$Lambda+0x07f0", b"run", b"()La/B;"), b"A$$Lambda.run()"),
+        ((b"a/B$$Lambda$12+0x07f0", b"run", b"()V"), b"a.B$$Lambda.run()"),
+        ((b"LambdaForm$MH+0x0800c0", b"invoke", b"(I)V"), b"LambdaForm$MH.invoke(int)"),
+        ((b"jdk/proxy2/$Proxy17", b"get", b"()V"), b"jdk.proxy.$Proxy.get()"),
+        ((b"a/Outer$1", b"lambda$main$0", b"()V"), b"a.Outer$1.lambda$main$0()"),
     ],
 )
 def test_names_are_spelled_as_in_a_perf_map(parts, name):
@@ -81,7 +85,7 @@ def test_names_are_spelled_as_in_a_perf_map(parts, name):
 
 def caller_in(text, offset, sp, name=b"nmethod"):
     code = bytes.fromhex(text)
-    method = Method("A.b()", "", []) if name == b"nmethod" else None
+    method = Method("A.b()", "", [], b"") if name == b"nmethod" else None
     blob = Blob(range(START, START + len(code)), 1, name, 48, 0, method)
 
     def read(address, size):
@@ -135,3 +139,12 @@ def test_jdk_25_clears_a_flag_before_it_pops_the_return_address():
     on_top, popped = (((SP, 0), 0), (RBX, 0), (FP, 0)), ((R13, 0), (RBX, 0), (FP, 0))
     callers = [shapes.in_epilogue(leaving, pc) for pc in (0, 1, 9, 11, 14)]
     assert callers == [None, on_top, on_top, popped, popped]
+
+
+def test_a_loop_is_known_to_make_no_calls_although_its_operands_look_like_some():
+    # aload_0; invokevirtual #1; then a loop of iinc 1 by -74, iload_1 and ifne back
+    code = bytes.fromhex("2a b60001  8401b6 1b 9afffc")
+
+    assert bytecode.may_call(code)
+    assert not bytecode.may_call(bytecode.loop_ending_at(code, 8))
+    assert bytecode.loop_ending_at(code, 7) == bytecode.loop_ending_at(code, -1) == code

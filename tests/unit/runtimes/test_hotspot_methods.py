@@ -35,7 +35,7 @@ class Metaspace:
         struct.pack_into(f"3H{len(text)}s", self.data, address, 1, hashed, len(text), text)
 
 
-def test_a_method_with_the_tags_of_one_that_has_gone_gets_its_own_name():
+def test_methods_that_take_turns_at_one_address_keep_their_names():
     metaspace = Metaspace()
     methods = Methods(metaspace, LAYOUT, 0)
 
@@ -48,7 +48,17 @@ def test_a_method_with_the_tags_of_one_that_has_gone_gets_its_own_name():
     assert methods.find(*load(b"Two", 8)).name == "Two.run()"
     assert methods.find(*first).name == "One.run()"
 
-    third = load(b"Six", 7)
-    assert third[:2] == first[:2]
-    assert methods.find(*third).name == methods.at(METHOD).name == "Six.run()"
+    again = load(b"One", 7)
+    assert methods.find(*again).name == methods.at(METHOD).name == "One.run()"
     assert methods.replacements == 2
+
+
+def test_a_class_with_the_place_the_hash_and_the_length_of_the_last_one_is_told_from_it():
+    metaspace = Metaspace()
+    methods = Methods(metaspace, LAYOUT, 0)
+
+    for number in range(2000):
+        metaspace.put_symbol(HOLDER_NAME, b"Generated%04d" % number, 7)
+        identity = methods.bytecode(METHOD).identity
+        found = methods.find(METHOD, identity, time.monotonic_ns())
+        assert found.name == f"Generated{number:04}.run()"

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from tests.live.tools import tool
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
+from tidprof.kernel.hashing import mix
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import UNKNOWN_JIT_FRAME, CodeKind, Frame, Module
 from tidprof.runtimes.reader import Capture, Host, UnsupportedRuntimeError
 from tidprof.runtimes.v8.build import Build, read_build
-from tidprof.runtimes.v8.layout import NOTE, WITNESS_MASK, mix
+from tidprof.runtimes.v8.layout import NOTE, WITNESS_MASK
 from tidprof.runtimes.v8.reader import V8Reader
 
 BASE, THREAD, FP = 0x100000, 77, 0x7000

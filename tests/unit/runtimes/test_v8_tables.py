@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.c_layout import BPF, assert_claims, layout_claims, struct_in
+from tidprof.kernel import hashing
 from tidprof.runtimes.v8 import layout, roles
 from tidprof.runtimes.v8.deoptimization import parse_safepoints, parse_translation
 from tidprof.runtimes.v8.positions import (
@@ -42,7 +43,7 @@ def test_structs_and_constants_match_the_c():
         claims.append(f"offsetof(struct v8_note, {name}) == {offset}")
     shared = ("WITNESS_MASK", "MAX_LISTED_LOCALS", "SCOPE_HAS_NAME", "SCOPE_HAS_INFERRED_NAME")
     claims += [f"V8_{name} == {getattr(layout, name)}" for name in shared]
-    claims.append(f"HASH_MULTIPLIER == {layout.MULTIPLIER}ULL")
+    claims.append(f"HASH_MULTIPLIER == {hashing.MULTIPLIER}ULL")
     text = "".join(path.read_text() for path in BPF.glob("*.h"))
     defines = re.findall(r"^#define (?:V8_|HASH_MULTIPLIER).*\n", text, re.M)
     structs = [struct_in("v8.h", name) for name in ("v8_layout", "v8_note")]

@@ -1,17 +1,16 @@
 // Two workers run different functions. Each reports its thread id, and runs until it is killed.
-// Calls are long, so that the event loop takes no time and never gets hot enough to inline them.
 const fs = require('fs');
 const { Worker, isMainThread, workerData } = require('worker_threads');
 
 function apples() {
   let total = 0;
-  for (let i = 0; i < 5e7; i++) total += Math.sqrt(i);
+  for (let i = 0; i < 1e6; i++) total += Math.sqrt(i);
   return total;
 }
 
 function pears() {
   let total = 0;
-  for (let i = 0; i < 5e7; i++) total ^= i * 7;
+  for (let i = 0; i < 1e6; i++) total ^= i * 7;
   return total;
 }
 

@@ -1,11 +1,14 @@
 """Tells the native frames that only run Python code from those that do its work."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from tidprof.profile.model import Frame, Module
+from tidprof.profile.model import Frame
 from tidprof.runtimes.cpython.placement import LOOP
 
+# A tail-call build has a function for each bytecode, named like this.
+TAIL_CALL = "_TAIL_CALL_"
 # Functions that only pass a call on, or start the program.
 _MACHINERY = re.compile(
     r"_?Py(Eval_(Eval|Vector)|Object_(Call|Vectorcall|FastCall|MakeTpCall)|Vectorcall_"
@@ -19,6 +22,7 @@ _MAX_ADDRESSES = 16384
 
 class Role(NamedTuple):
     frame: Frame
+    is_in_interpreter: bool
     is_loop: bool
     # How it is shown on the way to a Python frame, and after the last one.
     above_python: Frame
@@ -26,14 +30,11 @@ class Role(NamedTuple):
 
 
 class Machinery:
-    def __init__(self) -> None:
-        self._interpreter: Module | None = None
+    def __init__(self, is_in_interpreter: Callable[[int], bool]) -> None:
+        self._is_in_interpreter = is_in_interpreter
         self._roles: dict[int, Role] = {}
 
     def roles(self, frames: list[Frame], addresses: list[int]) -> list[Role]:
-        if self._interpreter is None:
-            self._interpreter = next((f.module for f in frames if f.function == LOOP), None)
-            self._roles.clear()
         known = self._roles.get
         return [
             role if (role := known(address)) and role.frame is frame else self._add(address, frame)
@@ -41,13 +42,13 @@ class Machinery:
         ]
 
     def _add(self, address: int, frame: Frame) -> Role:
-        role = Role(frame, False, frame, frame)
-        if frame.module == self._interpreter:
+        role = Role(frame, False, False, frame, frame)
+        if self._is_in_interpreter(address):
             marked = frame._replace(is_machinery=True)
             if _MACHINERY.match(frame.function):
-                role = Role(frame, frame.function.startswith(LOOP), marked, marked)
-            elif not frame.named:
-                role = Role(frame, False, marked, frame)
+                role = Role(frame, True, frame.function.startswith(LOOP), marked, marked)
+            else:
+                role = Role(frame, True, False, frame if frame.named else marked, frame)
         if len(self._roles) >= _MAX_ADDRESSES:
             self._roles.clear()
         self._roles[address] = role

@@ -51,6 +51,8 @@ class State:
     # Indices among all of its frames. Only 3.10 has any.
     suspended: list[int]
     is_whole: bool = False
+    # Another thread made it, and only its place on the stack says that it is this one's.
+    is_borrowed: bool = False
 
 
 def parse(notes: bytes) -> tuple[list[State], list[Code]]:
@@ -76,7 +78,7 @@ def parse(notes: bytes) -> tuple[list[State], list[Code]]:
             at = end
         elif kind == _STATE:
             runs, positions = [], []
-            states.append(State(runs, []))
+            states.append(State(runs, [], is_borrowed=bool(value)))
         elif kind == _SUSPENDED_FRAME and states:
             states[-1].suspended.append(sum(len(run.positions) for run in runs) + len(positions))
             positions.append((subject, value))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from tidprof.profile.model import Frame
 from tidprof.runtimes.cpython.notes import UNKNOWN_POSITION, Position, Run, State
@@ -13,30 +14,46 @@ LOOP = "_PyEval_EvalFrameDefault"
 Places = dict[int, list[Position]]
 
 
-def place_runs(states: list[State], frames: list[Frame], stack_pointers: Sequence[int]) -> Places:
+class NativeStack(NamedTuple):
+    """From the leaf."""
+
+    frames: list[Frame]
+    stack_pointers: Sequence[int]
+    # For each frame, whether its code may be that of the loop.
+    may_be_loop: list[bool]
+    is_cut: bool
+
+
+def place_runs(states: list[State], stack: NativeStack) -> Places:
     """From 3.11 on, where the kernel has told which frames belong to which anchor."""
+    states = [state for state in states if _is_of_this_thread(state, stack)]
     runs = [run for state in states for run in state.runs if run.anchor]
     if len(states) > 1:
         runs.sort(key=attrgetter("anchor"))
     places = {}
-    for run, index in zip(runs, _locate(runs, frames, stack_pointers), strict=True):
+    for run, index in zip(runs, _locate(runs, stack), strict=True):
         if index is not None:
             # A frame that has not started has no callees: those are left from an earlier call.
             is_starting = run.positions and run.positions[-1][1] < 0
             places[index] = run.positions[-1:] if is_starting else run.positions
+        elif run.positions and not _is_entering_loop(stack):
+            places.setdefault(_index_of(run.anchor, stack), [UNKNOWN_POSITION])
     if len(states) == 1 and len(states[0].runs) > len(runs):
         # The stack is too deep to be noted whole, and ends in a run that has no anchor.
-        index = _next_loop(max(places, default=-1) + 1, frames, stack_pointers)
+        after = max(places, default=-1) + 1
+        index = _next_loop(after, stack.frames, stack.stack_pointers)
         if index is not None:
             places[index] = [*states[0].runs[-1].positions, UNKNOWN_POSITION]
+        elif states[0].runs[-1].positions:
+            places[min(after, len(stack.frames))] = [UNKNOWN_POSITION]
     return places
 
 
-def place_frames(states: list[State], frames: list[Frame], stack_pointers: Sequence[int]) -> Places:
+def place_frames(states: list[State], stack: NativeStack) -> Places:
     """For 3.10, where each frame has a call of the loop, but nothing links the two."""
     places: Places = {}
-    for state in states:
-        located = _locate([run for run in state.runs if run.anchor], frames, stack_pointers)
+    for state in (state for state in states if _is_of_this_thread(state, stack)):
+        located = _locate([run for run in state.runs if run.anchor], stack)
         indices = [index for index in located if index is not None]
         runs = _split(state, len(indices))
         if not state.is_whole:
@@ -44,7 +61,26 @@ def place_frames(states: list[State], frames: list[Frame], stack_pointers: Seque
         # The innermost call may be between linking the one and linking the other.
         elif abs(len(runs) - len(indices)) <= 1:
             places.update(zip(reversed(indices), reversed(runs), strict=False))
+        else:
+            places.update({index: [UNKNOWN_POSITION] for index in indices or [0]})
     return places
+
+
+def _is_of_this_thread(state: State, stack: NativeStack) -> bool:
+    """Beyond the end of a cut walk may lie the stacks of other threads."""
+    if not state.is_borrowed:
+        return True
+    anchor = next((run.anchor for run in state.runs if run.anchor), 0)
+    return bool(stack.frames) and stack.stack_pointers[0] <= anchor < stack.stack_pointers[-1]
+
+
+def _is_entering_loop(stack: NativeStack) -> bool:
+    """Until the loop has filled in what it links, that holds what an earlier call left there."""
+    return bool(stack.frames) and stack.frames[0].function.startswith(LOOP)
+
+
+def _index_of(anchor: int, stack: NativeStack) -> int:
+    return max(sum(pointer <= anchor for pointer in stack.stack_pointers) - 1, 0)
 
 
 def _next_loop(start: int, frames: list[Frame], stack_pointers: Sequence[int]) -> int | None:
@@ -70,23 +106,24 @@ def _split(state: State, calls: int) -> list[list[Position]]:
     return runs[:-1]
 
 
-def _locate(
-    runs: list[Run], frames: list[Frame], stack_pointers: Sequence[int]
-) -> list[int | None]:
+def _locate(runs: list[Run], stack: NativeStack) -> list[int | None]:
     """None for an anchor that is in no call of the loop, such as one left from an earlier call."""
+    frames, stack_pointers, may_be_loop, is_cut = stack
     indices: list[int | None] = []
-    last, start = len(frames) - 1, 0
+    last, start, is_strict = len(frames) - 1, 0, _is_entering_loop(stack)
     for anchor, _ in runs:
         # Not a binary search: a signal handler may have a stack of its own.
         index = start
         while index < last and not stack_pointers[index] <= anchor < stack_pointers[index + 1]:
             index += 1
         if index < last:
-            # A stripped build has no name for the loop's cold part.
+            # A stripped build has no name for the loop's cold part, and in a tail-call build the
+            # loop's entry may be inlined in its callers.
             frame = frames[index]
             is_found = not frame.named or frame.function.startswith(LOOP)
+            is_found |= may_be_loop[index] and not is_strict
         else:
-            is_found = last >= 0 and anchor >= stack_pointers[last]
+            is_found = is_cut and last >= 0 and anchor >= stack_pointers[last]
             if is_found and index == last and not frames[last].function.startswith(LOOP):
                 index += 1
         indices.append(index if is_found else None)

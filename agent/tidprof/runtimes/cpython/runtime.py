@@ -1,15 +1,16 @@
 """CPython: read from its own structures, and named by its perf trampolines if it has them."""
 
-from collections.abc import Collection
-
-from tidprof.profile.model import CodeKind
+from tidprof.profile.model import CodeKind, Stack
+from tidprof.runtimes.cpython import greenlets
 from tidprof.runtimes.reader import Host, Reader
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 
 class CPython(Runtime):
     name = "CPython"
+    language = "Python"
     marker_symbols = (b"_PyRuntime",)
+    interpreter_loops = ("_PyEval_EvalFrameDefault",)
 
     def attach(self, host: Host) -> Reader:
         from tidprof.runtimes.cpython.builds import identify
@@ -23,7 +24,12 @@ class CPython(Runtime):
         function, _, file = raw[4:].partition(b":")
         return CodeName(function, file, kind=CodeKind.INTERPRETED)
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        if sources:
+    def amend(self, stack: Stack) -> Stack:
+        return greenlets.from_entry(stack)
+
+    def advice(self, situation: Situation) -> str:
+        if situation.sources:
             return ""
+        if not situation.has_text(b"PYTHONPERFSUPPORT"):
+            return "For its Python frames, use a Python that tidprof reads: 3.10 to 3.14."
         return "Start Python with -X perf_jit (3.13+) or -X perf (3.12) to name its functions."

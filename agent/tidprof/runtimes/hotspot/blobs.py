@@ -57,6 +57,8 @@ class Blob:
     scope_offsets: "array[int]" = field(default_factory=lambda: array("i"))
     scopes: bytes = b""
     metadata: bytes = b""
+    # The whole blob, once a sample has interrupted it.
+    code: bytes | None = None
     inlined: dict[int, Method | None] = field(default_factory=dict)
 
     def has_scope_at(self, position: int) -> bool:
@@ -111,6 +113,14 @@ class Blobs:
             # No class is unloaded before the code that has inlined it.
             blob.inlined[index] = method if self._is_there(blob) else None
         return blob.inlined[index]
+
+    def code_of(self, blob: Blob) -> bytes:
+        """Its bytes, from its header up to its stubs. Empty if it had gone when first asked for."""
+        if blob.code is None:
+            code = self._memory.read(blob.span.start, min(blob.stubs_position, _MAX_TABLE))
+            blob.code = code if self._is_there(blob) else b""
+            self._held_bytes += len(blob.code)
+        return blob.code
 
     def _start_of(self, pc: int) -> int:
         layout = self._layout

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tidprof.runtimes.hotspot.spelling import stable_name
+
 # The JVM inlines 15 levels, and method handles add some of their own.
 _MAX_SCOPES = 128
 _LONG_PAIR = 0xFF
@@ -18,7 +20,6 @@ _PRIMITIVES = {
     b"S": b"short",
     b"Z": b"boolean",
 }
-_HIDDEN_SUFFIX = re.compile(rb"\+(?=0x[0-9a-f]+\Z)")
 
 
 class Scope(NamedTuple):
@@ -81,5 +82,4 @@ def method_name(holder: bytes, name: bytes, descriptor: bytes) -> bytes:
         (_PRIMITIVES.get(letter) or kind.replace(b"/", b".")) + b"[]" * len(brackets)
         for brackets, kind, letter in _PARAMETER.findall(descriptor.rpartition(b")")[0])
     )
-    holder = _HIDDEN_SUFFIX.sub(b"/", holder.replace(b"/", b"."))
-    return b"%s.%s(%s)" % (holder, name, b", ".join(parameters))
+    return stable_name(b"%s.%s(%s)" % (holder.replace(b"/", b"."), name, b", ".join(parameters)))

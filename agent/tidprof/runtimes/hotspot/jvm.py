@@ -6,10 +6,12 @@ from functools import cached_property
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.hotspot.blobs import Blob, Blobs
+from tidprof.runtimes.hotspot.bytecode import loop_ending_at, may_call
 from tidprof.runtimes.hotspot.encoding import Scope, read_scopes
 from tidprof.runtimes.hotspot.interpreter import Interpreter
 from tidprof.runtimes.hotspot.layout import IN_CALLED_STUB, NO_BCI, describe
-from tidprof.runtimes.hotspot.methods import INTERPRETED, Methods
+from tidprof.runtimes.hotspot.methods import INTERPRETED, Method, Methods
+from tidprof.runtimes.hotspot.polls import poll_of_loop
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs, read_number
 
 INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
@@ -74,7 +76,9 @@ class Jvm:
             return (_CALLED_STUB,)
         if blob.method is None:
             return (Frame(printable(blob.name), CodeKind.JIT, JIT_MODULE),)
-        if self._describes_all_code and is_leaf:
+        if is_leaf and not self._describes_all_code and blob.tier != "native":
+            return self._interrupted_frames(blob, blob.method, position)
+        if is_leaf:
             before = after = bisect_right(blob.positions, position)
         else:
             after = bisect_left(blob.positions, position)
@@ -83,6 +87,22 @@ class Jvm:
         first = self._scopes(blob, before)
         frames = self._shared(blob, first, first if before == after else self._scopes(blob, after))
         return tuple(reversed(frames)) or (blob.method.frame(0, blob.tier),)
+
+    def _interrupted_frames(self, blob: Blob, own: Method, position: int) -> tuple[Frame, ...]:
+        """Only calls and safepoints have scopes, so most instructions must be placed by those."""
+        after = bisect_left(blob.positions, position)
+        poll = poll_of_loop(blob, self.blobs.code_of(blob), position)
+        if poll is not None and (scopes := self._scopes(blob, poll)):
+            frames = self._shared(blob, scopes, scopes)
+            method = self.blobs.inlined_method(blob, scopes[-1].method_index) if scopes[1:] else own
+            is_certain = method and not may_call(loop_ending_at(method.bytecode, scopes[-1].bci))
+        else:
+            before = after if blob.has_scope_at(position) else after - 1
+            frames = self._shared(blob, self._scopes(blob, before), self._scopes(blob, after))
+            frames = frames or [own.frame(0, blob.tier)]
+            is_certain = not may_call(own.bytecode)
+        leaf = frames.pop()
+        return leaf._replace(is_uncertain=leaf.named and not is_certain), *reversed(frames)
 
     def _scopes(self, blob: Blob, index: int) -> list[Scope]:
         if not 0 <= index < len(blob.scope_offsets):

@@ -1,10 +1,12 @@
 """Names a JVM's methods, and tells one from another that has taken its address."""
 
+import struct
 import time
 from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
+from tidprof.kernel.hashing import mix
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.hotspot.encoding import method_name, read_lines
@@ -19,6 +21,7 @@ _MAX_SYMBOL = 1024
 # The lines of the largest method, at five bytes for each of its bytecodes.
 _MAX_LINE_TABLE = 5 << 16
 _MAX_HEADER = 256
+_HASHED_END = struct.Struct("<4Q")
 
 
 class Bytecode(NamedTuple):
@@ -38,6 +41,7 @@ class Method:
         "_frames",
         "_lines",
         "_starts",
+        "bytecode",
         "file",
         "gone_since",
         "known_since",
@@ -45,12 +49,13 @@ class Method:
         "start_line",
     )
 
-    def __init__(self, name: str, file: str, lines: list[tuple[int, int]]) -> None:
+    def __init__(self, name: str, file: str, lines: list[tuple[int, int]], bytecode: bytes) -> None:
         self.name = name
+        self.bytecode = bytecode
         self.file = file
         self.start_line = lines[0][1] if lines else 0
         self.known_since = time.monotonic_ns()
-        # When another was seen at its address. Some later one will have its tags, by chance.
+        # When another was seen at its address. A later one may be the same class, reloaded.
         self.gone_since: int | None = None
         self._starts = array("H", [bci & 0xFFFF for bci, _ in lines])
         self._lines = array("H", [0] + [line for _, line in lines])
@@ -158,9 +163,18 @@ class Methods:
         self._known[address, identity] = self._newest[address] = method
 
     def _identity(self, holder_name: int, name: int) -> int:
-        holder_tag = read_number(self._memory, holder_name + self._layout.symbol_tag, 4)
-        name_tag = read_number(self._memory, name + self._layout.symbol_tag, 4)
+        holder_tag, name_tag = self._tag(holder_name), self._tag(name)
         return holder_tag and name_tag and holder_tag << 32 | name_tag
+
+    def _tag(self, symbol: int) -> int:
+        """As symbol_tag in bpf/hotspot.h."""
+        header = symbol + self._layout.symbol_tag
+        hash_and_length = read_number(self._memory, header, 4)
+        length = hash_and_length >> 16
+        size = min(length, _HASHED_END.size - 1)
+        end = self._memory.read(header + 4 + length - size, size)
+        words = _HASHED_END.unpack(end.ljust(_HASHED_END.size, b"\0"))
+        return mix(header, hash_and_length, *words) >> 32 | 1 if words[0] & 0xFF else 0
 
     def _read(self, bytecode: Bytecode) -> Method | None:
         code, _, header, pool, *names = bytecode
@@ -176,7 +190,8 @@ class Methods:
             size = 8 * number(header, self._size_in_words, 4) - len(header) - len(code)
             table = self._memory.read(code.stop, min(size, _MAX_LINE_TABLE))
         lines = sorted(read_lines(table, self._excluded_bytes))
-        return Method(printable(method_name(holder, name, descriptor)), printable(file), lines)
+        spelling = printable(method_name(holder, name, descriptor))
+        return Method(spelling, printable(file), lines, self._memory.read(code.start, len(code)))
 
     def _pool_entry(self, pool: int, index: int) -> int:
         return read_number(self._memory, pool + self._layout.pool_size + 8 * index)

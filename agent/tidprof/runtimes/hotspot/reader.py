@@ -28,6 +28,10 @@ _MAX_TABLE_READINGS = 100
 class HotSpotReader(Reader):
     kind = RuntimeKind.HOTSPOT
     description = "HotSpot"
+    advice_on_inlining = (
+        "The JVM does not record which inlined method most instructions belong to. "
+        "Start it with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints."
+    )
 
     def __init__(self, host: Host) -> None:
         """Raises UnsupportedRuntimeError."""
@@ -35,9 +39,7 @@ class HotSpotReader(Reader):
         self._vm: VmStructs | None = None
         self._jvm: Jvm | None = None
         self._table_readings = 0
-        self._is_unsupported = False
         self._places: dict[tuple[int, ...], tuple[Frame, ...]] = {}
-        self._replacements = 0
         self._callers: dict[tuple[int, int, int], Caller | None] = {}
         self._start()
 
@@ -45,14 +47,14 @@ class HotSpotReader(Reader):
         if self._jvm is not None:
             self._jvm.blobs.begin_batch()
             self._jvm.methods.begin_batch()
-            if self._replacements != self._jvm.methods.replacements:
-                self._replacements = self._jvm.methods.replacements
+            if self.version != self._jvm.methods.replacements:
+                self.version = self._jvm.methods.replacements
                 self._places.clear()
-        elif not self._is_unsupported:
+        elif not self.has_given_up:
             try:
                 self._start()
             except UnsupportedRuntimeError as error:
-                self._is_unsupported = True
+                self.has_given_up = True
                 note = f"HotSpot {error}, so only its native frames and maps are used."
                 self._host.findings.problem("unsupported_runtime", note)
 

@@ -1,11 +1,11 @@
 """HotSpot, the JVM of OpenJDK."""
 
 import re
-from collections.abc import Collection
 
 from tidprof.profile.model import CodeKind
+from tidprof.runtimes.hotspot.spelling import stable_name
 from tidprof.runtimes.reader import Host, Reader
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
 _METHOD = re.compile(rb"\S+ (\S+\(.*\))", re.DOTALL)
 _FRAME_POINTER_FLAG = "-XX:+PreserveFramePointer"
@@ -31,12 +31,14 @@ class HotSpot(Runtime):
         if raw == b"Interpreter":
             return CodeName(raw, kind=CodeKind.INTERPRETED)
         method = _METHOD.fullmatch(raw)
-        return CodeName(method[1] if method else raw)
+        return CodeName(stable_name(method[1]) if method else raw)
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
+    def advice(self, situation: Situation) -> str:
         advice = []
-        if not self.keeps_frame_pointer(invocation):
+        if not self.keeps_frame_pointer(situation.invocation):
             advice.append(f"Start the JVM with {_FRAME_POINTER_FLAG} for whole stacks.")
-        if not sources:
+        if not situation.sources and situation.has_text(b"Compiler.perfmap"):
             advice.append("Run 'jcmd PID Compiler.perfmap' once it is warm to name its methods.")
+        elif not situation.sources:
+            advice.append("For names, use JDK 17 or later, or an agent that writes a perf map.")
         return " ".join(advice)

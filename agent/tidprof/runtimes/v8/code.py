@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
+from tidprof.arch import new_frame_reader
 from tidprof.profile.model import Frame
 from tidprof.runtimes.v8 import deoptimization
 from tidprof.runtimes.v8.functions import Function, Functions
@@ -33,6 +34,8 @@ _MAX_CODE_SIZE = 1 << 20
 _MAX_INLININGS = 2048
 # Roughly what a piece of code, an inlining or a call takes in the agent, apart from tables.
 _CODE_BYTES, _INLINING_BYTES, _CALL_BYTES = 700, 200, 100
+# In a longer loop, the few instructions without a position take little of the time.
+_LONGEST_LOOP = 1024
 _STREAM_CODE = 8
 _WRAPPED = 8
 
@@ -65,9 +68,16 @@ class Code(NamedTuple):
     inlinings: tuple[tuple[Inlining, Function], ...] = ()
     calls: Calls | None = None
 
+    @property
+    def has_unplaced_inlinings(self) -> bool:
+        """Before node 26, Maglev inlines but records no positions."""
+        return not self.steps.starts and bool(self.inlinings or (self.calls and self.calls.inlined))
+
     def frames_at(self, address: int) -> tuple[Frame, ...]:
         """From the leaf."""
         assert self.function is not None
+        if self.has_unplaced_inlinings:
+            return (self.function.frame(self.tier)._replace(is_uncertain=True),)
         raw = self.steps.at(address - self.start)
         if raw is not None and self.tier == _BASELINE:
             raw = (self.function.positions or NO_STEPS).at(raw)
@@ -124,6 +134,25 @@ class CodeIndex:
         if code.calls is not None:
             self.bytes_held += len(code.calls.translations) + _CALL_BYTES * len(code.calls.starts)
         return code
+
+    def frames_at_leaf(self, code: Code, address: int) -> tuple[Frame, ...]:
+        """The moves at the top of a loop have no position, and the one before is not the loop's."""
+        frames, (starts, values) = code.frames_at(address), code.steps
+        following = bisect_right(starts, address - code.start)
+        if not code.inlinings or not 0 < following < len(starts):
+            return frames
+        inlinings = {unpack_position(raw).inlining for raw in values[following - 1 : following + 1]}
+        if len(inlinings) == 1:
+            return frames
+        instructions = self._heap.read(address, min(code.end - address, _LONGEST_LOOP))
+        if not instructions:
+            return frames[0]._replace(is_uncertain=True), *frames[1:]
+        jumps = new_frame_reader().jumps(address, instructions)
+        loop = next((range(to, at + 1) for at, to in jumps if to <= address), None)
+        if loop is None or loop.start - code.start <= starts[following - 1]:
+            return frames
+        inside = starts[following : bisect_right(starts, loop.stop - 1 - code.start)]
+        return _shared([code.frames_at(code.start + start) for start in inside] or [frames])
 
     def frames_in_call(self, code: Code, address: int, thread: int) -> tuple[Frame, ...]:
         """From the leaf, at the last byte of a call."""
@@ -245,6 +274,20 @@ class CodeIndex:
         exits = deoptimization.parse_safepoints(tables).items()
         by_offset = {offset: starts[exit] >> 32 for offset, exit in exits if exit < len(starts)}
         return by_offset, heap.byte_array(data[deoptimization.TRANSLATIONS_INDEX])
+
+
+def _shared(chains: list[tuple[Frame, ...]]) -> tuple[Frame, ...]:
+    """The calls that all of these begin with. Each is from the leaf, and so is the result."""
+    shared: list[Frame] = []
+    for frames in zip(*map(reversed, chains), strict=False):
+        if len({frame.identity for frame in frames}) > 1:
+            break
+        shared.append(frames[0])
+        if len(set(frames)) > 1:
+            shared[-1] = frames[0]._replace(line=0)
+            break
+    has_deeper = any(len(chain) > len(shared) for chain in chains)
+    return shared[-1]._replace(is_uncertain=has_deeper), *reversed(shared[:-1])
 
 
 def _is_of(function: Function | None, notes: list[Note]) -> bool:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tidprof.kernel.hashing import mix
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.v8 import layout
@@ -144,10 +145,8 @@ class Functions:
         if script.type != build.script_type:
             raise BadObjectError
         source = heap.load(script.word(build.script_source))
-        script_key = layout.mix(
-            thread, script.word(build.script_id), source.u32(build.string_length)
-        )
-        key = layout.mix(script_key, shared.u32(build.shared_literal_id)) & ~layout.WITNESS_MASK
+        script_key = mix(thread, script.word(build.script_id), source.u32(build.string_length))
+        key = mix(script_key, shared.u32(build.shared_literal_id)) & ~layout.WITNESS_MASK
         if expected_key not in (None, key):
             raise BadObjectError
         return _Found(key, shared, script_key, script, source)
@@ -191,7 +190,7 @@ class Functions:
         # A function with no name has the integer 0 in its place.
         own = heap.load(rest.word(0)) if has_name and rest.word(0) else None
         inferred = heap.load(rest.word(16 * has_name)) if has_inferred_name else None
-        seen = layout.mix(
+        seen = mix(
             own.word(build.string_length - 4) if own else 0,
             inferred.u32(build.string_length) if inferred else 0,
         )

@@ -4,13 +4,10 @@ import ctypes
 import struct
 from typing import NamedTuple
 
-MULTIPLIER = 0x9E3779B97F4A7C15
 WITNESS_MASK = 0xFFFF
 MAX_LISTED_LOCALS = 75
 SCOPE_HAS_NAME = 3 << 12
 SCOPE_HAS_INFERRED_NAME = 1 << 14
-
-_WORD_MASK = (1 << 64) - 1
 
 
 class V8Layout(ctypes.Structure):
@@ -40,10 +37,3 @@ class Note(NamedTuple):
 
 
 NOTE = struct.Struct("<IIQQQ")
-
-
-def mix(start: int, *words: int) -> int:
-    for word in words:
-        start = (start ^ word) * MULTIPLIER & _WORD_MASK
-        start ^= start >> 32
-    return start

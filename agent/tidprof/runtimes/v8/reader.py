@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tidprof.kernel.abi import RuntimeKind
+from tidprof.kernel.hashing import mix
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.runtimes.reader import Capture, Host, Reader
 from tidprof.runtimes.v8 import roles
@@ -12,7 +13,7 @@ from tidprof.runtimes.v8.build import read_build
 from tidprof.runtimes.v8.code import CodeIndex, NoCodeError
 from tidprof.runtimes.v8.functions import INTERPRETED, Functions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
-from tidprof.runtimes.v8.layout import NOTE, Note, mix
+from tidprof.runtimes.v8.layout import NOTE, Note
 
 # The TypeScript compiler is in about 15,000 places in a minute. Each takes about 350 bytes.
 _MAX_SITES = 1 << 15
@@ -62,6 +63,10 @@ class _Sample(NamedTuple):
 
 class V8Reader(Reader):
     kind = RuntimeKind.V8
+    advice_on_inlining = (
+        "V8 does not say which inlined function some hot instructions belong to. "
+        "Start node with --no-maglev-inlining --no-turbo-inlining to keep the functions apart."
+    )
 
     def __init__(self, host: Host) -> None:
         self._build, self.layout = read_build(host.module)
@@ -184,7 +189,7 @@ class V8Reader(Reader):
             return self._interpreted(sample, index, key, note) if is_interpreted else ()
         self._host.findings.sources.add("v8")
         if not index:
-            return code.frames_at(address)
+            return self._codes.frames_at_leaf(code, address)
         part = self._codes.frames_in_call(code, address, sample.thread)
         if self._has_same_code(address, note):
             self._sites[key] = part

@@ -1,11 +1,11 @@
-"""V8, as in node."""
+"""V8, as in node and Deno."""
 
 import re
-from collections.abc import Collection
 
+from tidprof.elf.module import ElfModule
 from tidprof.profile.model import CodeKind
 from tidprof.runtimes.reader import Host, Reader
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
 _TIERS = {b"~": "interpreted", b"^": "baseline", b"+": "maglev", b"*": "turbofan"}
 _SCRIPT = re.compile(
@@ -23,7 +23,7 @@ class V8(Runtime):
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True
 
-    def attach(self, host: Host) -> Reader:
+    def attach(self, host: Host) -> Reader | None:
         from tidprof.runtimes.v8.reader import V8Reader
 
         return V8Reader(host)
@@ -43,12 +43,33 @@ class V8(Runtime):
             return CodeName(b"Builtins_%sHandler" % bytecode, kind=CodeKind.NATIVE)
         return CodeName(raw)
 
-    def advice(self, sources: Collection[str], invocation: Invocation) -> str:
-        if not sources:
-            return (
-                "Start node with --perf-basic-prof --interpreted-frames-native-stack to name its "
-                "JavaScript."
-            )
-        if not invocation.mentions(b"--interpreted-frames-native-stack"):
+    def advice(self, situation: Situation) -> str:
+        if not situation.sources:
+            flags = "--perf-basic-prof", "--interpreted-frames-native-stack"
+            return f"{self._how_to_pass(flags, situation)} to name its JavaScript."
+        if not situation.invocation.mentions(b"--interpreted-frames-native-stack"):
             return "Add --interpreted-frames-native-stack to name functions not yet compiled."
         return ""
+
+    def _how_to_pass(self, flags: tuple[str, ...], situation: Situation) -> str:
+        is_node = situation.has_text(b"NODE_OPTIONS")
+        return f"{'Start node with' if is_node else 'Give its V8 the flags'} {' '.join(flags)}"
+
+
+class Deno(V8):
+    """Its V8 publishes no layouts, and the file has no symbols."""
+
+    name = "Deno"
+
+    def recognises(self, module: ElfModule) -> bool:
+        return (
+            module.address_of(b"node_module_register") is not None
+            and module.address_of(b"v8dbg_SmiTag") is None
+            and module.has_text(b"DENO_V8_FLAGS")
+        )
+
+    def attach(self, host: Host) -> None:
+        return None
+
+    def _how_to_pass(self, flags: tuple[str, ...], situation: Situation) -> str:
+        return f"Start Deno with --v8-flags={','.join(flags)}"

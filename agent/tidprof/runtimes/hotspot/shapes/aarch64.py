@@ -19,6 +19,8 @@ METHOD_REGISTER = 12
 # An interpreter frame, from its frame pointer.
 BCP, FIXED_FRAME = -72, 80
 
+# A safepoint poll in a loop: ldr wzr, [xN]
+POLL = re.compile(rb"[\x1f\x3f\x5f\x7f\x9f\xbf\xdf\xff][\x00-\x03]\x40\xb9")
 # add x29, sp, #n; other parts of the frame; stp xzr, x13, [sp, #n - 16]
 _PROLOGUE = re.compile(rb"\xfd.[\x00-\x03]\x91()(?:....)*?\xff[\x37\xb7].\xa9", re.DOTALL)
 # mov sp, x29; ldp x29, x30, [sp], #16; the caller's sp from a register; and then ret

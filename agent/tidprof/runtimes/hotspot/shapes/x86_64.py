@@ -10,6 +10,8 @@ from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.interpreter import Codelet
 from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
 
+# A safepoint poll in a loop: test %eax, (register)
+POLL = re.compile(rb"\x41?\x85(?:[\x00-\x03\x06\x07]|\x04\x24|\x45\x00)")
 VERSIONS = (17, 21, 25)
 _RAX, _RDX, _RBX, _R13 = 0, 1, 3, 13
 BCP_REGISTER = _R13

@@ -1,0 +1,8 @@
+// Spends its time in V8's own code. Usage: json.js SECONDS
+const rows = Array.from({ length: 2000 }, (_, id) => ({ id, name: `row ${id}` }));
+
+function roundTrip() {
+  return JSON.parse(JSON.stringify(rows)).length;
+}
+
+for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; ) roundTrip();
