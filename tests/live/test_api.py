@@ -1,5 +1,6 @@
 """Recording from Python, inside a program that has a life of its own."""
 
+import gc
 import os
 import signal
 import threading
@@ -47,6 +48,7 @@ def test_the_caller_is_left_as_it_was():
     with Running(build("shapes.c"), "plain", 600) as workload:
         workload.await_line("ready")
         workload.send()
+        gc.collect()  # what earlier tests left open
         before = state()
         tidprof.record(workload.pid, duration=0.3)
         tidprof.record(workload.pid, stop=stop)

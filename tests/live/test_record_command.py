@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import resource
 import signal
 import subprocess
 import sys
@@ -143,6 +144,21 @@ def test_a_full_disk_keeps_the_old_file_and_the_profile(busy, tmp_path):
     kept = Path(tidprof.stderr.partition("the whole profile is kept in ")[2].split()[0])
     assert pprof.top("-sample_index=samples", kept)["leaf"].flat > 5
     kept.unlink()
+
+
+def test_a_rescue_that_fails_says_so_and_leaves_no_file(busy, tmp_path):
+    def allow_only_tiny_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    arguments = "record", "-p", busy.pid, "-d", 0.2, "-o", tmp_path / "out.html"
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    run_tidprof(*arguments[:-1], "-")  # which fills the cache of compiled programs
+    tidprof = run_tidprof(*arguments, env=environment, preexec_fn=allow_only_tiny_files)
+
+    assert tidprof.status == 1
+    assert "could not be kept in the temporary directory either" in tidprof.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def unused_pid():

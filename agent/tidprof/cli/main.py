@@ -50,6 +50,9 @@ def main() -> int:
         return error.exit_status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except MemoryError:
+        say("error: out of memory. Raise the limit (ulimit -v), or ask for less.")
+        return 1
     except BrokenPipeError:
         # The reader has seen enough.
         _discard_stdout()

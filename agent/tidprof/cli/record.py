@@ -146,10 +146,17 @@ def _save(profile: Profile, files: list[outputs.Output]) -> bool:
 def _rescue(profile: Profile) -> None:
     import tempfile
 
-    with contextlib.suppress(OSError, TidprofError):
+    path = ""
+    try:
         descriptor, path = tempfile.mkstemp(prefix="tidprof-", suffix=".pb.gz")
         os.close(descriptor)
         Destination(path, sudo_caller()).write(renderer_for(path)(profile))
+    except (OSError, TidprofError) as error:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        cause = error.strerror if isinstance(error, OSError) else error
+        say(f"error: the profile could not be kept in the temporary directory either: {cause}")
+    else:
         say(f"the whole profile is kept in {path}")
 
 

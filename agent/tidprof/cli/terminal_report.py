@@ -75,10 +75,11 @@ def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quali
     rows.sort(key=lambda row: busiest_first(row[1]))
 
     def figures(quality: Quality) -> str:
-        times = "".join(f"{duration_text(ns):>12}" for ns in _times(profile, quality).values())
+        columns = _times(profile, quality, total).values()
+        times = "".join(f"{duration_text(ns):>12}" for ns in columns)
         return f"{share(quality.sampled_ns, total.sampled_ns)}{times}  "
 
-    headings = "".join(f"{heading:>12}" for heading in _times(profile, total))
+    headings = "".join(f"{heading:>12}" for heading in _times(profile, total, total))
     lines = [Text(f"{'share':>6}{headings}  thread", "bold")]
     for group, quality in rows[:MAX_THREAD_ROWS]:
         name, details = thread_label_parts(group[0], len(group))
@@ -89,11 +90,13 @@ def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quali
     return lines
 
 
-def _times(profile: Profile, quality: Quality) -> dict[str, int]:
+def _times(profile: Profile, quality: Quality, total: Quality) -> dict[str, int]:
     """A thread's columns, by heading."""
     if profile.mode == "cpu":
         accounted = {"accounted": quality.accounted_ns} if profile.is_accounted else {}
         return {"sampled": quality.sampled_ns, **accounted}
+    if profile.is_imported and not total.waited_ns.keys() & WAIT_KINDS:
+        return {"waited" if profile.mode == "off-cpu" else "time": quality.sampled_ns}
     waits = (quality.waited_ns[name] for name in WAIT_KINDS)
     on_cpu = {"on CPU": quality.on_cpu_ns} if profile.mode == "wall" else {}
     return on_cpu | dict(zip(("sleeping", "uninterr.", "run queue"), waits, strict=True))
@@ -130,9 +133,11 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
 
 
 def self_split(function: FunctionTotal) -> str:
-    """The self time by kind of wait, or else by tier; empty if it has neither."""
+    """The self time by kind of wait, or else by tier and certainty; empty if it has none."""
     if not function.self_by_wait:
-        return _tier_split(function.self_by_tier)
+        doubt = function.uncertain_ns / (function.self_ns or 1)
+        mark = f"uncertain {doubt:.0%}" if doubt >= 0.005 else ""
+        return "; ".join(filter(None, (_tier_split(function.self_by_tier), mark)))
     states = Counter({name.strip("[]"): ns for name, ns in function.self_by_wait.items()})
     states["on CPU"] = function.self_ns - function.self_by_wait.total()
     # What would round to 0% is only clutter.

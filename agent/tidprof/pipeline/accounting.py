@@ -38,7 +38,7 @@ class Accounting:
             # A final reading may come so late that the task is another thread's by now.
             if reading.time < (self._started if last is None else max(self._started, last.born)):
                 continue
-            cpu_ns, runqueue_ns = self._since_last(reading)
+            cpu_ns, runqueue_ns, stints = self._since_last(reading)
             if reading.is_final:
                 self._last.pop(reading.task, None)
             elif cpu_ns >= 0:
@@ -47,18 +47,19 @@ class Accounting:
             if reading.time < self._last_change:
                 targets &= ~sum(bit for bit, at in self._changed_at.items() if reading.time < at)
             if targets and cpu_ns >= 0 and (cpu_ns or runqueue_ns > 0):
-                usage.append(Usage(targets, thread, cpu_ns, max(runqueue_ns, 0)))
+                usage.append(Usage(targets, thread, cpu_ns, max(runqueue_ns, 0), stints))
         return usage
 
     def forget_unseen_since(self, moment: int) -> None:
         """For threads whose process has left the set, or whose final reading was lost."""
         self._last = {task: last for task, last in self._last.items() if last.time >= moment}
 
-    def _since_last(self, reading: ClockReading) -> tuple[int, int]:
+    def _since_last(self, reading: ClockReading) -> tuple[int, int, int]:
         last = self._last.get(reading.task)
         # An exec can give a thread its leader's earlier birth. A later one means another thread.
         if last is not None and last.born >= reading.born:
-            return reading.cpu_ns - last.cpu_ns, reading.runqueue_ns - last.runqueue_ns
+            stints = (reading.stints - last.stints) % 2**32
+            return reading.cpu_ns - last.cpu_ns, reading.runqueue_ns - last.runqueue_ns, stints
         if reading.born >= max(self._started, reading.time - self._oldest_unseen_ns):
-            return reading.cpu_ns, reading.runqueue_ns
-        return 0, 0
+            return reading.cpu_ns, reading.runqueue_ns, reading.stints
+        return 0, 0, 0

@@ -24,13 +24,16 @@ class Usage(NamedTuple):
     thread: Thread
     cpu_ns: int
     runqueue_ns: int
+    # How often it was given a CPU.
+    stints: int = 0
 
 
 @dataclass(slots=True)
 class Batch:
     samples: list[Sample] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
-    lost: Counter[str] = field(default_factory=Counter)
+    # By the bits of the targets, which are 0 if they are unknown, and by reason.
+    lost: Counter[tuple[int, str]] = field(default_factory=Counter)
     # Time off the CPU. Each ends at its `time`, and has the kind of wait as its leaf.
     waits: list[Sample] = field(default_factory=list)
 
@@ -40,4 +43,10 @@ class Batch:
             add(thread, stack, weight)
         for usage in self.usage:
             profile.accounted_ns[usage.thread] += usage.cpu_ns
-        profile.lost += self.lost
+        profile.lost += self.lost_by_reason()
+
+    def lost_by_reason(self) -> Counter[str]:
+        lost: Counter[str] = Counter()
+        for (_, reason), count in self.lost.items():
+            lost[reason] += count
+        return lost

@@ -23,6 +23,8 @@ _SUSPECT_EXIT_AFTER_NS = 100_000_000
 # Bounds on the wait while a huge backlog is read: about 64 MB of stack copies, or of samples.
 _MAX_WAITING_PAGES = 16384
 _MAX_WAITING_SAMPLES = 50_000
+# With fewer uncertain leaves than these, advice is not worth the user's attention.
+_NOTICEABLE_SAMPLES, _NOTICEABLE_SHARE = 20, 0.05
 _FIRST_MISS = Outcome.NO_MAPPING.value
 
 
@@ -30,17 +32,21 @@ class Follower:
     def __init__(
         self, key: ProcessKey, program: Program, sampler: Sampler, symbols: Symbols
     ) -> None:
+        self.key = key
         self.program = program
+        self.has_exited = False
         self.name = ""
         self.last_seen = 0
         self._walker = Walker(program)
         self._teacher = Teacher(key, program, sampler)
         self._namer = Namer(program, symbols)
         self._known = KnownStacks()
+        self._kernel = symbols.kernel
+        self._versions: object = None
         self._arrived: list[RawSample] = []
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
-        self._had_backlog_at = 0
+        self._had_backlog_at = self._looked_at = self._uncertain = 0
         self._is_32_bit = False
         self._premises = len(program.runtimes), program.code_map
 
@@ -60,14 +66,16 @@ class Follower:
 
     def run(self, drained_at: int, now: int, finished: list[Sample]) -> None:
         """Every sample from before `drained_at` has been added."""
-        self.look_around(now)
         arrived, waiting = self._arrived, self._waiting
         if arrived:
             self.last_seen, self.name = now, arrived[-1].identity.thread.process
+            self.program.finder.last_sampled_at = arrived[-1].time
+        self.look_around(now)
+        already = len(finished)
         while waiting and not self._must_wait(waiting[0][0].time, now):
-            sample, walk = waiting.popleft()
-            self._waiting_pages -= len(sample.pages)
+            sample, walk = waiting[0]
             self._finish([sample], finished, walk)
+            self._waiting_pages -= len(waiting.popleft()[0].pages)
         due = 0 if waiting else bisect(arrived, False, key=lambda s: self._must_wait(s.time, now))
         self._finish(arrived[:due], finished)
         for sample in arrived[due:]:
@@ -75,12 +83,23 @@ class Follower:
         arrived.clear()
         if not waiting:
             self._advance(drained_at, None)
+        if (reader := self.program.reader) and reader.advice_on_inlining:
+            stacks = [sample.stack for sample in finished[already:] if sample.weight]
+            self._looked_at += len(stacks)
+            self._uncertain += sum(s.frames[-1].is_uncertain for s in stacks if s.frames)
 
-    def advice(self) -> str:
-        advice = self.program.advice() if self._namer.met_generated_code else []
+    def unfinished(self) -> list[RawSample]:
+        """After a failure, this may include some that were finished in the same run."""
+        return [*(sample for sample, _ in self._waiting), *self._arrived]
+
+    def advice(self) -> list[str]:
+        advice = self.program.advice() if self._namer.met_runtime_code else []
+        reader = self.program.reader
+        if reader and reader.advice_on_inlining and self._is_often_uncertain():
+            advice.append(reader.advice_on_inlining)
         if self._is_32_bit:
             advice = ["It is a 32-bit process, so its stacks have only one user frame."]
-        return f"{self.name}: {' '.join(advice)}" if advice else ""
+        return [f"{self.name}: {' '.join(advice)}"] if advice else []
 
     def close(self) -> None:
         self._teacher.close()
@@ -88,20 +107,26 @@ class Follower:
     def look_around(self, now: int) -> None:
         program = self.program
         oldest = self.oldest_waiting
-        if not program.image.is_current or (
-            oldest is not None and now - oldest > _SUSPECT_EXIT_AFTER_NS and self._has_exited()
-        ):
+        is_suspect = oldest is not None and now - oldest > _SUSPECT_EXIT_AFTER_NS
+        if self.has_exited or not program.image.is_current or (is_suspect and self._is_gone()):
             program.end()
         program.survey()
         if self._premises != (len(program.runtimes), program.code_map):
             self._premises = len(program.runtimes), program.code_map
             self._clear_caches()
         program.refresh(now)
+        versions = self._kernel.version, program.reader and program.reader.version
+        if self._versions != versions:
+            self._versions = versions
+            self._known.clear()
         if program.code_map is not None and program.code_map.has_backlog:
             self._had_backlog_at = now
         self._teacher.keep_current()
 
-    def _has_exited(self) -> bool:
+    def _is_often_uncertain(self) -> bool:
+        return self._uncertain > max(_NOTICEABLE_SAMPLES, _NOTICEABLE_SHARE * self._looked_at)
+
+    def _is_gone(self) -> bool:
         stat = procfs.read_stat(self.program.pid)
         return stat is None or stat.has_ended
 

@@ -1,64 +1,103 @@
 """A follower for each program that is being sampled."""
 
+import contextlib
 import time
-from collections.abc import Collection
+import traceback
+from collections.abc import Collection, Iterable, Iterator
 
 from tidprof.kernel.abi import Outcome
-from tidprof.kernel.records import ProcessKey, RawSample
+from tidprof.kernel.records import ClockReading, ProcessKey, RawSample
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.pipeline.follower import Follower
+from tidprof.process.events import Event, Gap, KernelCode
 from tidprof.process.history import History
+from tidprof.profile.cuts import Cut
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Stack
+from tidprof.profile.text import printable
 from tidprof.program.binaries import Binaries
 from tidprof.program.program import Program
 
+_MAX_ERROR_LENGTH = 200
+
 
 class Followers:
+    """A failure in following one process costs only that one's user frames."""
+
     def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
-        self.history = History(sampler.timers.read_events)
+        self.history = History(self._read_events)
         self.reads_runtimes = True
         self._sampler = sampler
         self._symbols = symbols
         self._findings = findings
         self._binaries = Binaries(findings)
         self._followers: dict[ProcessKey, Follower] = {}
+        self._latest_by_pid: dict[int, Follower] = {}
+        self._set_aside: set[ProcessKey] = set()
+        # The parents of children that have a runtime, and whether each has been looked for.
+        self._unknown_parents: dict[int, bool] = {}
 
     @property
     def is_in_a_hurry(self) -> bool:
         return any(follower.is_in_a_hurry for follower in self._followers.values())
 
+    def update(self) -> None:
+        """Learn what has been mapped and unmapped, in processes and in the kernel."""
+        self.history.update()
+        self._symbols.kernel.refresh()
+
     def prepare(self, key: ProcessKey) -> None:
         """Find the program's runtime now, so that even its first sample has that one's frames."""
         now = time.monotonic_ns()
         self.history.update()
-        follower = self._follower_of(key, now)
-        follower.last_seen = now
-        follower.look_around(now)
+        if key not in self._set_aside:
+            with self._containing_failure(key, []):
+                follower = self._follower_of(key, now)
+                follower.last_seen = now
+                follower.look_around(now)
+
+    def take_unknown_parents(self) -> set[int]:
+        """Those that only fork. Once they are prepared, later children inherit their runtime."""
+        pids = {pid for pid, was_taken in self._unknown_parents.items() if not was_taken}
+        self._unknown_parents.update(dict.fromkeys(pids, True))
+        return pids
+
+    def prepare_among(self, pids: Collection[int], readings: Iterable[ClockReading]) -> None:
+        for key in {reading.identity.process for reading in readings}:
+            if key.pid in pids:
+                self.prepare(key)
 
     def add(self, sample: RawSample, finished: list[Sample]) -> None:
-        key, thread, targets = sample.identity
+        key = sample.identity.process
         if not sample.user_frames and sample.outcome == Outcome.WHOLE:
-            stack = Stack(self._symbols.kernel_frames(sample.kernel_frames))
-            finished.append(Sample(sample.time, sample.weight, targets, thread, stack))
+            finished.append(self._without_user_frames(sample, ""))
+            return
+        follower = self._followers.get(key)
+        if follower is None and key not in self._set_aside:
+            with self._containing_failure(key, finished):
+                follower = self._follower_of(key, sample.time)
+        if follower is None:
+            finished.append(self._without_user_frames(sample, Cut.AGENT_FAILED.value))
         else:
-            self._follower_of(key, sample.time).add(sample)
+            follower.add(sample)
 
     def note_exit(self, key: ProcessKey) -> None:
         if key in self._followers:
-            self._followers[key].program.end()
+            self._followers[key].has_exited = True
 
     def run(self, drained_at: int, finished: list[Sample]) -> int:
         """Returns the time before which every sample is now finished."""
         complete_until = drained_at
         for key, follower in list(self._followers.items()):
-            follower.run(drained_at, time.monotonic_ns(), finished)
-            if (oldest := follower.oldest_waiting) is not None:
-                complete_until = min(complete_until, oldest)
-            elif follower.program.has_ended and follower.last_seen < drained_at:
-                self._retire(key)
+            with self._containing_failure(key, finished):
+                follower.run(drained_at, time.monotonic_ns(), finished)
+                self._look_for_parent(follower.program)
+                if (oldest := follower.oldest_waiting) is not None:
+                    complete_until = min(complete_until, oldest)
+                elif follower.program.has_ended and follower.last_seen < drained_at:
+                    self._retire(key)
         return complete_until
 
     def tidy(self, present: Collection[ProcessKey], idle_since: int, needed_from: int) -> None:
@@ -67,12 +106,22 @@ class Followers:
             idle = follower.last_seen < idle_since and follower.oldest_waiting is None
             if idle and key not in present:
                 self._retire(key)
+        pids = {key.pid for key in present}
+        self._set_aside.intersection_update(present)
+        self._unknown_parents = {p: t for p, t in self._unknown_parents.items() if p in pids}
         in_use = {follower.program.image for follower in self._followers.values()}
-        self.history.forget(needed_from, in_use, {key.pid for key in present})
+        self.history.forget(needed_from, in_use, pids)
 
     def retire_all(self) -> None:
         for key in list(self._followers):
             self._retire(key)
+
+    def _read_events(self) -> list[Event]:
+        events = self._sampler.timers.read_events()
+        for event in events:
+            if isinstance(event, KernelCode | Gap):
+                self._symbols.kernel.note(event)
+        return events
 
     def _follower_of(self, key: ProcessKey, moment: int) -> Follower:
         follower = self._followers.get(key)
@@ -81,14 +130,55 @@ class Followers:
             program = Program(
                 image, self.history, self._binaries, self._findings, self.reads_runtimes
             )
-            follower = self._followers[key] = Follower(key, program, self._sampler, self._symbols)
+            parent = self._latest_by_pid.get(image.origin[0]) if image.origin else None
+            if parent is not None and parent.key.exec_count == key.exec_count:
+                program.parents_reader = parent.program.reader
+            follower = Follower(key, program, self._sampler, self._symbols)
+            self._followers[key] = self._latest_by_pid[key.pid] = follower
         return follower
 
+    def _look_for_parent(self, program: Program) -> None:
+        origin = program.image.origin
+        if origin and program.reader and origin[0] not in self._latest_by_pid:
+            self._unknown_parents.setdefault(origin[0], False)
+
+    @contextlib.contextmanager
+    def _containing_failure(self, key: ProcessKey, finished: list[Sample]) -> Iterator[None]:
+        already = len(finished)
+        try:
+            yield
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = printable(repr(error)[:_MAX_ERROR_LENGTH])
+            self._findings.problem(
+                "process_set_aside",
+                f"Reading process {key.pid} failed, so its samples have only kernel frames from "
+                f"then on. Please report this: {cause} in {place.name}, line {place.lineno}.",
+            )
+            self._set_aside.add(key)
+            if (follower := self._remove(key)) is not None:
+                done = {(sample.thread.tid, sample.time) for sample in finished[already:]}
+                left = {(s.identity.thread.tid, s.time): s for s in follower.unfinished()}
+                cut = Cut.AGENT_FAILED.value
+                finished += (self._without_user_frames(left[k], cut) for k in left.keys() - done)
+
+    def _without_user_frames(self, sample: RawSample, cut: str) -> Sample:
+        _, thread, targets = sample.identity
+        frames = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
+        return Sample(sample.time, sample.weight, targets, thread, Stack(frames, cut))
+
     def _advise(self, follower: Follower) -> None:
-        if advice := follower.advice():
+        for advice in follower.advice():
             self._findings.note(advice)
 
     def _retire(self, key: ProcessKey) -> None:
-        follower = self._followers.pop(key)
-        self._advise(follower)
-        follower.close()
+        self._advise(self._followers[key])
+        self._remove(key)
+
+    def _remove(self, key: ProcessKey) -> Follower | None:
+        follower = self._followers.pop(key, None)
+        if follower is not None:
+            follower.close()
+            if self._latest_by_pid.get(key.pid) is follower:
+                del self._latest_by_pid[key.pid]
+        return follower

@@ -16,6 +16,7 @@ from tidprof.pipeline.batch import Batch, Sample
 from tidprof.pipeline.followers import Followers
 from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
 from tidprof.pipeline.waits import Waits
+from tidprof.process.mounts import HungMountError
 from tidprof.profile.findings import Findings
 from tidprof.targets.target import Target
 
@@ -36,7 +37,6 @@ _MAX_WATCHED = 256
 _LONGEST_DRAIN_NS = _SECOND
 _FIRST_PORTION, _SMALLEST_PORTION = 1024, 64
 _MISSES = [outcome for outcome in abi.Outcome if outcome >= abi.Outcome.NO_MAPPING]
-_LOSSES = {abi.Counter.SAMPLES_LOST: "ring_full", abi.Counter.WAITS_LOST: "wait_lost"}
 _PROBLEMS = {
     abi.Counter.CLOCKS_LOST: "lost_clock_reading",
     abi.Counter.CHILDREN_LOST: "child_not_followed",
@@ -65,11 +65,10 @@ class Pipeline:
         self._waits = Waits()
         self._wants_waits = self._owes_wait_sweep = False
         self._waits_swept_at = self._adopts_waits_since = 0
-        self._lost: Counter[str] = Counter()
         self._expects_misses = False
         self._portion = _FIRST_PORTION
         self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
-        self._swept_at = self._covered_at = 0
+        self._swept_at = self._covered_at = self._skipped_forks = 0
         self._gone_by: dict[ProcessKey, float] = {}
         self._stopped_at: int | None = None
 
@@ -113,6 +112,9 @@ class Pipeline:
         readings = self._sweep() if sweep else []
         if sweep and began - self._covered_at > _SWEEP_INTERVAL_NS:
             self._cover_new_cpus()
+            self.sampler.timers.redraw_if_due()
+        if self.sampler.selection.follows_children:
+            self._find_missed_children()
         self._sweep_waits(began, reports_all=sweep)
         batch = self._drain(began, readings)
         if sweep:
@@ -163,6 +165,12 @@ class Pipeline:
                 outcome = "is not sampled. Restart tidprof to cover it"
             self.findings.problem("cpu_not_covered", f"CPU {cpu} came online, and {outcome}.")
 
+    def _find_missed_children(self) -> None:
+        skipped_forks = self.sampler.skipped_runs("on_fork")
+        if skipped_forks > self._skipped_forks:
+            self._skipped_forks = skipped_forks
+            self.sampler.selection.add_missed_children()
+
     def _sweep_waits(self, now: int, reports_all: bool) -> None:
         hooks = self.sampler.wait_hooks
         is_due = reports_all or self._owes_wait_sweep or now - self._waits_swept_at > _LONG_WAIT_NS
@@ -170,7 +178,13 @@ class Pipeline:
             return
         reports_all |= self._owes_wait_sweep
         self._waits_swept_at = now
-        self._owes_wait_sweep = not hooks.sweep(reports_all, self._adopts_waits_since)
+        try:
+            self._owes_wait_sweep = not hooks.sweep(reports_all, self._adopts_waits_since)
+        except HungMountError:
+            self._owes_wait_sweep = False
+            note = "A target's mount does not answer, so waits are counted only when they end."
+            self.findings.problem("wait_sweep_stuck", note)
+            return
         if not self._owes_wait_sweep:
             self._adopts_waits_since = 0
             if reports_all:
@@ -198,7 +212,7 @@ class Pipeline:
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
         raw_samples, sent_readings, wait_reports = self.sampler.drain(self._portion)
         # After the samples, so that it has the mappings of all of them.
-        self._followers.history.update()
+        self._followers.update()
         finished: list[Sample] = []
         raw_samples.sort(key=attrgetter("time"))
         for sample in raw_samples:
@@ -217,6 +231,8 @@ class Pipeline:
 
         drained_at = (self.sampler.stopped_short_at or began) - _IN_FLIGHT_NS
         self.complete_until = self._followers.run(drained_at, finished)
+        if parents := self._followers.take_unknown_parents():
+            self._followers.prepare_among(parents, self.sampler.sweep())
         if time.monotonic_ns() - began > _LONGEST_DRAIN_NS:
             self._portion = max(self._portion // 2, _SMALLEST_PORTION)
         elif self.sampler.stopped_short_at:
@@ -224,10 +240,7 @@ class Pipeline:
         batch.samples = list(filter(_weight, finished))
         self._waits.add(itertools.filterfalse(_weight, finished), wait_reports)
         batch.waits = self._waits.take(self.complete_until)
-        for which, reason in _LOSSES.items():
-            if lost := self.sampler.counter(which) - self._lost[reason]:
-                batch.lost[reason] = lost
-        self._lost += batch.lost
+        batch.lost = self.sampler.losses.take()
         return batch
 
     def _tidy(self, now: int, readings: list[ClockReading]) -> None:
@@ -245,6 +258,7 @@ class Pipeline:
         self.symbols.demangler.close_if_idle()
         totals = {kind: self.sampler.counter(which) for which, kind in _PROBLEMS.items()}
         totals["lost_mapping_records"] = self._followers.history.gaps
+        totals["hook_skipped"] = self.sampler.skipped_runs()
         totals["timer_throttled"] = self.sampler.timers.throttles
         for kind, total in totals.items():
             if total:

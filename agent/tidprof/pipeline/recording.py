@@ -10,7 +10,9 @@ from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.advice import advise
 from tidprof.profile.model import Profile, Stack, Tick
+from tidprof.profile.stolen_time import leave_out_stolen_time
 from tidprof.source.detail import add_source_detail
+from tidprof.targets import census
 from tidprof.targets.target import Target, Task
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ class Recording:
         self._stacks: dict[Stack, Stack] = {}
         pipeline.start([target])
         self._started = pipeline.started_at
-        self._stolen_before = procfs.stolen_ns()
+        self._host_time = procfs.read_host_time()
+        self._stints = 0
         self._profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode=target.mode)
 
     @property
@@ -60,18 +63,21 @@ class Recording:
     def finish(self, debuginfod: "Debuginfod | None" = None) -> Profile:
         profile, findings = self._profile, self._pipeline.findings
         profile.duration_ns = time.monotonic_ns() - self._started
-        stolen_ns = procfs.stolen_ns() - self._stolen_before
+        host_time = procfs.read_host_time().since(self._host_time)
         for batch in self._pipeline.stop():
             self._add(batch)
         if self._witness is not None:
             os.close(self._witness)
+        leave_out_stolen_time(profile, host_time)
         add_source_detail(profile, self._pipeline.symbols, debuginfod)
         profile.sources, profile.problems = findings.sources, findings.problems
-        profile.notes = findings.notes + advise(profile, stolen_ns)
+        children = census.count_busier_children(self._target)
+        profile.notes = findings.notes + advise(profile, self._stints, children)
         return profile
 
     def _add(self, batch: Batch) -> None:
         batch.add_to(self._profile)
+        self._stints += sum(usage.stints for usage in batch.usage)
         self.samples += len(batch.samples) + len(batch.waits)
         if self.samples > _MAX_TIMELINE:
             self._profile.timeline.clear()

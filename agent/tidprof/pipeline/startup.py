@@ -17,9 +17,10 @@ def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
     """Raises TidprofError if the host cannot sample. No thread is left running."""
     requirements.check_machine()
     requirements.check_proc()
-    # Each module, perf map and root of a target holds a descriptor.
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    # Each module, perf map and root of a target holds a descriptor, and each CPU a locked ring.
+    for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_MEMLOCK):
+        hard_limit = resource.getrlimit(limit)[1]
+        resource.setrlimit(limit, (hard_limit, hard_limit))
     # numpy would start a thread per CPU, and tidprof does no linear algebra.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # bcc compiles in another process, which leaves this one free for its own slow work.
@@ -30,5 +31,5 @@ def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
 
         findings = Findings()
         symbols = Symbols(findings)
-        symbols.load_kernel_symbols()
+        symbols.kernel.load()
         return Pipeline(sampler.result(), symbols, findings)

@@ -1,75 +1,84 @@
 """What would make a finished profile better."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from tidprof.profile.model import CodeKind, Profile
-from tidprof.profile.quality import duration_text, is_time_off
-from tidprof.profile.waits import wait_of
+from tidprof.profile.quality import Quality, is_time_off, plural, total_quality
 
 # Below this share of the time, a flaw is not worth the user's attention.
 _NOTICEABLE = 0.05
 # With this many samples, a share of one half is known to within ten points.
 _ENOUGH_SAMPLES = 100
 # Smaller errors in sampled time have too many causes to name one.
-_GROSS_TIME_ERROR = 0.2
-_TIMER_PROBLEMS = {"cpu_not_covered", "timer_throttled"}
+_GROSS_TIME_ERROR = 0.1
+# Waking a thread takes up to this long, in a virtual machine whose CPU was idle.
+_WAKEUP_NS = 50_000
 _MAX_MODULES_LISTED = 3
 _NOT_USER_CODE = (CodeKind.KERNEL, CodeKind.WAITING)
 
 
-def advise(profile: Profile, stolen_ns: int = 0) -> list[str]:
-    """`stolen_ns` is what a hypervisor took from all CPUs during the recording."""
-    samples = sum(weight.samples for weight in profile.stacks.values())
-    nanoseconds = sum(weight.nanoseconds for weight in profile.stacks.values())
+def advise(profile: Profile, stints: int = 0, busier_children: int = 0) -> list[str]:
+    """`stints` is how often the threads were given a CPU."""
+    total = total_quality(profile)
+    advice = [*_about_names(profile, total), *_about_missing_time(profile, total, stints)]
+    if busier_children:
+        return [*advice, about_children(busier_children)]
+    return [*advice, *_about_few_samples(profile, total)]
+
+
+def about_children(count: int) -> str:
+    children = "1 child process" if count == 1 else f"{count:,} child processes"
+    return f"More of the work is in {children} than in what was chosen. Add --children."
+
+
+def _about_names(profile: Profile, total: Quality) -> Iterator[str]:
     unnamed: Counter[str] = Counter()
     for (_, stack), weight in profile.stacks.items():
         leaf = next((f for f in reversed(stack.frames) if f.kind not in _NOT_USER_CODE), None)
         if leaf and not leaf.named and leaf.kind is CodeKind.NATIVE and leaf.module.path[:1] == "/":
             unnamed[leaf.module.name] += weight.nanoseconds
-    advice = []
     worst = unnamed.most_common(_MAX_MODULES_LISTED)
-    if modules := [name for name, ns in worst if ns > nanoseconds * _NOTICEABLE]:
-        advice.append(
+    if modules := [name for name, ns in worst if ns > total.sampled_ns * _NOTICEABLE]:
+        yield (
             f"Hot functions in {', '.join(modules)} have no names. Install the debug symbols "
             "(a -dbg, -dbgsym or -debuginfo package), or profile a build that is not stripped."
         )
-    if profile.lost.total():
-        advice.append("Samples came faster than they could be read. Lower the rate with -F.")
-    excess_ns = _gross_excess_ns(profile)
-    if 0 < excess_ns <= stolen_ns:
-        advice.append(
-            f"The hypervisor took {duration_text(stolen_ns)} from this machine's CPUs. Sampled "
-            "time includes some of that, and accounted time does not. Trust the accounted time, "
-            "or record again when the host is less busy."
+
+
+def _about_missing_time(profile: Profile, total: Quality, stints: int) -> Iterator[str]:
+    if dropped := profile.lost["over_budget"]:
+        yield (
+            f"Sampling reached its limit of a quarter of a CPU, and left out "
+            f"{plural(dropped, 'sample')}. Lower the rate with -F."
         )
-    elif excess_ns:
-        advice.append(
-            "Sampled time is far from accounted time. The program may repeat in step with the "
-            "timer, which skews the shares too. Record again at another rate with -F."
+    elif profile.lost.total():
+        yield "Samples came faster than they could be read. Lower the rate with -F."
+    elif (
+        profile.mode != "off-cpu"
+        and 0 < total.accounted_ns - total.on_cpu_ns <= stints * _WAKEUP_NS
+        and is_time_off(total.on_cpu_ns, total.accounted_ns, profile.period_ns, _GROSS_TIME_ERROR)
+        and not {"cpu_not_covered", "timer_throttled"} & profile.problems.keys()
+    ):
+        yield (
+            f"The threads ran for only {total.accounted_ns / stints / 1000:.0f} µs at a time. The "
+            "kernel charges a thread from the moment it is woken, but until the switch the CPU is "
+            "still idle or in another task, so that part has no stack. To save it, wake less often."
         )
-    elif profile.mode != "cpu":
+
+
+def _about_few_samples(profile: Profile, total: Quality) -> Iterator[str]:
+    if profile.mode != "cpu":
         # Few samples are no flaw here: one of a long wait says all there is to say.
-        if not samples:
-            advice.append(
+        if not total.samples:
+            yield (
                 "There are no samples: the chosen threads hardly waited, or there were none. "
                 "'tidprof threads' shows which ones exist."
             )
-    elif not samples:
-        advice.append(
+    elif not total.samples:
+        yield (
             "There are no samples: the chosen threads hardly ran. "
             "'tidprof threads' shows which ones are busy, and --mode off-cpu where they wait."
         )
-    elif samples < _ENOUGH_SAMPLES:
-        advice.append("There are few samples. Record for longer, or raise the rate with -F.")
-    return advice
-
-
-def _gross_excess_ns(profile: Profile) -> int:
-    """Sampled less accounted time, or 0 if that is small or has a known cause."""
-    is_explained = profile.lost.total() or _TIMER_PROBLEMS & profile.problems.keys()
-    accounted_ns = profile.accounted_ns.total()
-    if profile.mode == "off-cpu" or is_explained or not accounted_ns:
-        return 0
-    on_cpu_ns = sum(w.nanoseconds for (_, s), w in profile.stacks.items() if not wait_of(s))
-    is_gross = is_time_off(on_cpu_ns, accounted_ns, profile.period_ns, _GROSS_TIME_ERROR)
-    return on_cpu_ns - accounted_ns if is_gross else 0
+    elif total.samples < _ENOUGH_SAMPLES:
+        yield "There are few samples. Record for longer, or raise the rate with -F."

@@ -15,6 +15,7 @@ class Cut(StrEnum):
     STACK_NOT_COPIED = "stack_not_copied"
     STACK_SWITCH = "stack_switch"
     CODE_REPLACED = "code_replaced"
+    AGENT_FAILED = "agent_failed"
     WAIT_NOT_CAPTURED = "wait_not_captured"
 
 

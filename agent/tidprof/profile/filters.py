@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.stolen_time import stolen_from_part
 
 
 def hide_machinery(profile: Profile) -> Profile:
@@ -55,4 +56,5 @@ def _rewritten(
     for (thread, stack), weight in profile.stacks.items():
         if accepts(thread) and (changed := change(stack)):
             result.add(thread, changed, weight.nanoseconds, weight.samples)
+    result.stolen_ns = stolen_from_part(profile, result.stacks)
     return result

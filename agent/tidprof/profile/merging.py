@@ -31,17 +31,26 @@ def merged(parts: Sequence[Profile]) -> Profile:
             total.timeline += [t._replace(offset_ns=t.offset_ns + shift) for t in part.timeline]
         if total.is_accounted:
             total.accounted_ns.update(part.accounted_ns)
+        total.stolen_ns += part.stolen_ns
         total.lost.update(part.lost)
         total.problems.update(part.problems)
         total.sources |= part.sources
     total.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    if total.mode == "cpu" and any(part.period_ns != first.period_ns for part in parts):
-        total.period_ns = max(part.period_ns for part in parts)
-        total.notes.append(
-            "The profiles were sampled at different rates, of which the lowest is shown. "
-            "Shares and times allow for that; counts of samples, as in folded output, do not."
-        )
+    set_periods(total, {each for p in parts for each in (p.period_ns, p.shortest_period_ns)})
     return total
+
+
+def set_periods(total: Profile, periods: set[int]) -> None:
+    """For a sum of profiles that had these. A 0 is ignored."""
+    known = periods - {0}
+    total.period_ns = max(known, default=total.period_ns)
+    if len(known) > 1 and total.mode == "cpu":
+        total.shortest_period_ns = min(known)
+        note = (
+            "The samples were taken at different rates, of which the lowest is shown. Shares and "
+            "times allow for that, and folded output counts as if all had the highest."
+        )
+        total.notes += [] if note in total.notes else [note]
 
 
 class _Places:

@@ -44,6 +44,8 @@ class Frame(NamedTuple):
     is_machinery: bool = False
     # The linker's own name for the function, where that differs from `function`.
     symbol: str = ""
+    # The compiler did not record whether this function was running, or one inlined in it.
+    is_uncertain: bool = False
 
     @property
     def identity(self) -> tuple[str, str, str, int]:
@@ -124,6 +126,10 @@ class Profile:
     is_accounted: bool = True
     # From a folded file or another tool, so cuts and lost samples may have gone uncounted.
     is_imported: bool = False
+    # What a hypervisor took from the samples on a CPU. Their weights leave it out.
+    stolen_ns: int = 0
+    # Set if the samples were taken at several rates. `period_ns` is then the longest.
+    shortest_period_ns: int = 0
 
     def add(self, thread: Thread, stack: Stack, nanoseconds: int, samples: int = 1) -> None:
         weight = self.stacks.get((thread, stack))

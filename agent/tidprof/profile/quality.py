@@ -1,22 +1,30 @@
 """How far a profile can be trusted."""
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import sqrt
+from operator import attrgetter
 from typing import NamedTuple
 
-from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.model import CodeKind, Profile, Stack, Thread
 from tidprof.profile.waits import wait_of
 
 # Below these shares the picture is missing enough to mislead, so the reader is warned.
 GOOD_WHOLE_SHARE = 0.95
 GOOD_NAMED_SHARE = 0.95
+# An uncertain leaf is still the right compiled function, so more of those can be borne.
+GOOD_UNCERTAIN_SHARE = 0.25
 # Sampled time may differ from accounted time by this share, or by sampling noise if that is more.
 GOOD_TIME_ERROR = 0.05
 NOISE_DEVIATIONS = 3
 
 MODE_TITLES = {"cpu": "CPU time", "off-cpu": "off-CPU time", "wall": "wall-clock time"}
+_LANGUAGE_KINDS = (CodeKind.JIT, CodeKind.INTERPRETED)
+# Another tool's off-CPU profile does not say what kind each wait is.
+_ANY_WAIT = "[unspecified]"
+_is_named = attrgetter("named")
 
 
 @dataclass(slots=True)
@@ -35,10 +43,22 @@ class Quality:
     # By the name of the WAITING frame.
     waited_ns: Counter[str] = field(default_factory=Counter)
     cut_ns: int = 0
+    # In stacks with frames of a language that a runtime runs; in those where one has no name;
+    # and in those whose leaf may be another function that was inlined there.
+    in_language_ns: int = 0
+    language_missing_ns: int = 0
+    uncertain_ns: int = 0
 
     @property
     def on_cpu_ns(self) -> int:
         return self.sampled_ns - self.waited_ns.total()
+
+
+class _Traits(NamedTuple):
+    named_frames: int
+    has_language: bool
+    lacks_language: bool
+    is_uncertain: bool
 
 
 class Verdict(NamedTuple):
@@ -51,16 +71,16 @@ class Verdict(NamedTuple):
 def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
     """Busiest first. Threads that were accounted but never sampled are included."""
     threads: defaultdict[Thread, Quality] = defaultdict(Quality)
-    named_in: dict[Stack, int] = {}
+    traits_of = functools.cache(_traits_of)
     for (thread, stack), weight in profile.stacks.items():
-        named = named_in.get(stack)
-        if named is None:
-            named = named_in[stack] = sum(frame.named for frame in stack.frames)
+        named, has_language, lacks_language, is_uncertain = traits_of(stack)
         quality = threads[thread]
         quality.samples += weight.samples
         quality.sampled_ns += weight.nanoseconds
         if wait := wait_of(stack):
             quality.waited_ns[wait] += weight.nanoseconds
+        elif profile.mode == "off-cpu":
+            quality.waited_ns[_ANY_WAIT] += weight.nanoseconds
         if stack.cut:
             quality.cut_ns += weight.nanoseconds
             quality.cut_stacks[stack.cut] += weight.samples
@@ -68,11 +88,24 @@ def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
             quality.whole_stacks += weight.samples
         if stack.used_frame_pointer:
             quality.frame_pointer_stacks += weight.samples
+        quality.in_language_ns += has_language * weight.nanoseconds
+        quality.language_missing_ns += lacks_language * weight.nanoseconds
+        quality.uncertain_ns += is_uncertain * weight.nanoseconds
         quality.named_frames += (named - bool(wait)) * weight.samples
         quality.unnamed_frames += (len(stack.frames) - named) * weight.samples
     for thread, nanoseconds in profile.accounted_ns.items():
         threads[thread].accounted_ns = nanoseconds
     return dict(sorted(threads.items(), key=lambda item: (*busiest_first(item[1]), item[0])))
+
+
+def _traits_of(stack: Stack) -> _Traits:
+    own = [frame for frame in stack.frames if frame.kind in _LANGUAGE_KINDS]
+    return _Traits(
+        sum(map(_is_named, stack.frames)),
+        bool(own),
+        not all(map(_is_named, own)),
+        bool(own) and own[-1].is_uncertain,
+    )
 
 
 def busiest_first(quality: Quality) -> tuple[int, int]:
@@ -86,6 +119,9 @@ def combine(parts: Iterable[Quality]) -> Quality:
         total.sampled_ns += part.sampled_ns
         total.waited_ns.update(part.waited_ns)
         total.cut_ns += part.cut_ns
+        total.in_language_ns += part.in_language_ns
+        total.language_missing_ns += part.language_missing_ns
+        total.uncertain_ns += part.uncertain_ns
         total.accounted_ns += part.accounted_ns
         total.whole_stacks += part.whole_stacks
         total.cut_stacks.update(part.cut_stacks)
@@ -110,9 +146,7 @@ def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
         verdicts.append(_whole_verdict(total, profile.mode))
         stepped = _percent(total.frame_pointer_stacks, total.samples)
         verdicts.append(Verdict(f"{stepped} needed a frame-pointer step"))
-    if frames := total.named_frames + total.unnamed_frames:
-        named = f"{_percent(total.named_frames, frames)} named frames"
-        verdicts.append(Verdict(named, total.named_frames < GOOD_NAMED_SHARE * frames))
+    verdicts += _name_verdicts(total)
     if lost := profile.lost.total():
         verdicts.append(Verdict(f"{plural(lost, 'sample')} lost ({counted(profile.lost)})", True))
     elif profile.is_imported:
@@ -162,6 +196,8 @@ def profile_rate(profile: Profile) -> float:
 
 def _wait_verdict(total: Quality) -> Verdict:
     text = f"waited {duration_text(total.waited_ns.total())}"
+    if total.waited_ns.keys() == {_ANY_WAIT}:
+        return Verdict(text)
     kinds = [
         f"{name.strip('[]')} {duration_text(ns)}" for name, ns in total.waited_ns.most_common()
     ]
@@ -180,16 +216,35 @@ def _whole_verdict(total: Quality, mode: str) -> Verdict:
     return Verdict(f"{_percent(whole, out_of)} {text}", whole < GOOD_WHOLE_SHARE * out_of)
 
 
+def _name_verdicts(total: Quality) -> Iterator[Verdict]:
+    tolerated_ns = (1 - GOOD_NAMED_SHARE) * total.sampled_ns
+    if frames := total.named_frames + total.unnamed_frames:
+        # Where a runtime does the work, its own unnamed functions hide little of the program.
+        is_native = 2 * total.in_language_ns < total.sampled_ns
+        is_poor = is_native and total.named_frames < GOOD_NAMED_SHARE * frames
+        yield Verdict(f"{_percent(total.named_frames, frames)} named frames", is_poor)
+    if total.in_language_ns:
+        share = _percent(total.language_missing_ns, total.sampled_ns)
+        text = f"own-language frames missing in {share} of the time"
+        yield Verdict(text, total.language_missing_ns > tolerated_ns)
+    if total.uncertain_ns:
+        text = f"leaf uncertain in {_percent(total.uncertain_ns, total.sampled_ns)} of the time"
+        yield Verdict(text, total.uncertain_ns > GOOD_UNCERTAIN_SHARE * total.sampled_ns)
+
+
 def _time_verdict(total: Quality, profile: Profile) -> Verdict:
-    on_cpu_ns = total.on_cpu_ns
+    on_cpu_ns = total.on_cpu_ns + profile.stolen_ns
     sampled = f"sampled {duration_text(on_cpu_ns)}{'' if profile.mode == 'cpu' else ' on CPU'}"
     if total.accounted_ns <= 0:
         return Verdict(f"{sampled}, none accounted by the kernel", on_cpu_ns > 0)
-    return Verdict(
+    text = (
         f"{sampled} of {duration_text(total.accounted_ns)} accounted by the kernel "
-        f"({on_cpu_ns / total.accounted_ns:.1%})",
-        is_time_off(on_cpu_ns, total.accounted_ns, profile.period_ns, GOOD_TIME_ERROR),
+        f"({on_cpu_ns / total.accounted_ns:.1%})"
     )
+    if profile.stolen_ns:
+        text += f", less {duration_text(profile.stolen_ns)} stolen"
+    is_off = is_time_off(total.on_cpu_ns, total.accounted_ns, profile.period_ns, GOOD_TIME_ERROR)
+    return Verdict(text, is_off)
 
 
 def _percent(part: int, whole: int) -> str:

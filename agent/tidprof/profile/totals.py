@@ -19,6 +19,8 @@ class FunctionTotal:
     total_by_tier: Counter[str] = field(default_factory=Counter)
     # The part of the self time that was spent waiting, by the name of the WAITING frame.
     self_by_wait: Counter[str] = field(default_factory=Counter)
+    # The part of the self time that may belong to functions inlined in this one.
+    uncertain_ns: int = 0
     self_samples: int = 0
     total_samples: int = 0
 
@@ -72,7 +74,8 @@ def function_totals(
             tier.nanoseconds += nanoseconds
             tier.samples += samples
         if calls:
-            leaf = calls[self_index(stack)][1]
+            leaf = calls[index := self_index(stack)][1]
+            leaf.function.uncertain_ns += stack.frames[index].is_uncertain * nanoseconds
             leaf.function.self_by_tier[leaf.name] += nanoseconds
             leaf.function.self_samples += samples
             if wait := wait_of(stack):

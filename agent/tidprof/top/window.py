@@ -2,10 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tidprof.pipeline.batch import Batch
+from tidprof.process import procfs
+from tidprof.profile.filters import keep_threads
 from tidprof.profile.model import Profile, Thread, Tick
+from tidprof.profile.stolen_time import leave_out_stolen_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,13 +19,7 @@ class Snapshot:
     present: frozenset[Thread] = frozenset()
 
     def profile_of(self, threads: Collection[Thread]) -> Profile:
-        whole = self.profile
-        return replace(
-            whole,
-            stacks={key: weight for key, weight in whole.stacks.items() if key[0] in threads},
-            timeline=[tick for tick in whole.timeline if tick.thread in threads],
-            accounted_ns=Counter({t: ns for t, ns in whole.accounted_ns.items() if t in threads}),
-        )
+        return keep_threads(self.profile, threads.__contains__)
 
 
 class Window:
@@ -31,6 +28,8 @@ class Window:
     def __init__(self, now: int, intervals: int) -> None:
         self._intervals: deque[tuple[int, list[Batch]]] = deque(maxlen=intervals)
         self._open: tuple[int, list[Batch]] = (now, [])
+        # At the ends of the intervals.
+        self._host_times = deque([procfs.read_host_time()], maxlen=intervals + 1)
 
     def add(self, batch: Batch) -> None:
         self._open[1].append(batch)
@@ -39,6 +38,7 @@ class Window:
         """`empty` starts at `now`, by the wall clock. It is filled and moved back."""
         self._intervals.append(self._open)
         self._open = (now, [])
+        self._host_times.append(procfs.read_host_time())
         began = self._intervals[0][0]
         empty.duration_ns = now - began
         empty.start_ns -= empty.duration_ns
@@ -51,4 +51,5 @@ class Window:
             ]
             for usage in batch.usage:
                 snapshot.runqueue_ns[usage.thread] += usage.runqueue_ns
+        leave_out_stolen_time(snapshot.profile, self._host_times[-1].since(self._host_times[0]))
         return snapshot

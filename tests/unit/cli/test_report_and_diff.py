@@ -1,10 +1,12 @@
 import os
+import resource
 import subprocess
 import sys
 
 import pytest
 
 import tidprof
+from tests.live.running import run_tidprof
 from tests.unit.export.examples import MAIN, mixed_profile, native, profile_of, waiting_profile
 from tidprof.cli.main import main
 from tidprof.export.formats import FORMATS
@@ -151,3 +153,15 @@ def test_neither_bcc_nor_numpy_is_needed(run, command):
         "from tidprof.cli.main import main; sys.exit(main())"
     )
     subprocess.run([sys.executable, "-c", script, *command.split()], check=True)
+
+
+def test_a_small_file_needs_little_memory(tmp_path):
+    (path := tmp_path / "three.folded").write_text("a;b 1\na;c 2\na 3\n")
+    result = run_tidprof("report", path, preexec_fn=limit_memory)
+
+    assert result.status == 0, result.stderr
+    assert "6 samples" in result.stdout
+
+
+def limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (250_000 << 10,) * 2)

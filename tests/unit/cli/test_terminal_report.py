@@ -54,7 +54,8 @@ def test_the_whole_report():
         "",
         "Quality: sampled 1.00 s of 1.01 s accounted by the kernel (99.2%);",
         "         90.0% whole stacks (cut: no_rule 10); 30.0% needed a frame-pointer step;",
-        "         92.8% named frames; 2 samples lost (ring_full 2)",
+        "         92.8% named frames; own-language frames missing in 10.0% of the time;",
+        "         2 samples lost (ring_full 2)",
         "Problems: bad_perf_map_line 3",
     ]
 

@@ -10,10 +10,20 @@ def sampled_of(samples, accounted_periods):
     return profile
 
 
-@pytest.mark.parametrize("samples", [0, 20, 700, 1300])
-def test_a_gross_error_in_time_is_put_down_to_the_timer_and_not_to_idleness(samples):
-    [advice] = advise(sampled_of(samples, 1000))
-    assert "in step with the timer" in advice
+def test_time_that_is_missing_from_brief_runs_is_put_down_to_waking():
+    [advice] = advise(sampled_of(600, 1000), stints=400_000)
+    assert "only 25 µs at a time" in advice
+
+
+@pytest.mark.parametrize(("samples", "stints"), [(600, 1000), (1300, 400_000)])
+def test_no_cause_is_named_without_evidence(samples, stints):
+    assert advise(sampled_of(samples, 1000), stints) == []
+
+
+def test_an_idle_master_is_told_of_its_children_and_not_of_its_threads():
+    [advice] = advise(sampled_of(0, 0), busier_children=4)
+    assert "4 child processes" in advice
+    assert "--children" in advice
 
 
 @pytest.mark.parametrize("samples", [850, 1000, 1150])
@@ -27,19 +37,6 @@ def test_noise_is_not_put_down_to_the_timer(samples, periods, text):
     assert text in advice
 
 
-@pytest.mark.parametrize(
-    ("samples", "stolen_periods", "cause"),
-    [(1300, 400, "hypervisor"), (1300, 100, "in step"), (700, 400, "in step")],
-)
-def test_stolen_time_explains_only_an_excess_that_it_covers(samples, stolen_periods, cause):
-    [advice] = advise(sampled_of(samples, 1000), stolen_periods * PERIOD_NS)
-    assert cause in advice
-
-
-def test_stolen_time_that_did_no_harm_needs_no_advice():
-    assert advise(sampled_of(1000, 1000), 400 * PERIOD_NS) == []
-
-
 def test_lost_samples_explain_missing_time():
     profile = sampled_of(500, 1000)
     profile.lost["ring_full"] = 500
@@ -51,4 +48,4 @@ def test_lost_samples_explain_missing_time():
 def test_a_missing_timer_explains_missing_time(problem):
     profile = sampled_of(500, 1000)
     profile.problems[problem] = 1
-    assert advise(profile) == []
+    assert advise(profile, stints=400_000) == []

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from tests.unit.export.examples import IDLE, MAIN, WORKER, mixed_profile, native, profile_of
-from tidprof.profile.model import Profile, Stack
+from tests.unit.export.examples import IDLE, MAIN, WORKER, mixed_profile, native, profile_of, script
+from tidprof.profile.model import UNKNOWN_JIT_FRAME, Profile, Stack
 from tidprof.profile.quality import (
     Quality,
     profile_rate,
@@ -12,6 +12,8 @@ from tidprof.profile.quality import (
     total_quality,
 )
 
+CUT = {"cut_ns": 10**8, "language_missing_ns": 10**8}
+
 
 def line_of(profile):
     return quality_line(profile, total_quality(profile))
@@ -19,10 +21,24 @@ def line_of(profile):
 
 def test_each_thread_is_weighted_by_its_samples():
     assert list(quality_by_thread(mixed_profile()).items()) == [
-        (MAIN, Quality(60, 600_000_000, 610_000_000, 60, Counter(), 30, 180, 0)),
+        (
+            MAIN,
+            Quality(60, 600_000_000, 610_000_000, 60, Counter(), 30, 180, in_language_ns=4 * 10**8),
+        ),
         (
             WORKER,
-            Quality(40, 400_000_000, 395_000_000, 30, Counter(no_rule=10), 0, 80, 20, cut_ns=10**8),
+            Quality(
+                40,
+                400_000_000,
+                395_000_000,
+                30,
+                Counter(no_rule=10),
+                0,
+                80,
+                20,
+                **CUT,
+                in_language_ns=10**8,
+            ),
         ),
         (IDLE, Quality(accounted_ns=3_000_000)),
     ]
@@ -30,7 +46,16 @@ def test_each_thread_is_weighted_by_its_samples():
 
 def test_the_total_is_the_sum_of_the_threads():
     expected = Quality(
-        100, 10**9, 1_008_000_000, 90, Counter(no_rule=10), 30, 260, 20, cut_ns=10**8
+        100,
+        10**9,
+        1_008_000_000,
+        90,
+        Counter(no_rule=10),
+        30,
+        260,
+        20,
+        **CUT,
+        in_language_ns=5 * 10**8,
     )
     assert total_quality(mixed_profile()) == expected
 
@@ -40,7 +65,8 @@ def test_the_line_states_every_figure_and_marks_the_poor_ones():
         ("sampled 1.00 s of 1.01 s accounted by the kernel (99.2%)", False),
         ("90.0% whole stacks (cut: no_rule 10)", True),
         ("30.0% needed a frame-pointer step", False),
-        ("92.8% named frames", True),
+        ("92.8% named frames", False),
+        ("own-language frames missing in 10.0% of the time", True),
         ("2 samples lost (ring_full 2)", True),
     ]
 
@@ -65,3 +91,26 @@ def test_time_is_poor_only_beyond_sampling_noise(samples, accounted_seconds, poo
 @pytest.mark.parametrize("rate", [1, 99, 997, 12_345])
 def test_the_rate_survives_a_period_in_whole_nanoseconds(rate):
     assert profile_rate(Profile(0, 10**9 // rate)) == rate
+
+
+def poor_clauses(*rows):
+    profile = profile_of(*rows)
+    profile.is_accounted = False
+    return [verdict.text for verdict in line_of(profile) if verdict.poor]
+
+
+def test_one_missing_script_frame_among_many_native_ones_turns_the_line_red():
+    frames = [*[native("machinery")] * 99, UNKNOWN_JIT_FRAME]
+    assert poor_clauses((MAIN, frames, 10)) == ["own-language frames missing in 100% of the time"]
+
+
+def test_unnamed_native_frames_are_poor_only_in_a_native_program():
+    stripped = native("[app+0x10]")._replace(named=False)
+    assert poor_clauses((MAIN, [stripped, script("f", "")], 10)) == []
+    assert poor_clauses((MAIN, [stripped, native("f")], 10)) == ["50.0% named frames"]
+
+
+def test_uncertain_leaves_have_their_share():
+    leaf = script("loop", "c2")
+    rows = (MAIN, [leaf._replace(is_uncertain=True)], 9), (MAIN, [leaf], 1)
+    assert poor_clauses(*rows) == ["leaf uncertain in 90.0% of the time"]
