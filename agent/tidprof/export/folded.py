@@ -2,8 +2,9 @@
 
 from collections import Counter
 from functools import cache
+from itertools import accumulate, pairwise
 
-from tidprof.export.labels import cut_label, visible
+from tidprof.export.labels import UNCERTAIN_LABEL, cut_label, visible
 from tidprof.profile.model import CodeKind, Frame, Profile
 from tidprof.profile.per_frame import PerFrame
 
@@ -19,7 +20,8 @@ INLINED_SUFFIX = "_[i]"
 
 def render(profile: Profile) -> bytes:
     field, frame_fields = cache(_field), PerFrame(_frame_field)
-    in_samples = profile.mode == "cpu"
+    # The nanoseconds that a weight of 1 stands for, or 0 if weights are counts of samples.
+    unit_ns = profile.shortest_period_ns if profile.mode == "cpu" else 1000
     weights: Counter[str] = Counter()
     for (thread, stack), weight in profile.stacks.items():
         # An imported profile may know nothing of processes or threads.
@@ -28,15 +30,20 @@ def render(profile: Profile) -> bytes:
         if stack.cut:
             fields.append(field(cut_label(stack.cut)))
         fields += frame_fields(stack.frames)
-        weights[";".join(fields)] += weight.samples if in_samples else weight.nanoseconds
-    return "".join(
-        f"{line} {total if in_samples else round(total / 1000)}\n"
-        for line, total in sorted(weights.items())
-    ).encode()
+        weights[";".join(fields)] += weight.nanoseconds if unit_ns else weight.samples
+    lines = sorted(weights)
+    if profile.mode == "cpu" and unit_ns:
+        # Many lines hold one sample, and rounding each by itself would move them all one way.
+        sums = [round(ns / unit_ns) for ns in accumulate(map(weights.__getitem__, lines))]
+        counts = [after - before for before, after in pairwise([0, *sums])]
+    else:
+        counts = [round(weights[line] / unit_ns) if unit_ns else weights[line] for line in lines]
+    return "".join(f"{line} {n}\n" for line, n in zip(lines, counts, strict=True)).encode()
 
 
 def _frame_field(frame: Frame) -> str:
-    return _field(frame.function) + (INLINED_SUFFIX if frame.inlined else _SUFFIXES[frame.kind])
+    field = _field(frame.function) + (INLINED_SUFFIX if frame.inlined else _SUFFIXES[frame.kind])
+    return f"{field};{UNCERTAIN_LABEL}" if frame.is_uncertain else field
 
 
 def _field(name: str) -> str:

@@ -11,6 +11,7 @@ from tidprof.errors import TidprofError
 from tidprof.export.folded import INLINED_SUFFIX
 from tidprof.export.imported import ASSUMED_RATE, RATE_NOTE, marked_stack
 from tidprof.export.labels import cut_reason, is_placeholder, visible
+from tidprof.export.perf_periods import find_period
 from tidprof.export.unpacking import MAX_RECORDS, MAX_STACK_FRAMES, too_large
 from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Thread
 from tidprof.profile.text import printable
@@ -23,12 +24,13 @@ UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 # An error quotes this much of a line.
 _MAX_QUOTED = 60
-_WEIGHT = re.compile(r"[0-9]{1,19}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?")
+_WEIGHT = re.compile(r"\+?([0-9]{1,19}(\.[0-9]{0,40})?|\.[0-9]{1,40})([eE][+-]?[0-9]{1,2})?")
+_ENDS_IN_NUMBER = re.compile(r".* [0-9]+")
 _KINDS = {"_[k]": CodeKind.KERNEL, "_[j]": CodeKind.JIT, INLINED_SUFFIX: CodeKind.NATIVE}
 _SUFFIX_LENGTH = len(INLINED_SUFFIX)
 # Where Linux's threads begin.
 _ROOT = re.compile(
-    r"_start|(__GI_)?_*clone3?|start_thread|thread_start|_*libc_start_main.*|runtime\.goexit.*"
+    r"_start|(__GI_)?_*clone3?|start_thread|thread_start|_*libc_start_.*|runtime\.goexit.*"
     r"|ret_from_fork.*|\[unknown\]|\[(libc|ld-)[^+]*\]"
 )
 _PY_SPY_PROCESS = re.compile(r'process ([0-9]{1,10}):"(.*)"')
@@ -53,16 +55,29 @@ class Hints:
 def parse(data: bytes, hints: Hints) -> Profile:
     """Raises `TidprofError`, whose message reads well after the file's name and a colon."""
     weights = _weights(data)
-    period_ns = 10**9 // (hints.rate or ASSUMED_RATE)
     mode = hints.mode or _guess_mode(weights)
+    period_ns = 10**9 // (hints.rate or ASSUMED_RATE)
     profile = Profile(0, period_ns, mode=mode, is_accounted=False, is_imported=True)
-    if mode == "cpu" and not hints.rate:
-        profile.notes.append(RATE_NOTE)
+    _check_for_two_counts(weights, profile)
     prefix = PREFIXES[hints.prefix] if hints.prefix else _guess_prefix(weights, hints, profile)
+    may_be_perfs = mode == "cpu" and not hints.mode and prefix < PREFIXES["process,thread"]
+    period = find_period(weights.values(), hints.rate) if may_be_perfs else None
+    if period and period.is_timer:
+        profile.period_ns = period_ns = period.weight
+    elif mode == "cpu" and not hints.rate:
+        profile.notes.insert(0, RATE_NOTE)
+    if period:
+        about = "" if period.is_timer else "about "
+        profile.notes.append(
+            f"The weights were read as sums of perf's periods, {about}"
+            f"{period.weight:,} to a sample. If they are counts, add --mode cpu; "
+            "if microseconds, --mode off-cpu."
+        )
+    ns_per_weight = Decimal(period_ns if mode == "cpu" else 1000) / (period.weight if period else 1)
     frame_of = cache(_frame)
     for fields, weight in weights.items():
         thread, names = _split_thread(fields, prefix)
-        nanoseconds = round(weight * (period_ns if mode == "cpu" else 1000))
+        nanoseconds = round(weight * ns_per_weight)
         if nanoseconds >> 63:
             raise TidprofError(
                 f"a weight of {weight:,} is too large for a count of samples or microseconds. "
@@ -96,16 +111,23 @@ def _weights(data: bytes) -> dict[_Fields, Decimal]:
         weights[fields] = weights.get(fields, 0) + Decimal(weight)
     if not any(weights):
         raise TidprofError("it holds no stacks. Record it again.")
-    if len(weights) > 1 and all(_ends_in_count(fields) for fields in weights):
-        raise TidprofError(
-            "every line has two counts, as in a difference of two profiles. "
-            "Give the two themselves to 'tidprof diff'."
-        )
     return weights
 
 
-def _ends_in_count(fields: _Fields) -> bool:
-    return bool(fields) and " " in fields[-1] and fields[-1].rpartition(" ")[2].isdigit()
+def _check_for_two_counts(weights: dict[_Fields, Decimal], profile: Profile) -> None:
+    """A difference has two counts on each line. But a frame may end in a number: "worker 1"."""
+    if not all(fields and _ENDS_IN_NUMBER.fullmatch(fields[-1]) for fields in weights):
+        return
+    callers = {name for fields in weights for name in fields[:-1]}
+    stacks = [(*fields[:-1], fields[-1].rpartition(" ")[0]) for fields in weights]
+    # In a difference, the stacks are distinct without the number, and callers have none.
+    if len(set(stacks)) < len(stacks) or any(map(_ENDS_IN_NUMBER.fullmatch, callers)):
+        return
+    advice = "as in a difference of two profiles. Give the two themselves to 'tidprof diff'."
+    if any(stack[-1] in callers for stack in stacks) or not all(weights.values()):
+        raise TidprofError(f"every line has two counts, {advice}")
+    if len(stacks) > 1:
+        profile.notes.append(f"Every last frame ends in a number. It may be a count, {advice}")
 
 
 def _bad_line(number: int, line: bytes, cause: str) -> TidprofError:

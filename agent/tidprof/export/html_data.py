@@ -92,8 +92,8 @@ class _FrameTable:
     def __init__(self) -> None:
         # Name, module, file, first line, named.
         self.functions = Numbering[tuple[str, str, str, int, bool]]()
-        # Function, kind, tier, inlined, machinery.
-        self.frames = Numbering[tuple[int, str, str, bool, bool]]()
+        # Function, kind, tier, inlined, machinery, uncertain.
+        self.frames = Numbering[tuple[int, str, str, bool, bool, bool]]()
         self._numbers_of = PerFrame(self._number)
 
     def path(self, stack: Stack) -> Path:
@@ -101,12 +101,13 @@ class _FrameTable:
         if not stack.cut:
             return path
         function = self.functions[cut_label(stack.cut), "", "", 0, True]
-        return self.frames[function, "cut", "", False, False], *path
+        return self.frames[function, "cut", "", False, False, False], *path
 
     def _number(self, frame: Frame) -> int:
         name, module, file, start_line = frame.identity
         function = self.functions[visible(name), module, file, start_line, frame.named]
-        return self.frames[function, frame.kind, frame.tier, frame.inlined, frame.is_machinery]
+        flags = frame.inlined, frame.is_machinery, frame.is_uncertain
+        return self.frames[function, frame.kind, frame.tier, *flags]
 
 
 def _without_shared_roots(paths: Iterable[Path]) -> list[int]:

@@ -6,8 +6,10 @@ from tidprof.profile.model import Thread
 
 # A thread may give itself an empty name, which would read as a missing field.
 NO_NAME = "[no name]"
+# In formats that have only names, it follows a leaf that is uncertain.
+UNCERTAIN_LABEL = "[uncertain: or code inlined here]"
 
-_PLACEHOLDER = re.compile(r"\[(unknown( jit)?|.*\+0x[0-9a-f]+)\]")
+_PLACEHOLDER = re.compile(r"\[(unknown( \w+)?|unwalked frames|.*\+0x[0-9a-f]+)\]")
 
 
 def visible(name: str) -> str:

@@ -3,6 +3,8 @@
 import codecs
 import re
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 
 from tidprof.errors import TidprofError
 from tidprof.export import folded_reader, pprof_reader, unpacking
@@ -15,6 +17,7 @@ STDIN = "-"
 # pprof's first entries have such bytes, and text has none.
 _BINARY = re.compile(rb"[\x00-\x08]")
 _SNIFFED_BYTES = 512
+_PIECE_BYTES = 1 << 20
 _SAVE_AS_PPROF = "tidprof reads pprof and folded stacks. Record with -o FILE.pb.gz."
 _OTHER_FORMATS = {
     re.compile(
@@ -23,6 +26,12 @@ _OTHER_FORMATS = {
     re.compile(rb'\[?\s*\{\s*"'): f"it is JSON. {_SAVE_AS_PPROF}",
     re.compile(rb"\x7fELF"): f"it is a program. {_SAVE_AS_PPROF}",
     re.compile(rb"PERFILE2"): "it is perf's own format. Fold the output of `perf script` first.",
+    # The header words of gperftools' CPU profiles, and the first lines of the old text formats.
+    re.compile(
+        rb"\0{8}\x03\0{15}|\0{4}\x03\0{7}|(heap|goroutine|threadcreate) profile:"
+        rb"|--- (contention|mutex|heapz|threadz)"
+    ): "it is in a legacy pprof format. Convert it with "
+    "`go tool pprof -proto -output NEW.pb.gz PROGRAM FILE`.",
 }
 
 
@@ -50,7 +59,9 @@ def load(path: str, hints: Hints) -> Profile:
 def _read(path: str) -> bytes:
     try:
         with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
-            return file.read(unpacking.MAX_UNPACKED_BYTES + 1)
+            # In pieces, since one read would first reserve all that it may return.
+            pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+            return b"".join(islice(pieces, unpacking.MAX_UNPACKED_BYTES // _PIECE_BYTES + 1))
     except OSError as error:
         raise TidprofError(f"{error.strerror}. Name a profile that you may read.") from None
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections.abc import Callable
 from functools import cache
 from operator import attrgetter
 
@@ -23,11 +24,16 @@ from tidprof.export.pprof_schema import (
 )
 from tidprof.export.protobuf import bytes_field, number_field, number_fields, varint
 from tidprof.profile.model import Module, Profile, Stack, Thread, Weight
+from tidprof.profile.thinning import thinned
 
 # Every mapping spans 0 to this. Go's pprof merges two files' mappings only if their sizes agree.
 MAPPING_LIMIT = 1 << 48
 # Higher levels take several times as long to save a few percent.
 COMPRESSION_LEVEL = 2
+# With so few stacks left, what takes the room is not stacks.
+_FEW_STACKS = 50
+# The tables of frames shrink more slowly than the stacks do.
+_THINNING_MARGIN = 0.9
 
 _TRAITS = schema.FRAME_TRAITS
 _traits = attrgetter(*_TRAITS)
@@ -65,6 +71,8 @@ def render(profile: Profile) -> bytes:
         "accounted": [[*thread, ns] for thread, ns in profile.accounted_ns.items()],
         "is_accounted": profile.is_accounted,
         "is_imported": profile.is_imported,
+        "stolen_ns": profile.stolen_ns,
+        "shortest_period_ns": profile.shortest_period_ns,
         "weighed_samples": len(profile.stacks),
         "lost": profile.lost,
         "sources": sorted(profile.sources),
@@ -201,3 +209,12 @@ class _Tables:
 def _line(function_id: int, line: int) -> bytes:
     message = number_field(LineField.FUNCTION_ID, function_id) + number_field(LineField.LINE, line)
     return bytes_field(LocationField.LINE, message)
+
+
+def render_within(profile: Profile, fits: Callable[[Profile, bytes], float]) -> bytes:
+    """Thins it if need be. `fits` gives the share of a rendering that there is room for."""
+    data = render(profile)
+    while (share := fits(profile, data)) < 1 and len(profile.stacks) > _FEW_STACKS:
+        profile = thinned(profile, share * _THINNING_MARGIN)
+        data = render(profile)
+    return data

@@ -29,6 +29,8 @@ _NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, 
 _MODES = {"off_cpu": "off-cpu", "off-cpu": "off-cpu", "delay": "off-cpu", "wall": "wall"}
 _SAMPLE_TYPES = ("sample", "samples", "contentions")
 _THREAD_LABELS = (schema.THREAD_LABEL, "thread_name", "thread name", "comm")
+# From 100,000 samples a second, which is the most that Linux takes, to one a minute.
+_POSSIBLE_PERIODS_NS = range(10_000, 60 * 10**9 + 1)
 
 Entry = TypeVar("Entry")
 
@@ -40,6 +42,14 @@ class _Columns(NamedTuple):
     samples: int | None
     time: int | None
     time_unit_ns: int
+
+
+class _Sample(NamedTuple):
+    thread: Thread
+    stack: Stack
+    # Each is 0 if the file has no such column.
+    samples: int
+    time_ns: int
 
 
 def import_profile(tables: Tables, rate: int | None) -> Profile:
@@ -57,32 +67,44 @@ def import_profile(tables: Tables, rate: int | None) -> Profile:
         is_accounted=False,
         is_imported=True,
     )
-    step_ns = profile.period_ns or 10**9 // (rate or ASSUMED_RATE)
-    if None in (columns.time, columns.samples) and not profile.period_ns:
-        profile.period_ns = step_ns
-        profile.notes += [] if rate else [RATE_NOTE]
 
-    def add(message: bytes) -> None:
+    def read(message: bytes) -> _Sample:
         thread, stack, values = file.sample(message)
         if len(values) != columns.width:
             raise ValueError(f"it has {len(values)} values for {columns.width} types")
         count = 0 if columns.samples is None else values[columns.samples]
-        ns = (
-            count * step_ns if columns.time is None else values[columns.time] * columns.time_unit_ns
-        )
+        ns = 0 if columns.time is None else values[columns.time] * columns.time_unit_ns
         if min(count, ns) < 0:
             raise TidprofError(
                 "it has negative values, so it is a difference of two profiles. "
                 "Give the two themselves to 'tidprof diff'."
             )
+        return _Sample(thread, stack, count, ns)
+
+    samples = list(file.each(ProfileField.SAMPLE, "sample", read))
+    trusts_times = _drop_absurd_period(profile, samples) and columns.time is not None
+    step_ns = profile.period_ns or 10**9 // (rate or ASSUMED_RATE)
+    if (not trusts_times or columns.samples is None) and not profile.period_ns:
+        profile.period_ns = step_ns
+        profile.notes += [] if rate else [RATE_NOTE]
+    for number, (thread, stack, count, time_ns) in enumerate(samples, 1):
+        ns = time_ns if trusts_times else count * step_ns
         if ns >> 63:
-            raise ValueError("its time is too large")
+            raise ValueError(f"sample {number}: its time is too large")
         if ns:
             profile.add(thread, stack, ns, count or max(round(ns / step_ns), 1))
-
-    for _ in file.each(ProfileField.SAMPLE, "sample", add):
-        pass
     return profile
+
+
+def _drop_absurd_period(profile: Profile, samples: list[_Sample]) -> bool:
+    """Some tools write a rate or a wrong unit there. Returns whether the times can be believed."""
+    if not profile.period_ns or profile.period_ns in _POSSIBLE_PERIODS_NS:
+        return True
+    profile.notes.append(f"The file's period of {profile.period_ns:,} ns cannot be right.")
+    count, time_ns = sum(each.samples for each in samples), sum(each.time_ns for each in samples)
+    each_ns = time_ns // count if count else 0
+    profile.period_ns = each_ns if each_ns in _POSSIBLE_PERIODS_NS else 0
+    return bool(profile.period_ns) or not count or profile.mode == "off-cpu"
 
 
 def _choose_columns(types: list[tuple[str, str]], default: str) -> _Columns:

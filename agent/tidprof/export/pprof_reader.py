@@ -1,10 +1,11 @@
 """Reads pprof files. Those that tidprof wrote come back whole."""
 
+import contextlib
 import json
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from tidprof.errors import TidprofError
@@ -30,6 +31,8 @@ from tidprof.profile.text import printable
 MAX_CAUSE_LENGTH = 120
 # Enough for 2**28 locations.
 _MAX_ID_BYTES = 4
+# Threads that have the same stack share one object, if it is among this many recent ones.
+_SHARED_STACKS = 4096
 
 _CHANGED_NOTE = (
     "The profile was changed after tidprof wrote it, so its quality figures, tiers and "
@@ -37,6 +40,8 @@ _CHANGED_NOTE = (
 )
 
 Value = TypeVar("Value")
+# With its nanoseconds and its count of samples.
+_Sample = tuple[Thread, Stack, int, int]
 
 
 def parse(data: bytes) -> Profile:
@@ -44,17 +49,40 @@ def parse(data: bytes) -> Profile:
     return parse_unpacked(unpack(data), rate=None)
 
 
+def parse_in_parts(data: bytes) -> tuple[Profile, Iterator[_Sample]]:
+    """The profile without its stacks, and then those one by one, so that not all need be held."""
+    with _explaining_damage():
+        unpacked = unpack(data)
+        tables = read_tables(unpacked)
+        if extras := _own_extras(unpacked, tables):
+            return _own_head(tables, extras), _own_samples(tables, extras)
+        profile = import_profile(tables, None)
+    stacks, profile.stacks = profile.stacks, {}
+    return profile, ((*key, w.nanoseconds, w.samples) for key, w in stacks.items())
+
+
 def parse_unpacked(data: bytes, rate: int | None) -> Profile:
     """`rate` is for a file that gives none."""
-    try:
+    with _explaining_damage():
         tables = read_tables(data)
-        extras = _extras(tables.messages[ProfileField.STRING])
-        checksum = zlib.crc32(memoryview(data)[: tables.last_string_offset])
-        if extras and extras["checksum"] == checksum:
+        if extras := _own_extras(data, tables):
             return _own_profile(tables, extras)
         profile = import_profile(tables, rate)
-        profile.notes += [_CHANGED_NOTE] if extras else []
+        profile.notes += [_CHANGED_NOTE] if _extras(tables.messages[ProfileField.STRING]) else []
         return profile
+
+
+def _own_extras(data: bytes, tables: Tables) -> dict[str, Any] | None:
+    extras = _extras(tables.messages[ProfileField.STRING])
+    checksum = zlib.crc32(memoryview(data)[: tables.last_string_offset])
+    return extras if extras and extras["checksum"] == checksum else None
+
+
+@contextlib.contextmanager
+def _explaining_damage() -> Iterator[None]:
+    try:
+        yield
+        return
     except (ValueError, TypeError, RecursionError) as error:
         cause = str(error)
     except LookupError as error:
@@ -66,7 +94,16 @@ def parse_unpacked(data: bytes, rate: int | None) -> Profile:
 
 
 def _own_profile(tables: Tables, extras: dict[str, Any]) -> Profile:
-    numbers, messages, _ = tables
+    profile, samples = _own_head(tables, extras), list(_own_samples(tables, extras))
+    for sample in samples[: extras.get("weighed_samples")]:
+        profile.add(*sample)
+    for message in tables.messages[ProfileField.TIMELINE]:
+        profile.timeline += pprof_timeline.decode(message, [sample[:2] for sample in samples])
+    return profile
+
+
+def _own_head(tables: Tables, extras: dict[str, Any]) -> Profile:
+    numbers = tables.numbers
     profile = Profile(
         start_ns=numbers[ProfileField.TIME_NANOS],
         period_ns=numbers[ProfileField.PERIOD],
@@ -78,18 +115,20 @@ def _own_profile(tables: Tables, extras: dict[str, Any]) -> Profile:
         notes=list(map(_text, extras["notes"])),
         is_accounted=_checked(extras.get("is_accounted", True), bool),
         is_imported=_checked(extras.get("is_imported", False), bool),
+        stolen_ns=_integer(extras.get("stolen_ns", 0)),
+        shortest_period_ns=_integer(extras.get("shortest_period_ns", 0)),
     )
     for pid, tid, process, name, nanoseconds in extras["accounted"]:
         thread = Thread(_integer(pid), _integer(tid), _text(process), _text(name))
         profile.accounted_ns[thread] = _integer(nanoseconds)
-    strings = list(map(printable, messages[ProfileField.STRING][:-1]))
-    frames, cuts = _locations(messages, strings, extras)
-    samples = list(_samples(messages[ProfileField.SAMPLE], strings, frames, cuts))
-    for sample in samples[: extras.get("weighed_samples")]:
-        profile.add(*sample)
-    for message in messages[ProfileField.TIMELINE]:
-        profile.timeline += pprof_timeline.decode(message, [sample[:2] for sample in samples])
     return profile
+
+
+def _own_samples(tables: Tables, extras: dict[str, Any]) -> Iterator[_Sample]:
+    with _explaining_damage():
+        strings = list(map(printable, tables.messages[ProfileField.STRING][:-1]))
+        frames, cuts = _locations(tables.messages, strings, extras)
+        yield from _samples(tables.messages[ProfileField.SAMPLE], strings, frames, cuts)
 
 
 def _extras(raw_strings: list[bytes]) -> dict[str, Any] | None:
@@ -162,6 +201,7 @@ def _frame_traits(traits: dict[str, Any]) -> dict[str, Any]:
         "named": _checked(traits["named"], bool),
         "inlined": _checked(traits.get("inlined", False), bool),
         "is_machinery": _checked(traits.get("is_machinery", False), bool),
+        "is_uncertain": _checked(traits.get("is_uncertain", False), bool),
     }
 
 
@@ -170,8 +210,8 @@ def _samples(
     strings: list[str],
     frames: dict[bytes, list[Frame]],
     cuts: dict[bytes, str],
-) -> Iterator[tuple[Thread, Stack, int, int]]:
-    @cache
+) -> Iterator[_Sample]:
+    @lru_cache(_SHARED_STACKS)
     def stack_of(packed_ids: bytes, used_frame_pointer: bool) -> Stack:
         if len(packed_ids) > _MAX_ID_BYTES * MAX_STACK_FRAMES:
             raise ValueError("a stack is impossibly deep")

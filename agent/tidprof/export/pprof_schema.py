@@ -6,7 +6,7 @@ EXTRAS_PREFIX = "#tidprof "
 EXTRAS_VERSION = 1
 
 # The fields of a `Frame` that pprof has no place for.
-FRAME_TRAITS = ("kind", "tier", "named", "inlined", "is_machinery")
+FRAME_TRAITS = ("kind", "tier", "named", "inlined", "is_machinery", "is_uncertain")
 
 PROCESS_LABEL = "process"
 PID_LABEL = "pid"

@@ -24,7 +24,11 @@ def render(profile: Profile) -> bytes:
         "lost": dict(sorted(profile.lost.items())),
         "problems": dict(sorted(profile.problems.items())),
         "notes": profile.notes,
-        "total": {**_figures(combine(threads.values())), "lost_samples": profile.lost.total()},
+        "total": {
+            **_figures(combine(threads.values())),
+            "lost_samples": profile.lost.total(),
+            "stolen_seconds": profile.stolen_ns / 1e9,
+        },
         "threads": [
             {
                 "pid": thread.pid,
@@ -51,4 +55,6 @@ def _figures(quality: Quality) -> dict[str, object]:
         "frame_pointer_stacks": quality.frame_pointer_stacks,
         "named_frames": quality.named_frames,
         "unnamed_frames": quality.unnamed_frames,
+        "language_missing_seconds": quality.language_missing_ns / 1e9,
+        "uncertain_leaf_seconds": quality.uncertain_ns / 1e9,
     }

@@ -23,6 +23,10 @@ MAX_SECONDS = 300
 # A server may first have to unpack a package. DEBUGINFOD_TIMEOUT overrides it.
 SILENCE_SECONDS = 90
 _CHUNK_BYTES = 1 << 18
+# What a setting of 0 stands for.
+_NO_LIMIT = 1 << 62
+# Sockets take no longer timeout.
+_LONGEST_WAIT_SECONDS = 10**6
 
 
 class _RefusedError(Exception):
@@ -32,7 +36,9 @@ class _RefusedError(Exception):
 class Debuginfod:
     def __init__(self) -> None:
         """Raises UsageError if the environment names no server, so make it before recording."""
-        self._servers = os.environ.get("DEBUGINFOD_URLS", "").split()
+        # Words such as "ima:enforcing" set a policy on signatures. Only build ids are checked here.
+        words = os.environ.get("DEBUGINFOD_URLS", "").split()
+        self._servers = [word for word in words if not word.startswith("ima:")]
         if not self._servers or not all(map(_is_web_address, self._servers)):
             raise UsageError(
                 "--debuginfod needs http:// or https:// servers in DEBUGINFOD_URLS, without user "
@@ -73,7 +79,7 @@ class Debuginfod:
 
     def _download(self, url: str, build_id: str, deadline: float) -> ElfFile:
         request = urllib.request.Request(url, headers={"User-Agent": f"tidprof/{__version__}"})
-        timeout = min(self._silence_seconds, _time_left(deadline))
+        timeout = min(self._silence_seconds, _time_left(deadline), _LONGEST_WAIT_SECONDS)
         with (
             urllib.request.urlopen(request, timeout=timeout) as response,
             tempfile.TemporaryFile() as file,
@@ -121,4 +127,4 @@ def _setting(variable: str, default: int) -> int:
         raise UsageError(
             f"{variable} is '{printable(text)}'. Set it to a whole number, or unset it."
         )
-    return int(text or 0) or default
+    return (int(text) or _NO_LIMIT) if text else default

@@ -1,11 +1,19 @@
 import codecs
 import gzip
+import struct
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.unit.export.examples import hostile_profile, mixed_profile, waiting_profile
+from tests.unit.export.examples import (
+    MAIN,
+    hostile_profile,
+    mixed_profile,
+    profile_of,
+    script,
+    waiting_profile,
+)
 from tidprof.errors import TidprofError
 from tidprof.export import folded, loading, pprof, pprof_reader, unpacking
 from tidprof.export.folded_reader import Hints, parse
@@ -54,6 +62,7 @@ def test_hostile_names_come_back():
         ("\n# taken in 2024\n" + PLAIN.replace("\n", " \n\t\n")).encode(),
         PLAIN.replace(" ", "\t").strip().encode(),
         PLAIN.replace(" 20", " 12.5\nmain;write;vfs_write_[k] 7.5\nmain;never 0").encode(),
+        PLAIN.replace(" 20", " .5\nmain;write;vfs_write_[k] 19500e-3").encode(),
         gzip.compress(PLAIN.encode(), mtime=0),
     ],
 )
@@ -96,6 +105,59 @@ def test_a_blank_frame_keeps_its_own_time():
     assert folded.render(parse(b"f;  3\nf; 1", Hints())) == b"f 1\nf;[no name] 3\n"
 
 
+@pytest.mark.parametrize(
+    "text", [b"main;worker 1 10\nmain;worker 2 5\n", b"main;phase 2 5\nmain;step 1 10\n"]
+)
+def test_frames_may_end_in_a_number(text):
+    assert folded.render(parse(text, Hints())) == text
+
+
+def perfs(weights):
+    return b"".join(b"app;__libc_start_call_main;f%d %d\n" % each for each in enumerate(weights))
+
+
+def counts(profile):
+    return [weight.samples for weight in profile.stacks.values()]
+
+
+@pytest.mark.parametrize(
+    ("period", "samples"),
+    [(10_101_010, [14, 61, 1, 71]), (10_101_010, [14, 62]), (250_000, [3, 1, 900, 7])],
+)
+def test_the_periods_of_perfs_timer_are_read_as_samples(period, samples):
+    profile = parse(perfs(period * each for each in samples), Hints())
+
+    assert (counts(profile), profile.period_ns) == (samples, period)
+    assert {thread.name for thread, _ in profile.stacks} == {"app"}
+
+
+def test_periods_in_cycles_give_about_the_number_of_samples():
+    weights = [1, 12, 30_100_004, 29_800_511, 30_400_002, 29_950_017, 3_000_000_003, 600_000_001]
+
+    assert counts(parse(perfs(weights), Hints()))[-2:] == [100, 20]
+
+
+@pytest.mark.parametrize(
+    ("weights", "hints"),
+    [
+        ([300_000, 100_000], Hints()),
+        ([1, 2, 3, 9_000_000], Hints()),
+        ([250_000] * 4, Hints(mode="cpu")),
+    ],
+)
+def test_large_counts_stay_counts(weights, hints):
+    assert counts(parse(perfs(weights), hints)) == weights
+
+
+def test_an_uncertain_leaf_comes_back():
+    leaf = script("loop", "")._replace(is_uncertain=True)
+    text = folded.render(profile_of((MAIN, [leaf], 2)))
+    ((_, stack),) = parse(text, Hints(prefix="process,thread")).stacks
+
+    assert text == b"app;main;loop_[j];[uncertain: or code inlined here] 2\n"
+    assert [(frame.function, frame.is_uncertain) for frame in stack.frames] == [("loop", True)]
+
+
 def test_hints_set_the_time():
     def nanoseconds(hints):
         return sum(weight.nanoseconds for weight in parse(b"f 50", hints).stacks.values())
@@ -111,7 +173,10 @@ def test_hints_set_the_time():
         (b"a;b -1\n", "line 1 does not end"),
         (b"a;b 1,234\n", "line 1 does not end"),
         (b"a;b 9999999999999999\n", "too large"),
-        (b"a;b 1 2\na;c 3 4\n", "two counts"),
+        (b"a 1 2\na;c 3 4\n", "two counts"),
+        (b"a;b 1 0\na;c 3 4\n", "two counts"),
+        (struct.pack("<5Q", 0, 3, 0, 10_000, 0), "legacy pprof.*go tool pprof -proto"),
+        (b"heap profile: 1: 16 [2: 32] @ heap/1048576\n", "legacy pprof"),
         (b"\n\n", "holds no stacks"),
         (b"", "it is empty"),
         (b"<!DOCTYPE html>", "it is a page"),

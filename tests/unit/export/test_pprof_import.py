@@ -1,6 +1,7 @@
 """Profiles that Go's runtime writes, read by us and by Go's own pprof."""
 
 import gzip
+import io
 import subprocess
 from pathlib import Path
 
@@ -8,11 +9,14 @@ import pytest
 
 from tests.consumers import pprof as go
 from tests.unit.export.examples import MAIN, mixed_profile, native, profile_of
+from tidprof.cli.terminal_report import print_report
 from tidprof.errors import TidprofError
 from tidprof.export import folded, pprof
 from tidprof.export.pprof_reader import parse
 from tidprof.export.pprof_schema import ProfileField
 from tidprof.export.protobuf import bytes_field, number_field, read_fields
+from tidprof.profile.model import Profile, Stack
+from tidprof.profile.quality import duration_text, total_quality
 from tidprof.profile.totals import function_totals
 
 
@@ -48,6 +52,24 @@ def test_a_block_profile_is_time_off_the_cpu(written):
     waited = {f.frame.function: f.total_ns for f in function_totals(profile)}
     assert profile.mode == "off-cpu"
     assert waited["main.main"] > 0
+    total, report = total_quality(profile), io.StringIO()
+    print_report(profile, report)
+    assert total.on_cpu_ns == 0
+    assert report.getvalue().splitlines()[3].split()[:3] == [
+        "100.0%",
+        *duration_text(total.sampled_ns).split(),
+    ]
+
+
+@pytest.mark.parametrize(("period", "each_ns"), [(1, 1), (10**15, 10**15), (1, 10**7)])
+def test_an_absurd_period_is_read_by_the_counts(period, each_ns):
+    written = Profile(0, period)
+    written.add(MAIN, Stack((native("f"),)), 40 * each_ns, 40)
+    profile = parse(without_extras(written))
+    (weight,) = profile.stacks.values()
+
+    assert weight.samples == 40
+    assert weight.nanoseconds == 40 * profile.period_ns == pytest.approx(4e8, rel=0.02)
 
 
 def test_a_heap_profile_is_refused(written):

@@ -36,7 +36,10 @@ def test_the_summary_holds_the_whole_account():
             "frame_pointer_stacks": 30,
             "named_frames": 260,
             "unnamed_frames": 20,
+            "language_missing_seconds": 0.1,
+            "uncertain_leaf_seconds": 0,
             "lost_samples": 2,
+            "stolen_seconds": 0,
         },
     }
     keys = ("pid", "tid", "process", "thread", "samples", "accounted_cpu_seconds")

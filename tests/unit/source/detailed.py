@@ -30,7 +30,7 @@ class Sampled:
     def sample(self, path, addresses):
         path = os.fsencode(path)
         binary = self._binaries.load(self._root.open(path), path, self._root)
-        region = SimpleNamespace(mapping=SimpleNamespace(path=path), bias=0, binary=binary)
+        region = SimpleNamespace(path=path, bias=0, binary=binary)
         for address in addresses:
             stack = Stack((self.symbols.native_frame(region, address),))
             self.profile.add(THREAD, stack, 1)

@@ -13,6 +13,7 @@ from tests.unit.source.detailed import (
     split_off_debug_file,
 )
 from tidprof.errors import UsageError
+from tidprof.source import debuginfod
 from tidprof.source.debuginfod import Debuginfod
 
 
@@ -98,3 +99,15 @@ def test_unusable_servers_are_refused_at_once(monkeypatch, urls):
     monkeypatch.setenv("DEBUGINFOD_URLS", urls)
     with pytest.raises(UsageError, match="DEBUGINFOD_URLS"):
         Debuginfod()
+
+
+def test_fedoras_settings_are_accepted(it, monkeypatch):
+    for limit in ("MAXSIZE", "MAXTIME", "TIMEOUT"):
+        monkeypatch.setenv(f"DEBUGINFOD_{limit}", "0")
+    monkeypatch.setattr(debuginfod, "MAX_BYTES", 1)
+    enforcing, ignore = SimpleNamespace(url="ima:enforcing"), SimpleNamespace(url="ima:ignore")
+    with debug_server({it.id: sending(it.debug_file.read_bytes())}) as server:
+        chains = it.finish(enforcing, server, ignore)
+
+    assert chains
+    assert all(chain[0].named for chain in chains)

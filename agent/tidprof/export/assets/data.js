@@ -17,9 +17,9 @@ async function loadProfile(data) {
   const addFunction = ([name, module, file, line, named]) => (
     functions.push({ index: functions.length, name, module, file, line, named, frames: [] }) - 1
   );
-  const addFrame = ([index, kind, tier = "", inlined = false, machinery = false]) => {
+  const addFrame = ([index, kind, tier = "", inlined = false, machinery = false, uncertain = false]) => {
     const fn = functions[index];
-    const frame = { fn, kind, tier, inlined, machinery, paint: paintOf(kind, fn.name) };
+    const frame = { fn, kind, tier, inlined, machinery, uncertain, paint: paintOf(kind, fn.name) };
     fn.frames.push(frame);
     return frames.push(frame) - 1;
   };

@@ -33,6 +33,7 @@ function describe(node) {
     frame.kind === "cut" && "the walk stopped here, so the callers are unknown",
     frame.kind !== "cut" && `${fn.named ? "" : "unnamed "}${PAINTS[frame.kind].label}`,
     frame.inlined && "inlined",
+    frame.uncertain && "uncertain: its self time may belong to code inlined here",
     fn.module,
     plural(node.samples, "sample"),
   ]);
