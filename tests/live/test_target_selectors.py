@@ -96,3 +96,19 @@ def test_a_unit_that_cannot_match_is_wrong_usage():
     result = run_tidprof("record", "--unit", "getty@.service", "-o", "-")
     assert result.status == 2
     assert "Name each instance" in result.stderr
+
+
+def test_a_unit_that_the_system_has_is_not_a_users_or_a_containers():
+    name = unique_name()
+    with own_cgroup(".slice") as root:
+        places = {"system": "", "user": "user@0.service/app.slice", "container": "a.scope"}
+        places = {process: root / above / f"{name}.service" for process, above in places.items()}
+        for place in places.values():
+            place.mkdir(parents=True)
+        with Worker("system", places["system"]), recording("--unit", name) as recorded:
+            (places["system"] / "payload").mkdir()
+            for process, place in (places | {"below": places["system"] / "payload"}).items():
+                with Worker(process, place) as worker:
+                    worker.do("first 0.2")
+            stop(recorded)
+    assert samples_by_process(recorded).keys() - {"sh"} == {"system", "below"}

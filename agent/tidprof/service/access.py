@@ -1,4 +1,4 @@
-"""Who may ask: the token, the Host header and TLS."""
+"""Who may ask: local users, the token, the Host header and TLS."""
 
 import base64
 import contextlib
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tidprof.errors import TidprofError
 from tidprof.service.address import ip_address
 from tidprof.service.config import Config
+from tidprof.targets.launch import sudo_caller
 
 if TYPE_CHECKING:
     import ssl
@@ -23,14 +24,15 @@ _MAX_TOKEN_SIZE = 4096
 class Access:
     # Empty if none is asked for.
     token: bytes
+    # Without a token, stacks are for everyone or for these local users.
+    is_public: bool
+    trusted_users: frozenset[int]
     protects_metrics: bool
     allowed_hosts: frozenset[str]
     tls: "ssl.SSLContext | None"
 
     def accepts_credentials(self, authorization: str) -> bool:
         """The token comes as a bearer token, or as the password of any user."""
-        if not self.token:
-            return True
         scheme, _, value = authorization.strip().partition(" ")
         offered = b""
         if scheme.lower() == "bearer":
@@ -57,7 +59,9 @@ def load_access(config: Config, create_token: bool = True) -> Access:
             token = _read_token(config.token_file)
     tls = _load_tls(config.certificate_file, config.key_file) if config.key_file else None
     hosts = frozenset(map(_host_name, config.allowed_hosts))
-    return Access(token, config.protect_metrics, hosts, tls)
+    caller = sudo_caller()
+    users = frozenset({0, os.geteuid(), *([caller.uid] if caller else [])})
+    return Access(token, config.is_public, users, config.protect_metrics, hosts, tls)
 
 
 def _host_name(authority: str) -> str:

@@ -41,7 +41,7 @@ KEYS = {
         "targets",
     ),
     "history": ("directory", "retention", "max_size", "resolution"),
-    "auth": ("token_file", "protect_metrics"),
+    "auth": ("token_file", "protect_metrics", "public"),
     "tls": ("certificate_file", "key_file"),
     "metrics": (
         *("max_processes", "max_threads", "max_functions", "expire_after"),
@@ -92,6 +92,7 @@ class Config:
     allowed_hosts: tuple[str, ...]
     token_file: str
     protect_metrics: bool
+    is_public: bool
     certificate_file: str
     key_file: str
     history: HistorySettings
@@ -156,6 +157,7 @@ def parse_config(data: bytes, path: str, default_frequency: int) -> Config:
         allowed_hosts=top.texts("allowed_hosts"),
         token_file=beside_file(auth.text("token_file")),
         protect_metrics=auth.flag("protect_metrics", False),
+        is_public=auth.flag("public", False),
         certificate_file=beside_file(tls.text("certificate_file")),
         key_file=beside_file(tls.text("key_file")),
         history=_history(history, beside_file(history.text("directory"))),
@@ -164,6 +166,8 @@ def parse_config(data: bytes, path: str, default_frequency: int) -> Config:
     )
     if config.protect_metrics and not config.token_file:
         auth.refuse("protect_metrics", "this needs a token. Add token_file.")
+    if config.is_public and config.token_file:
+        auth.refuse("public", "this serves stacks without a token. Remove it, or token_file.")
     if bool(config.certificate_file) != bool(config.key_file):
         top.refuse("tls", "give both certificate_file and key_file. They may be the same file.")
     return config

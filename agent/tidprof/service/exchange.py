@@ -14,8 +14,8 @@ class Request:
     path: str
     query: str
     headers: "Message"
-    # Keeps the connection from being closed to make room. The route must limit how many do so.
-    protect: Callable[[], None]
+    # The id of the local user who asks, if that can be told.
+    find_user: Callable[[], int | None]
     is_abandoned: Callable[[], bool]
 
 
@@ -25,6 +25,8 @@ class Response:
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
     headers: dict[str, str] = field(default_factory=dict)
+    # A slow reader's connection is not closed to make room. The route must limit how many do so.
+    keeps_place: bool = False
 
 
 class Refusal(Exception):

@@ -5,12 +5,16 @@ from collections import Counter
 
 from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
+from tidprof.process import procfs
 from tidprof.profile.findings import Findings
 from tidprof.service.config import Config, TargetSettings
 from tidprof.service.names import Naming
 from tidprof.service.roster import Group
 from tidprof.service.series import REVIEW_INTERVAL_NS
 from tidprof.service.tally import Tally
+
+# Long enough for sampled time to be compared with accounted time.
+_COMPARISON_INTERVAL_NS = 9_000_000_000
 
 
 class Ledger:
@@ -30,13 +34,16 @@ class Ledger:
         # Why the last reload failed; empty if it did not.
         self.reload_error = ""
         self._reviewed_at = 0
-        # The service's own problems, with everyone's notes.
+        # The service's own problems.
         self._findings = Findings()
         self._pipeline_problems: Counter[str] = Counter()
+        self._pipeline_notes: list[str] = []
+        self._host_time = procfs.read_host_time()
+        self._compared_at = 0
 
     @property
     def notes(self) -> list[str]:
-        return self._findings.notes
+        return self._findings.notes + self._pipeline_notes
 
     @property
     def problems(self) -> Counter[str]:
@@ -59,8 +66,7 @@ class Ledger:
             self.walks.update(walks)
             self.sources = set(findings.sources)
             self._pipeline_problems = findings.problems.copy()
-            for note in findings.notes:
-                self._findings.note(note)
+            self._pipeline_notes = findings.notes.copy()
 
     def configure(self, config: Config) -> None:
         """A target that keeps its name keeps its counters."""
@@ -76,7 +82,7 @@ class Ledger:
     def add(self, parts: dict[Group, Batch], now: int) -> None:
         with self.lock:
             for group, batch in parts.items():
-                self.lost.update(batch.lost)
+                self.lost.update(batch.lost_by_reason())
                 for tally in filter(None, map(self.tallies.get, group)):
                     if batch.samples:
                         tally.add_samples(batch.samples, now)
@@ -86,6 +92,15 @@ class Ledger:
                 self._reviewed_at = now
                 for tally in self.tallies.values():
                     tally.review(now)
+
+    def estimate_stolen_time(self, now: int) -> None:
+        """Call it after a sweep, when samples and accounting cover the same time."""
+        if now - self._compared_at < _COMPARISON_INTERVAL_NS:
+            return
+        earlier, self._host_time, self._compared_at = self._host_time, procfs.read_host_time(), now
+        with self.lock:
+            for tally in self.tallies.values():
+                tally.estimate_stolen_time(self._host_time.since(earlier))
 
     def add_delays(self, target: str, process: str, delays: dict[str, int], now: int) -> None:
         with self.lock:

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 
-from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.model import Profile, Thread
+from tidprof.profile.stolen_time import stolen_from_part
 
 
 def merge(
-    total: Profile,
-    part: Profile,
-    accepts: Callable[[Thread], bool] = lambda _: True,
-    simplify: Callable[[Stack], Stack] = lambda stack: stack,
+    total: Profile, part: Profile, accepts: Callable[[Thread], bool] = lambda _: True
 ) -> None:
-    for (thread, stack), weight in part.stacks.items():
-        if accepts(thread):
-            total.add(thread, simplify(stack), weight.nanoseconds, weight.samples)
+    chosen = {key: weight for key, weight in part.stacks.items() if accepts(key[0])}
+    for (thread, stack), weight in chosen.items():
+        total.add(thread, stack, weight.nanoseconds, weight.samples)
+    total.stolen_ns += stolen_from_part(part, chosen)
     total.accounted_ns.update({t: ns for t, ns in part.accounted_ns.items() if accepts(t)})
     total.lost.update(part.lost)
     total.problems.update(part.problems)
     total.sources |= part.sources
+    total.notes += [note for note in part.notes if note not in total.notes]
 
 
 def copied(profile: Profile) -> Profile:

@@ -43,9 +43,12 @@ _PPROF_HEADERS = {"Content-Disposition": 'attachment; filename="tidprof.pb.gz"'}
 # Scrapers allow one second past the window, and encoding needs some of it.
 _LATEST_END_NS = 3 * SECOND // 4
 _CHECK_INTERVAL_SECONDS = 0.5
+# By default Pyroscope refuses a profile with more distinct samples, or more bytes unpacked.
+_PYROSCOPE_SAMPLES, _PYROSCOPE_BYTES = 16_000, 2_000_000
 # With two, one long query does not hold up all others.
 _MAX_CHILDREN = 2
 _MAX_RENDER_SECONDS = 600
+_SMALLEST_PAGE_FRAMES = 10_000
 _CHILD = f"from {render_child.__name__} import main; main()"
 _ASK_FOR_LESS = "Ask for a shorter time, narrow it with target= or thread=, or add stride=10."
 
@@ -55,9 +58,9 @@ class _Scope(NamedTuple):
     mode: str
 
     def pick(self, parts: dict[Group, Part]) -> list[Part]:
-        return [part for group, part in parts.items() if not group or self._wants(group)]
+        return [part for group, part in parts.items() if not group or self.wants(group)]
 
-    def _wants(self, group: Group) -> bool:
+    def wants(self, group: Group) -> bool:
         has_mode = self.mode in ("wall", "off-cpu" if WAITS in group else "cpu")
         return has_mode and not self.targets.isdisjoint(group)
 
@@ -68,7 +71,8 @@ class Profiles:
         self._children = threading.Semaphore(_MAX_CHILDREN)
 
     def next_seconds(self, request: Request) -> Response:
-        query = Query(request.query, ("seconds", "mode", "target", "thread"))
+        query = Query(request.query, ("seconds", "mode", "target", "thread", "thin"))
+        may_thin = query.flag("thin", default=True)
         scope = self._scope(query)
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         with self._recorder.capturing(query.capture_ns()) as window:
@@ -84,22 +88,32 @@ class Profiles:
         with self._recorder.computing:
             for part in scope.pick(window.parts):
                 merge(profile, part, threads.accepts)
-            body = pprof.render(profile)
+            body = pprof.render_within(profile, _room_in_pyroscope if may_thin else lambda *_: 1)
         return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
 
     def past(self, request: Request) -> Response:
         query = Query(request.query, _PAST_PARAMETERS)
         scope, name = self._scope(query), query.format(FORMATS, "html")
         threads = ThreadFilter(query.threads(), self._ledger.naming)
-        start, end = query.period()
+        asked_start, end = query.period()
+        gone_until = self._recorder.store.gone_until(scope.targets, scope.wants)
+        start = max(asked_start, min(gone_until.values(), default=0))
         # Only the flame graph is sure to tell its reader that it was thinned.
         stride = query.stride() or (None if name == "html" else 1)
-        stretches = self._gather(start, end, scope)
+        stretches = self._gather(start, end, scope) if start < end else []
+        if not stretches:
+            raise self._nothing_held(asked_start, end, start)
         held = _joined((stretch.start, stretch.end) for stretch in stretches)
         profile = self._empty_profile(held[0][0], 0, scope.mode)
-        if len(held) > 1 or held[0][0] > start + SECOND:
+        if len(held) > 1 or held[0][0] > asked_start + SECOND:
             profile.notes.append(f"Of the time asked for, the history holds {_listed(held)}.")
-        job = render_child.Job(profile, stretches, threads, FORMATS[name].ending, stride)
+        profile.notes += [
+            f"To make room, the history of '{target}' before {moment_text(until)} was deleted."
+            for target, until in sorted(gone_until.items())
+            if until > start
+        ]
+        max_size = render_child.COMFORTABLE_FRAMES if name == "html" and stride != 1 else 0
+        job = render_child.Job(profile, stretches, threads, FORMATS[name].ending, stride, max_size)
         with self._children:
             body = _render_in_child(job, request)
         headers = {
@@ -133,13 +147,14 @@ class Profiles:
                 with self._recorder.computing:
                     chunks = map(pprof.render, scope.pick(window.parts))
                     found[window.start] = Stretch(window.start, window.end, [*chunks])
-        if not found:
-            held = [(each.start, each.end) for each in store.everything()]
-            held += [(each.start, each.end) for each in recent]
-            asked = _listed([(start, end)])
-            why = f"The history has nothing from {asked}. It holds {_listed(_joined(held))}."
-            raise Refusal(HTTPStatus.NOT_FOUND, why)
         return [found[start] for start in sorted(found)]
+
+    def _nothing_held(self, start: int, end: int, held_from: int) -> Refusal:
+        spans = [(each.start, each.end) for each in self._recorder.store.everything()]
+        spans += [(each.start, each.end) for each in self._recorder.recent()]
+        held = _joined(span for span in spans if held_from == start or span[1] > held_from)
+        why = f"The history has nothing from {_listed([(start, end)])}. It holds {_listed(held)}."
+        return Refusal(HTTPStatus.NOT_FOUND, why)
 
     def _empty_profile(self, start: int, duration: int, mode: str) -> Profile:
         with self._ledger.lock:
@@ -147,6 +162,11 @@ class Profiles:
         return Profile(
             start, self._recorder.period_ns, duration, mode, sources=sources, notes=notes
         )
+
+
+def _room_in_pyroscope(profile: Profile, data: bytes) -> float:
+    unpacked_size = int.from_bytes(data[-4:], "little")  # gzip's last field
+    return min(_PYROSCOPE_SAMPLES / (len(profile.stacks) or 1), _PYROSCOPE_BYTES / unpacked_size)
 
 
 def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -196,6 +216,8 @@ def _render_in_child(job: render_child.Job, request: Request) -> bytes:
             raise
         body: bytes = child.stdout.read()
     if child.returncode == render_child.OUT_OF_MEMORY_STATUS:
+        if job.max_size > _SMALLEST_PAGE_FRAMES:
+            return _render_in_child(job._replace(max_size=job.max_size // 4), request)
         raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too much memory. {_ASK_FOR_LESS}")
     if child.returncode:
         raise Refusal(

@@ -15,6 +15,7 @@ from tidprof.targets.target import MODES
 # Go's own default. The longest bounds the memory that waiting requests hold.
 _DEFAULT_CAPTURE_NS, _MAX_CAPTURE_NS = 30 * SECOND, 300 * SECOND
 _DEFAULT_LAST_NS = 300 * SECOND
+# A scraper may repeat one for each of its hosts, so repeats do not count.
 _MAX_PARAMETERS = 100
 _MAX_VALUE_LENGTH = 200
 
@@ -23,10 +24,10 @@ class Query:
     """Each method raises `Refusal`. An empty value, as a form sends, counts as none."""
 
     def __init__(self, text: str, known: Collection[str]) -> None:
-        try:
-            self._values = parse_qs(text, errors="surrogateescape", max_num_fields=_MAX_PARAMETERS)
-        except ValueError:
+        distinct = dict.fromkeys(text.split("&"))
+        if len(distinct) > _MAX_PARAMETERS:
             _refuse(f"There are over {_MAX_PARAMETERS} parameters.")
+        self._values = parse_qs("&".join(distinct), errors="surrogateescape")
         for name, values in self._values.items():
             if name not in known:
                 _refuse(f"There is no parameter {_quoted(name)}. {_choices(name, known)}")
@@ -57,6 +58,12 @@ class Query:
     def stride(self) -> int | None:
         return self._parsed("stride", _parse_count)
 
+    def flag(self, name: str, default: bool) -> bool:
+        text = self._one(name)
+        if text not in ("", "0", "1", "false", "true"):
+            _refuse(f"'{name}' must be 0 or 1. It is {_quoted(text)}.")
+        return text in ("1", "true") if text else default
+
     def capture_ns(self) -> int:
         nanoseconds = self._parsed("seconds", parse_duration) or _DEFAULT_CAPTURE_NS
         if nanoseconds > _MAX_CAPTURE_NS:
@@ -84,8 +91,9 @@ class Query:
 
     def _one(self, name: str) -> str:
         values = self._values.get(name, [""])
-        if len(values) > 1:
-            _refuse(f"Give '{name}' once.")
+        # Alloy and Parca add `seconds` again for each host that they scrape.
+        if len(set(values)) > 1:
+            _refuse(f"'{name}' has several values. Give it once.")
         return values[0]
 
     def _parsed(self, name: str, parse: Callable[[str], int]) -> int | None:

@@ -1,6 +1,7 @@
 """Hands each batch to the windows that are open: the history's, and those of waiting requests."""
 
 import contextlib
+import functools
 import queue
 import threading
 import time
@@ -10,11 +11,12 @@ from typing import NamedTuple
 
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Profile
+from tidprof.service.chunk_files import MILLISECOND
 from tidprof.service.ledger import Ledger
 from tidprof.service.merging import copied
 from tidprof.service.quantities import SECOND
 from tidprof.service.roster import Group
-from tidprof.service.store import MILLISECOND, Store
+from tidprof.service.store import Store
 from tidprof.service.window import Drain, Window
 
 # The first leaves time to answer within a second. The second outlasts the wait for a JIT's names.
@@ -79,6 +81,7 @@ class Recorder:
             for window in self._open:
                 length = -(-(now - window.span.start) // MILLISECOND) * MILLISECOND
                 window.span = window.span[:length]
+                window.finish()
                 self._submit(window, findings)
             self._open = []
             for window in self._captures:
@@ -146,8 +149,11 @@ class Recorder:
         while window := self._to_save.get():
             from tidprof.export import pprof
 
+            # However noisy a target is, its share of the history holds a chunk.
+            room = self.store.settings.max_size / (len(window.parts) + 1)
+            fits = functools.partial(_share_within, room)
             with self.computing:
-                chunks = {group: pprof.render(part) for group, part in window.parts.items()}
+                chunks = {g: pprof.render_within(part, fits) for g, part in window.parts.items()}
             try:
                 self.store.add(window.wall_start, window.wall_end, chunks)
             except OSError as error:
@@ -159,3 +165,7 @@ class Recorder:
             with self._lock:
                 self._unsaved.remove(window)
                 self._saved = [window]
+
+
+def _share_within(room: float, _profile: Profile, chunk: bytes) -> float:
+    return room / len(chunk)

@@ -6,6 +6,7 @@ can be limited and abandoned, and the agent keeps neither the cost nor the memor
 
 import contextlib
 import ctypes
+import functools
 import gc
 import os
 import pickle
@@ -19,14 +20,18 @@ from typing import NamedTuple
 from tidprof.errors import TidprofError
 from tidprof.export import pprof_reader
 from tidprof.export.formats import renderer_for
-from tidprof.profile.model import Frame, Profile, Stack
+from tidprof.profile.merging import set_periods
+from tidprof.profile.model import Frame, Profile, Stack, Thread, Weight
 from tidprof.profile.quality import plural
+from tidprof.profile.thinning import Thinner, size_of
 from tidprof.service.merging import merge
 from tidprof.service.names import ThreadFilter
 
 MAX_MEMORY = 384 << 20
 # About an hour of one busy CPU with varied stacks, which takes some twenty seconds to read.
 COMFORTABLE_SIZE = 10 << 20
+# In frames. A page of this size takes about a third of that memory, and opens in a second or two.
+COMFORTABLE_FRAMES = 2_000_000
 OUT_OF_MEMORY_STATUS = 3
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -48,6 +53,8 @@ class Job(NamedTuple):
     ending: str
     # One stretch in this many is read. None leaves that to their size.
     stride: int | None
+    # Beyond this, rare stacks are thinned out; see `size_of`. 0 keeps all.
+    max_size: int = 0
 
 
 class _Simplifier:
@@ -68,9 +75,48 @@ class _Simplifier:
         return plain
 
 
+class _Sum:
+    """Adds chunks to the job's profile, and keeps that within the job's size."""
+
+    def __init__(self, job: Job) -> None:
+        self.periods: set[int] = set()
+        self._job = job
+        self._simplify = _Simplifier(keeps_addresses=job.ending == ".pb.gz")
+        self._accepts = functools.cache(job.threads.accepts)
+        self._thinner = Thinner()
+        self._size = 0
+
+    def add(self, chunk: bytes | str) -> None:
+        """Raises OSError or TidprofError."""
+        profile = self._job.profile
+        data = Path(chunk).read_bytes() if isinstance(chunk, str) else chunk
+        part, samples = pprof_reader.parse_in_parts(data)
+        all_ns = chosen_ns = 0
+        for thread, stack, nanoseconds, count in samples:
+            all_ns += nanoseconds
+            if self._accepts(thread):
+                chosen_ns += nanoseconds
+                self._add_stack(thread, stack, Weight(count, nanoseconds))
+        part.stolen_ns, stolen_ns = 0, part.stolen_ns
+        merge(profile, part, self._accepts)
+        profile.stolen_ns += stolen_ns * chosen_ns // (all_ns or 1)
+        if chosen_ns:
+            self.periods.add(part.period_ns)
+
+    def _add_stack(self, thread: Thread, stack: Stack, weight: Weight) -> None:
+        profile, limit = self._job.profile, self._job.max_size
+        if (kept := self._thinner.admit(thread, weight)) is None:
+            return
+        known = len(profile.stacks)
+        profile.add(thread, self._simplify(stack), kept.nanoseconds, kept.samples)
+        self._size += size_of(stack) * (len(profile.stacks) - known)
+        if limit and self._size > limit:
+            self._thinner.shrink(profile, limit * 3 // 4)
+            self._size = sum(size_of(each) for _, each in profile.stacks)
+
+
 def render(job: Job) -> bytes:
-    profile, unreadable = job.profile, 0
-    simplify = _Simplifier(keeps_addresses=job.ending == ".pb.gz")
+    profile, total, unreadable = job.profile, _Sum(job), 0
     stretches = _thinned(job)
     profile.duration_ns = sum(stretch.end - stretch.start for stretch in stretches)
     if len(stretches) < len(job.stretches):
@@ -81,12 +127,10 @@ def render(job: Job) -> bytes:
         )
     for chunk in (chunk for stretch in stretches for chunk in stretch.chunks):
         try:
-            part = pprof_reader.parse(Path(chunk).read_bytes() if isinstance(chunk, str) else chunk)
+            total.add(chunk)
         except (OSError, TidprofError):
             unreadable += 1
-        else:
-            merge(profile, part, job.threads.accepts, simplify)
-            profile.period_ns = part.period_ns
+    set_periods(profile, total.periods)
     if unreadable:
         profile.problems["history_chunk_unreadable"] = unreadable
         profile.notes.append(f"Left out, as damaged or expired: {plural(unreadable, 'chunk')}.")

@@ -69,7 +69,7 @@ class Roster:
         return group
 
     def split(self, batch: Batch) -> dict[Group, Batch]:
-        """Lost samples, whose targets nobody knows, come under the empty group."""
+        """Lost samples whose targets are unknown come under the empty group."""
         parts: defaultdict[Group, Batch] = defaultdict(Batch)
         for sample in batch.samples:
             if sample.time >= self._changed_at:
@@ -79,8 +79,8 @@ class Roster:
         for usage in batch.usage:
             parts[self.group_of(usage.targets)].usage.append(usage)
         parts.pop((), None)
-        if batch.lost:
-            parts[()].lost = batch.lost
+        for (targets, reason), count in batch.lost.items():
+            parts[self.group_of(targets)].lost[targets, reason] = count
         return parts
 
     def split_waits(self, batch: Batch) -> dict[Group, Batch]:

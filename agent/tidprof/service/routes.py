@@ -1,6 +1,7 @@
 """Which request gets which answer. Each route's modules are imported when it is first asked for."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -75,8 +76,7 @@ class Routes:
             why = "Too many requests like this one are under way. Try again when one has ended."
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, why, {"Retry-After": "5"})
         try:
-            request.protect()
-            yield answer(request)
+            yield dataclasses.replace(answer(request), keeps_place=True)
         finally:
             places.release()
 
@@ -88,13 +88,8 @@ class Routes:
         if route is None:
             why = f"There is no such page. There are: {', '.join(self._routes)}"
             raise Refusal(HTTPStatus.NOT_FOUND, why)
-        is_guarded = route.places or (request.path == "/metrics" and access.protects_metrics)
-        if is_guarded and not access.accepts_credentials(request.headers.get("Authorization", "")):
-            why = (
-                "This needs the token in the file that auth.token_file names: "
-                "as a bearer token, or as the password of any user name."
-            )
-            raise Refusal(HTTPStatus.UNAUTHORIZED, why, _CHALLENGE)
+        if route.places or (request.path == "/metrics" and access.protects_metrics):
+            _require_permission(access, request)
         return route
 
     def _health(self, _request: Request) -> Response:
@@ -123,3 +118,19 @@ class Routes:
         from tidprof.service.profiles import Profiles
 
         return Profiles(self._recorder, self._ledger, self._pulse)
+
+
+def _require_permission(access: Access, request: Request) -> None:
+    if access.token:
+        if not access.accepts_credentials(request.headers.get("Authorization", "")):
+            why = (
+                "This needs the token in the file that auth.token_file names: "
+                "as a bearer token, or as the password of any user name."
+            )
+            raise Refusal(HTTPStatus.UNAUTHORIZED, why, _CHALLENGE)
+    elif not access.is_public and request.find_user() not in access.trusted_users:
+        why = (
+            "Without a token, this is only for root, tidprof's user and whoever started it with "
+            "sudo, on its own host. For others, set auth.token_file or auth.public in the config."
+        )
+        raise Refusal(HTTPStatus.FORBIDDEN, why)

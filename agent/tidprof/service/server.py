@@ -9,7 +9,7 @@ import stat
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Protocol
@@ -17,13 +17,16 @@ from typing import TYPE_CHECKING, Protocol
 from tidprof.errors import TidprofError
 from tidprof.service.address import Address, ip_address
 from tidprof.service.exchange import Refusal, Request, Response
+from tidprof.service.peers import peer_user
 
 if TYPE_CHECKING:
     import ssl
 
-# Well above the requests that may protect their connection, and well below a limit of 256 files.
+# Well above the requests that may keep their place, and well below a limit of 256 files.
 MAX_CONNECTIONS = 64
 _WRITE_SECONDS = 60
+# A client that has kept tidprof waiting for longer may be closed to make room.
+_GRACE_SECONDS = 1
 
 
 class Site(Protocol):
@@ -45,8 +48,8 @@ class Server:
         self.address = address
         self._lock = threading.Lock()
         self._room = threading.Semaphore(MAX_CONNECTIONS)
-        # The connections that may be closed to make room, oldest first.
-        self._expendable: dict[socket.socket, None] = {}
+        # The connections that wait for their client, oldest first: since when, and for what event.
+        self._waiting: dict[socket.socket, tuple[float, int]] = {}
         self._is_closed = False
 
     @property
@@ -89,26 +92,34 @@ class Server:
             while not has_room:
                 self._close_oldest()
                 has_room = self._room.acquire(timeout=0.05)
-            with self._lock:
-                self._expendable[connection] = None
             try:
                 threading.Thread(target=self._serve, args=(connection, site), daemon=True).start()
             except RuntimeError:  # the unit's limit on tasks
                 self._release(connection)
 
     def _close_oldest(self) -> None:
+        """Only a client that is slow loses its place. Others wait in the listener's queue."""
         with self._lock, contextlib.suppress(OSError):
-            if oldest := next(iter(self._expendable), None):
-                del self._expendable[oldest]
-                # Not a TLS socket's own method, which would drop the encryption under its thread.
-                socket.socket.shutdown(oldest, socket.SHUT_RDWR)
+            for connection, (since, event) in self._waiting.items():
+                if time.monotonic() - since < _GRACE_SECONDS:
+                    return
+                if not _is_ready(connection, event):
+                    del self._waiting[connection]
+                    # Not a TLS socket's own method, which drops the encryption under its thread.
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+                    return
 
-    def _protect(self, connection: socket.socket) -> None:
+    @contextlib.contextmanager
+    def _awaiting_client(self, connection: socket.socket, event: int) -> Iterator[None]:
         with self._lock:
-            self._expendable.pop(connection, None)
+            self._waiting[connection] = time.monotonic(), event
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._waiting.pop(connection, None)
 
     def _release(self, connection: socket.socket) -> None:
-        self._protect(connection)
         connection.close()
         self._room.release()
 
@@ -123,15 +134,17 @@ class Server:
         # The standard library's parser brings in email and ssl, which would delay the first sample.
         from tidprof.service.http_head import Head, encode_head, read_head
 
-        head = Head(read_head(connection))
+        with self._awaiting_client(connection, select.POLLIN):
+            data = read_head(connection)
+        head = Head(data)
         connection.settimeout(_WRITE_SECONDS)
         with contextlib.ExitStack() as stack:
             try:
                 path, _, query = head.checked_path().partition("?")
                 request = Request(
                     *(path, query, head.headers),
-                    protect=lambda: self._protect(connection),
-                    is_abandoned=lambda: _has_hung_up(connection),
+                    find_user=lambda: peer_user(connection),
+                    is_abandoned=lambda: _is_ready(connection, select.POLLRDHUP),
                 )
                 response = stack.enter_context(site.answer(request))
             except Refusal as refusal:
@@ -140,14 +153,16 @@ class Server:
                 self._log(f"error: a request failed:\n{traceback.format_exc()}")
                 why = "tidprof failed. Its log has the details; please report them."
                 response = Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, why).response
+            if not response.keeps_place:
+                stack.enter_context(self._awaiting_client(connection, select.POLLOUT))
             connection.sendall(encode_head(response))
             if head.command != "HEAD":
                 connection.sendall(response.body)
 
 
-def _has_hung_up(connection: socket.socket) -> bool:
+def _is_ready(connection: socket.socket, event: int) -> bool:
     poll = select.poll()
-    poll.register(connection, select.POLLRDHUP)
+    poll.register(connection, event)
     return bool(poll.poll(0))
 
 

@@ -112,7 +112,7 @@ class Service:
         self._started_with = setup.config
         self._roster, self._pulse = Roster(), Pulse()
         self._listed_threads: list[Identity] | None = None
-        self._notes_logged = 0
+        self._notes_logged: set[str] = set()
         sampler = pipeline.sampler
         sampler.watch(self._pulse.descriptor)
         store.trim(time.time_ns())
@@ -172,7 +172,14 @@ class Service:
             self._log(f"note: {note}")
         address, access = self._server.address, setup.access
         missing = [n for n, has in (("a token", access.token), ("TLS", access.tls)) if not has]
-        if missing and not address.path and not self._server.is_loopback:
+        if address.path or self._server.is_loopback:
+            return
+        if not access.token and not access.is_public:
+            self._log(
+                f"warning: other hosts can scrape metrics from {address}, but not profiles. "
+                "For those, set auth.token_file or auth.public in the config file."
+            )
+        elif missing:
             self._log(
                 f"warning: {address} is open to the network without {' or '.join(missing)}, "
                 "so others may read stacks. Set [auth] and [tls] in the config file."
@@ -211,6 +218,8 @@ class Service:
             for name in self._roster.group_of(identity.targets):
                 threads[name].append(identity)
         self.ledger.take_stock(dict(threads), self._pipeline.findings, self._pipeline.walks)
-        for note in self.ledger.notes[self._notes_logged :]:
-            self._notes_logged += 1
-            self._log(f"note: {note}")
+        self.ledger.estimate_stolen_time(time.monotonic_ns())
+        for note in self.ledger.notes:
+            if note not in self._notes_logged:
+                self._notes_logged.add(note)
+                self._log(f"note: {note}")

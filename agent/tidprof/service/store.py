@@ -1,26 +1,17 @@
 """The history: pprof chunks in a directory, or in memory where they cannot be written."""
 
 import bisect
-import contextlib
 import errno
-import fcntl
-import os
-import re
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from tidprof.errors import TidprofError
+from tidprof.service.chunk_files import ChunkFiles, size_on_disk
 from tidprof.service.config import HistorySettings
 from tidprof.service.roster import Group
 
-MILLISECOND = 1_000_000
-SUBDIRECTORY = "chunks"
-_CHUNK_NAME = re.compile(r"(\d{1,16})-(\d{1,16})\.pb\.gz(\.partial)?", re.ASCII)
-# The cap is on what the disk gives up, and a file takes whole blocks.
-_BLOCK_SIZE = 4096
 # What may wait in memory for a disk that is full.
 _MAX_UNWRITTEN_SIZE = 32 << 20
 _START = attrgetter("start")
@@ -32,31 +23,37 @@ class Interval:
 
     start: int
     end: int
-    groups: tuple[Group, ...]
-    size: int
+    # Each is replaced and never changed, so that other threads can read it.
+    sizes: dict[Group, int]
     # None once they are on disk.
     unwritten: dict[Group, bytes] | None = None
 
 
 class Store:
-    """One thread adds, and any may read."""
+    """One thread adds, and any may read.
+
+    When room runs out, the group that takes the most loses its oldest chunk. So a quiet target
+    keeps its history beside a noisy one.
+    """
 
     def __init__(self, settings: HistorySettings) -> None:
         self.settings = settings
         self._lock = threading.Lock()
         self._intervals: list[Interval] = []
         self._unwritten: list[Interval] = []
-        self._written_size = 0
-        self._root = settings.directory and os.path.join(settings.directory, SUBDIRECTORY)
-        self._claim: int | None = None
-        if self._root:
-            self._open()
+        self._on_disk: Counter[Group] = Counter()
+        self._in_memory: Counter[Group] = Counter()
+        # For the groups that have lost chunks while others of that time are still held.
+        self._deleted_until: dict[Group, int] = {}
+        self._files = ChunkFiles(settings.directory) if settings.directory else None
+        if self._files:
+            self._adopt(self._files)
 
     def add(self, start: int, end: int, chunks: dict[Group, bytes]) -> None:
         """Raises OSError if they could not be written. Most are held, and tried again."""
-        if _on_disk(chunks) > self.settings.max_size:
+        if _room_for(chunks) > self.settings.max_size:
             raise OSError(errno.EFBIG, "one chunk is larger than history.max_size")
-        interval = Interval(start, end, tuple(chunks), sum(map(len, chunks.values())), chunks)
+        interval = Interval(start, end, {g: len(data) for g, data in chunks.items()}, chunks)
         # Only a clock that was set back gives the same start twice.
         for twin in self.overlapping(start, start + 1):
             if twin.start == start:
@@ -64,26 +61,28 @@ class Store:
         with self._lock:
             bisect.insort(self._intervals, interval, key=_START)
             self._unwritten.append(interval)
+            self._in_memory.update(interval.sizes)
         try:
-            while self._root and self._unwritten:
-                self.trim(end, room=_on_disk(self._unwritten[0].unwritten or {}))
+            while self._files and self._unwritten:
+                self.trim(end, room=_room_for(self._unwritten[0].unwritten or {}))
                 if self._unwritten:
-                    self._write(self._unwritten[0])
+                    self._write(self._files, self._unwritten[0])
         finally:
             self.trim(end)
 
     def trim(self, now: int, room: int = 0) -> None:
         settings = self.settings
+        while self._on_disk and self._on_disk.total() + room > settings.max_size:
+            self._evict(self._on_disk, (i for i in self._intervals if i.unwritten is None))
+        while self._in_memory.total() > (_MAX_UNWRITTEN_SIZE if self._files else settings.max_size):
+            self._evict(self._in_memory, self._unwritten)
         while self._intervals and (
-            self._intervals[0].end < now - settings.retention_ns
-            or self._written_size + room > settings.max_size
+            self._intervals[0].end < now - settings.retention_ns or not self._intervals[0].sizes
         ):
             self._remove(self._intervals[0])
-        limit = _MAX_UNWRITTEN_SIZE if self._root else settings.max_size
-        excess = self.sizes()["memory"] - limit
-        while excess > 0:
-            excess -= self._unwritten[0].size
-            self._remove(self._unwritten[0])
+        for group, until in self._deleted_until.items():
+            if not self._intervals or until <= self._intervals[0].start:
+                self._mark(group, None)
 
     def overlapping(self, start: int, end: int) -> list[Interval]:
         with self._lock:
@@ -95,9 +94,14 @@ class Store:
 
     def chunks_of(self, interval: Interval) -> dict[Group, bytes | str]:
         """Each is its bytes, or the path of a file that may expire before it is read."""
-        if (unwritten := interval.unwritten) is not None:
-            return dict(unwritten)
-        return {group: self._path(interval, group) for group in interval.groups}
+        if (unwritten := interval.unwritten) is not None or self._files is None:
+            return dict(unwritten or {})
+        return {g: self._files.path(g, interval.start, interval.end) for g in interval.sizes}
+
+    def gone_until(self, targets: Iterable[str], counts: Callable[[Group], bool]) -> dict[str, int]:
+        """For each target, the time before which it has lost chunks that count, or 0."""
+        marks = [(group, until) for group, until in self._deleted_until.items() if counts(group)]
+        return {t: max((at for group, at in marks if t in group), default=0) for t in targets}
 
     def oldest(self) -> int | None:
         with self._lock:
@@ -105,94 +109,71 @@ class Store:
 
     def sizes(self) -> dict[str, int]:
         with self._lock:
-            return {"disk": self._written_size, "memory": sum(i.size for i in self._unwritten)}
+            return {"disk": self._on_disk.total(), "memory": self._in_memory.total()}
 
     def close(self) -> None:
-        if self._claim is not None:
-            os.close(self._claim)
+        if self._files:
+            self._files.close()
 
-    def _open(self) -> None:
-        try:
-            os.makedirs(self._root, 0o700, exist_ok=True)
-            self._claim = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            found = list(_scan(self._root, ()))
-        except OSError as error:
-            self.close()
-            is_taken = isinstance(error, BlockingIOError)
-            raise TidprofError(
-                f"cannot keep the history in {self._root}: "
-                f"{'another tidprof does' if is_taken else error.strerror}. "
-                "Name another directory under [history]."
-            ) from None
-        sizes: defaultdict[tuple[int, int], dict[Group, int]] = defaultdict(dict)
-        for start, end, group, size in found:
-            sizes[start, end][group] = size
-        for (start, end), by_group in sorted(sizes.items()):
-            self._intervals.append(Interval(start, end, tuple(by_group), sum(by_group.values())))
-        self._written_size = sum(interval.size for interval in self._intervals)
+    def _adopt(self, files: ChunkFiles) -> None:
+        intervals: dict[tuple[int, int], Interval] = {}
+        for group, start, end, size in sorted(files.found_at_start, key=attrgetter("end")):
+            if start is None:
+                self._mark(group, end)
+            else:
+                intervals.setdefault((start, end), Interval(start, end, {})).sizes[group] = size
+                self._on_disk += Counter({group: size})
+        self._intervals = [intervals[span] for span in sorted(intervals)]
+        files.found_at_start.clear()
 
-    def _path(self, interval: Interval, group: Group) -> str:
-        name = f"{interval.start // MILLISECOND}-{interval.end // MILLISECOND}.pb.gz"
-        return os.path.join(self._root, *group, name)
-
-    def _write(self, interval: Interval) -> None:
+    def _write(self, files: ChunkFiles, interval: Interval) -> None:
         chunks = interval.unwritten or {}
         try:
             for group, data in chunks.items():
-                path = self._path(interval, group)
-                os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-                with open(f"{path}.partial", "wb", opener=_open_private) as file:
-                    file.write(data)
-                os.rename(f"{path}.partial", path)
+                files.write(group, interval.start, interval.end, data)
         except OSError:
-            self._delete_files(interval)
+            for group in chunks:
+                files.delete(group, interval.start, interval.end)
             raise
         with self._lock:
             self._unwritten.remove(interval)
-            interval.size, interval.unwritten = _on_disk(chunks), None
-            self._written_size += interval.size
+            self._in_memory -= Counter(interval.sizes)
+            interval.sizes = {group: size_on_disk(len(data)) for group, data in chunks.items()}
+            interval.unwritten = None
+            self._on_disk += Counter(interval.sizes)
+
+    def _evict(self, usage: Counter[Group], intervals: Iterable[Interval]) -> None:
+        ((group, _),) = usage.most_common(1)
+        interval = next(each for each in intervals if group in each.sizes)
+        self._mark(group, max(interval.end, self._deleted_until.get(group, 0)))
+        self._remove_chunk(interval, group)
+
+    def _mark(self, group: Group, until: int | None) -> None:
+        if self._files:
+            self._files.move_mark(group, self._deleted_until.get(group), until)
+        others = {each: at for each, at in self._deleted_until.items() if each != group}
+        self._deleted_until = others if until is None else others | {group: until}
+
+    def _remove_chunk(self, interval: Interval, group: Group) -> None:
+        with self._lock:
+            size = Counter({group: interval.sizes[group]})
+            interval.sizes = {g: each for g, each in interval.sizes.items() if g != group}
+            if interval.unwritten is not None:
+                interval.unwritten = {g: interval.unwritten[g] for g in interval.sizes}
+                self._in_memory -= size
+                return
+            self._on_disk -= size
+        if self._files:
+            self._files.delete(group, interval.start, interval.end)
 
     def _remove(self, interval: Interval) -> None:
+        for group in interval.sizes:
+            self._remove_chunk(interval, group)
         with self._lock:
             self._intervals.remove(interval)
             if interval.unwritten is not None:
                 self._unwritten.remove(interval)
-                return
-            self._written_size -= interval.size
-        self._delete_files(interval)
-
-    def _delete_files(self, interval: Interval) -> None:
-        for group in interval.groups:
-            for ending in ("", ".partial"):
-                with contextlib.suppress(OSError):
-                    os.unlink(self._path(interval, group) + ending)
-            with contextlib.suppress(OSError):
-                for depth in range(len(group), 0, -1):
-                    os.rmdir(os.path.join(self._root, *group[:depth]))
 
 
-def _scan(directory: str, group: Group) -> Iterator[tuple[int, int, Group, int]]:
-    """Removes what a crash left half written. Files with other names are left alone."""
-    for entry in list(os.scandir(directory)):
-        if entry.is_dir(follow_symlinks=False):
-            yield from _scan(entry.path, (*group, entry.name))
-        elif (match := _CHUNK_NAME.fullmatch(entry.name)) and entry.is_file(follow_symlinks=False):
-            if match[3]:
-                with contextlib.suppress(OSError):
-                    os.unlink(entry.path)
-            else:
-                start, end = int(match[1]) * MILLISECOND, int(match[2]) * MILLISECOND
-                yield start, end, group, _whole_blocks(entry.stat().st_size)
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW, 0o600)
-
-
-def _on_disk(chunks: dict[Group, bytes]) -> int:
-    return sum(_whole_blocks(len(data)) for data in chunks.values())
-
-
-def _whole_blocks(size: int) -> int:
-    return -(-size // _BLOCK_SIZE) * _BLOCK_SIZE
+def _room_for(chunks: dict[Group, bytes]) -> int:
+    return sum(size_on_disk(len(data)) for data in chunks.values())

@@ -6,19 +6,18 @@ from operator import attrgetter
 
 from tidprof.pipeline.batch import Sample, Usage
 from tidprof.profile.cuts import Cut
-from tidprof.profile.model import CodeKind, Frame, Module
+from tidprof.profile.model import CodeKind, Frame, Module, Weight
+from tidprof.profile.stolen_time import HostTime, stolen_share
 from tidprof.service.config import MetricSettings
+from tidprof.service.function_labels import function_labels
 from tidprof.service.names import Naming
 from tidprof.service.series import OTHER, Counters, Ranking
 
 WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
-# A C++ name can run to kilobytes, which Prometheus would keep in memory for each series.
-_MAX_FUNCTION_LENGTH = 256
 _NO_FRAMES = (Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]")),)
 _cut, _weight = attrgetter("stack.cut"), attrgetter("weight")
 _thread_names = attrgetter("thread.process", "thread.name")
-_function = attrgetter("function", "module.name", "kind", "named")
 
 
 class Tally:
@@ -39,6 +38,9 @@ class Tally:
         self.functions.add(_ALL_OTHERS, 0)
         self.total_cpu = 0
         self.unnamed_leaves = 0
+        # A counter cannot be corrected later, so samples leave out the share last estimated.
+        self._stolen_share = 0.0
+        self._sampled, self._cpu_at_estimate = Weight(), 0
         self._processes = Ranking[str]()
         self._threads = Ranking[tuple[str, str]]()
         self._functions = Ranking[tuple[str, str]]()
@@ -55,18 +57,17 @@ class Tally:
             self.stacks[cut or WHOLE] += count
         leaves = [(sample.stack.frames or _NO_FRAMES)[-1] for sample in samples]
         functions: Counter[tuple[str, str]] = Counter()
-        kinds = Counter(zip(map(_function, leaves), map(_weight, samples), strict=True))
-        for ((function, module, kind, is_named), weight), count in kinds.items():
-            self.code[kind] += weight * count
-            if not is_named:
-                self.unnamed_leaves += count
-                if kind in (CodeKind.NATIVE, CodeKind.KERNEL):
-                    function = "[unknown]"  # or each address would be a series
-            functions[function, module] += weight * count
+        weighed = Counter(zip(leaves, map(_weight, samples), strict=True))
+        for (leaf, weight), count in weighed.items():
+            self._sampled.samples += count
+            self._sampled.nanoseconds += weight * count
+            nanoseconds = round(weight * count * (1 - self._stolen_share))
+            self.code[leaf.kind] += nanoseconds
+            self.unnamed_leaves += 0 if leaf.named else count
+            functions[function_labels(leaf)] += nanoseconds
         for names, count in Counter(map(_thread_names, samples)).items():
             self.samples.add(self._place(self._labels(*names), 0, now), count)
-        for (function, module), weight in functions.items():
-            key = function[:_MAX_FUNCTION_LENGTH], module
+        for key, weight in functions.items():
             is_placed = self._functions.admits(key, weight, now, self._settings.max_functions)
             self.functions.add(key if is_placed else _ALL_OTHERS, weight)
 
@@ -90,6 +91,12 @@ class Tally:
             label = OTHER
         for kind, nanoseconds in delays.items():
             self.delays.add((label, kind), nanoseconds)
+
+    def estimate_stolen_time(self, host: HostTime) -> None:
+        """`host` is for the time since the last call."""
+        accounted_ns = self.total_cpu - self._cpu_at_estimate
+        self._stolen_share = stolen_share(self._sampled, accounted_ns, host)
+        self._sampled, self._cpu_at_estimate = Weight(), self.total_cpu
 
     def review(self, now: int) -> None:
         """Expire idle series, and give hot newcomers the places of cold ones."""

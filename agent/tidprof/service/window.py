@@ -1,14 +1,20 @@
 """Collects the samples and accounting of one span of time."""
 
+import itertools
 import threading
+from collections import Counter
 from typing import NamedTuple
 
 from tidprof.pipeline.batch import Batch, Sample
+from tidprof.process import procfs
 from tidprof.profile.model import Profile
+from tidprof.profile.stolen_time import leave_out_stolen_time
 from tidprof.service.roster import WAITS, Group
 
-# About 100 MB. Beyond it, samples are counted as lost.
+# About 100 MB. Beyond it, the samples of the targets with more than their share count as lost.
 MAX_STACKS = 200_000
+# A stack counts once for each of this many frames.
+_FRAMES_PER_STACK = 160
 # By then the pipeline has nearly always handed out all that came before.
 _SETTLING_NS = 30_000_000
 
@@ -41,6 +47,9 @@ class Window:
         self._swept_at = span.stop
         # Whatever comes from now on is counted no earlier than this.
         self._horizon = 0
+        # What each group counts for against MAX_STACKS.
+        self._sizes: Counter[Group] = Counter()
+        self._host_time = procfs.read_host_time()
 
     @property
     def wall_end(self) -> int:
@@ -69,15 +78,12 @@ class Window:
 
     def add(self, drain: Drain) -> None:
         horizon = self._horizon
-        is_full = sum(len(profile.stacks) for profile in self.parts.values()) >= MAX_STACKS
         for group, batch in drain.parts.items():
             # A sample that comes after its own window's grace counts at the horizon.
             samples = [sample for sample in batch.samples if max(sample.time, horizon) in self.span]
             samples += filter(None, map(self._part_within, batch.waits))
-            if samples and is_full:
-                self.part(()).lost["too_many_stacks"] += len(samples)
-            elif samples:
-                Batch(samples).add_to(self.part(group))
+            if samples:
+                self._add_samples(group, samples)
             if len(self._sweeps_due) == 1 and (batch.usage or batch.lost):
                 Batch([], batch.usage, batch.lost).add_to(self.part(group))
         while drain.swept and self.wants_sweep(drain.began):
@@ -86,7 +92,24 @@ class Window:
         self.follow(drain)
         is_overdue = drain.began >= self._swept_at + self._grace_ns
         if not self._sweeps_due and (drain.complete_until >= self.span.stop or is_overdue):
+            self.finish()
+
+    def finish(self) -> None:
+        if not self.finished.is_set():
+            host_time = procfs.read_host_time().since(self._host_time)
+            for part in self.parts.values():
+                leave_out_stolen_time(part, host_time)
             self.finished.set()
+
+    def _add_samples(self, group: Group, samples: list[Sample]) -> None:
+        part, sizes = self.part(group), self._sizes
+        if sizes.total() >= MAX_STACKS and sizes[group] * len(sizes) >= MAX_STACKS:
+            part.lost["too_many_stacks"] += len(samples)
+            return
+        known = len(part.stacks)
+        Batch(samples).add_to(part)
+        new = itertools.islice(reversed(part.stacks), len(part.stacks) - known)
+        sizes[group] += sum(-(-len(stack.frames) // _FRAMES_PER_STACK) or 1 for _, stack in new)
 
     def _part_within(self, wait: Sample) -> Sample | None:
         if wait.time < self._horizon:

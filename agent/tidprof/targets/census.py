@@ -1,9 +1,12 @@
 """Who matches a target right now, according to /proc. Sampling asks BPF, not this."""
 
+import dataclasses
+import os
 from collections import defaultdict
 from typing import NamedTuple
 
 from tidprof.process import procfs
+from tidprof.targets import cgroups
 from tidprof.targets.target import Target, Task
 
 
@@ -27,6 +30,18 @@ def descendants(target: Target) -> list[Task]:
     """Of the processes that match by themselves."""
     running = _running(target)
     return _descendants([t for t, stat in running.items() if _is_chosen(target, t, stat)], running)
+
+
+def count_busier_children(target: Target) -> int:
+    """The descendants that are left out, if they have used more CPU than the chosen processes."""
+    if target.children or target.threads:
+        return 0
+    running = _running(dataclasses.replace(target, children=True))
+    chosen = [task for task, stat in running.items() if _is_chosen(target, task, stat)]
+    others = set(_descendants(chosen, running)) - set(chosen)
+    others = {task for task in others if task.id != os.getpid()}
+    ticks = [sum(running[task].cpu_ticks for task in tasks) for tasks in (chosen, others)]
+    return len(others) if ticks[1] > ticks[0] else 0
 
 
 def list_threads(target: Target) -> list[ThreadEntry]:
@@ -68,10 +83,11 @@ def _descendants(ancestors: list[Task], running: dict[Task, procfs.Stat]) -> lis
 def _is_chosen(target: Target, task: Task, stat: procfs.Stat) -> bool:
     if task in target.processes or any(glob.matches(stat.name) for glob in target.process_globs):
         return True
-    if not target.units and not target.cgroups:
+    if not (target.units or target.system_units or target.cgroups):
         return False
-    lines = (procfs.read_file(task.id, "cgroup") or b"").split(b"\n")
-    path = next((line[3:] for line in lines if line.startswith(b"0::")), b"") + b"/"
-    return any(b"/%s/" % unit in path for unit in target.units) or any(
-        path.startswith(cgroup.rstrip(b"/") + b"/") for cgroup in target.cgroups
+    place = cgroups.place_of(task.id)
+    return (
+        any(unit in place.names for unit in target.units)
+        or any(unit in place.system_units for unit in target.system_units)
+        or any(map(place.is_within, target.cgroups))
     )

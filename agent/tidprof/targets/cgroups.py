@@ -1,9 +1,12 @@
 """How units and cgroups are named in the cgroup v2 tree."""
 
+import itertools
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from tidprof.errors import TidprofError, UsageError
+from tidprof.process import procfs
 from tidprof.profile.text import printable
 
 # These two mirror bpf/select_cgroup.h.
@@ -18,10 +21,36 @@ _CLASHING = re.compile(
 )
 
 
+class Place(NamedTuple):
+    """A process's cgroup, as the names on its path."""
+
+    names: list[bytes]
+    # It is outside the agent's cgroup namespace, so the first names may be hidden.
+    is_outside: bool
+
+    @property
+    def system_units(self) -> list[bytes]:
+        """Only slices lie above these. What is below another unit is a user's or a container's."""
+        slices = list(itertools.takewhile(lambda name: name.endswith(b".slice"), self.names))
+        return self.names[: len(slices) + 1]
+
+    def is_within(self, path: bytes) -> bool:
+        wanted = list(filter(None, path.split(b"/")))
+        tails = [wanted[at:] for at in range(len(wanted))] if self.is_outside else [wanted]
+        return any(self.names[: len(tail)] == tail for tail in tails)
+
+
+def place_of(pid: int) -> Place:
+    lines = (procfs.read_file(pid, "cgroup") or b"").split(b"\n")
+    names = next((line[3:] for line in lines if line.startswith(b"0::")), b"").split(b"/")
+    return Place([name for name in names if name not in (b"", b"..")], b".." in names)
+
+
 def mount_point() -> bytes:
+    """Of the root of the agent's cgroup namespace, or of a cgroup above it."""
     for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
         fields = line.split()
-        if b" - cgroup2 " in line and fields[3] == b"/":
+        if b" - cgroup2 " in line and not fields[3].strip(b"/."):
             return fields[4]
     raise TidprofError(
         "units and cgroups need the cgroup v2 tree, which is not mounted. "

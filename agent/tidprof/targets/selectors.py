@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tidprof.errors import UsageError
 from tidprof.profile.text import printable
-from tidprof.targets import cgroups
+from tidprof.targets import cgroups, systemd
 from tidprof.targets.globs import NAME_BYTES, Glob, compile_glob
 from tidprof.targets.target import Target, find_process, find_threads
 
@@ -54,11 +54,14 @@ class Selectors:
                 )
         if not self.pid and not by_name:
             processes = {*found.values(), *(earlier.processes if kept else ())}
+        units = list(map(cgroups.unit_directory, self.unit))
+        system_units = systemd.units_of_the_system(units)
         return Target(
             name=name,
             processes=tuple(sorted(processes)),
             process_globs=_globs(self.process),
-            units=tuple(map(cgroups.unit_directory, self.unit)),
+            system_units=tuple(unit for unit in units if unit in system_units),
+            units=tuple(unit for unit in units if unit not in system_units),
             cgroups=tuple(map(cgroups.path_in_tree, self.cgroup)),
             children=self.children,
             threads=tuple(sorted([*kept.values(), *found])),

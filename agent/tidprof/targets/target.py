@@ -24,7 +24,8 @@ class Target:
     # A process is chosen if any of these match...
     processes: tuple[Task, ...] = ()
     process_globs: tuple[Glob, ...] = ()
-    # Unit names and absolute cgroup v2 paths.
+    # Units of the system itself, units of anyone, and absolute cgroup v2 paths.
+    system_units: tuple[bytes, ...] = ()
     units: tuple[bytes, ...] = ()
     cgroups: tuple[bytes, ...] = ()
     children: bool = False
@@ -49,7 +50,7 @@ class Target:
     @property
     def is_open_ended(self) -> bool:
         """Whether a process may start to match when none does now."""
-        return bool(self.process_globs or self.units or self.cgroups)
+        return bool(self.process_globs or self.system_units or self.units or self.cgroups)
 
     def wants_thread(self, thread: Task, name: bytes) -> bool:
         if any(glob.matches(name) for glob in self.excluded_globs):

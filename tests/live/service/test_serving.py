@@ -181,10 +181,16 @@ def test_a_unix_socket_is_taken_over_after_a_crash_but_not_from_the_living(tmp_p
     assert not path.exists()
 
 
-def test_an_exposed_address_gets_a_warning():
+@pytest.mark.parametrize(
+    ("public", "warning"),
+    [("true", "open to the network without a token or TLS"), ("false", "but not profiles")],
+)
+def test_an_exposed_address_gets_a_warning(tmp_path, public, warning):
+    (config := tmp_path / "tidprof.toml").write_text(f"auth.public = {public}")
+    arguments = "--config", config, "--process", unique_name()
     # In a network namespace of its own, it is exposed to nothing.
-    with serving("--process", unique_name(), listen=":0", prefix=("unshare", "--net")) as served:
-        assert "open to the network without a token or TLS" in served.tidprof.stderr
+    with serving(*arguments, listen=":0", prefix=("unshare", "--net")) as served:
+        assert warning in served.tidprof.stderr
 
 
 def test_systemd_hears_of_each_state(tmp_path):

@@ -38,9 +38,9 @@ class Worker(Running):
 
 
 @contextlib.contextmanager
-def own_cgroup():
+def own_cgroup(ending=""):
     """A new directory in the cgroup v2 tree. It is removed with all that was made inside."""
-    root = Path(os.fsdecode(cgroups.mount_point()), f"tidprof-test-{unique_name()}")
+    root = Path(os.fsdecode(cgroups.mount_point()), f"tidprof-test-{unique_name()}{ending}")
     root.mkdir()
     try:
         yield root

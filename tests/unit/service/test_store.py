@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from tests.live.recording import count, parse_folded
 from tests.unit.service.batches import PERIOD, sample
 from tidprof.errors import TidprofError
 from tidprof.export import pprof, pprof_reader
@@ -47,8 +48,7 @@ def test_the_oldest_go_first_and_only_its_own_files_go(tmp_path):
     (tmp_path / "chunks").mkdir()
     (tmp_path / "chunks" / "keep.pb.gz").write_bytes(b"")
     with opened(tmp_path, max_size=3 * 4096) as store:
-        fill(store, range(3), [("old", "er")])
-        fill(store, range(3, 10))
+        fill(store, range(10))
         assert (starts(store), store.sizes()) == ([7, 8, 9], {"disk": 3 * 4096, "memory": 0})
         with pytest.raises(OSError, match="max_size"):
             fill(store, [10], size=4 * 4096)
@@ -56,6 +56,29 @@ def test_the_oldest_go_first_and_only_its_own_files_go(tmp_path):
         fill(store, [1009])
         assert starts(store) == [9, 1009]
     assert {path.name for path in (tmp_path / "chunks").iterdir()} == {"a", "keep.pb.gz"}
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_noisy_target_costs_a_quiet_one_no_history(tmp_path, on_disk):
+    def held(store, target):
+        return [i.start // SECOND for i in store.everything() if (target,) in store.chunks_of(i)]
+
+    def gone_until(store):
+        return store.gone_until(["noisy", "quiet"], lambda _: True)
+
+    directory = tmp_path if on_disk else ""
+    with opened(directory, max_size=60 * 4096) as store:
+        for second in range(20):
+            chunks = {("noisy",): bytes(10 * 4096), ("quiet",): bytes(4096)}
+            store.add(second * SECOND, (second + 1) * SECOND, chunks)
+        assert held(store, "quiet") == [*range(20)]
+        assert held(store, "noisy") == [*range(16, 20)]
+        assert gone_until(store) == {"noisy": 16 * SECOND, "quiet": 0}
+    if on_disk:
+        with opened(directory, max_size=60 * 4096) as store:
+            assert gone_until(store) == {"noisy": 16 * SECOND, "quiet": 0}
+            fill(store, [2000])
+        assert files(tmp_path) == ["chunks/a/2000000-2001000.pb.gz"]
 
 
 def test_in_memory_both_limits_hold():
@@ -98,3 +121,20 @@ def test_a_long_query_may_be_thinned_and_says_so(monkeypatch, stride, shown):
     profile = pprof_reader.parse(render_child.render(job))
     assert total_quality(profile).samples == profile.duration_ns == shown
     assert any(f"{shown} of the 40" in note for note in profile.notes) == (shown < 40)
+
+
+def test_folded_history_is_right_across_a_change_of_rate():
+    def second_of(function, rate):
+        part = Profile(0, SECOND // rate)
+        each = [
+            sample(function=f"{function}{n}")._replace(weight=part.period_ns) for n in range(rate)
+        ]
+        Batch(each).add_to(part)
+        return render_child.Stretch(0, SECOND, [pprof.render(part)])
+
+    stretches = [second_of("slow", 99), second_of("fast", 149)]
+    job = render_child.Job(Profile(0, 1), stretches, ThreadFilter((), Naming()), ".folded", 1)
+    lines = parse_folded(render_child.render(job).decode())
+
+    assert len(lines) == 99 + 149
+    assert count(lines, lambda line: "slow" in line.frames[0]) == count(lines) / 2 == 149

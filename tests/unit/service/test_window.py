@@ -42,9 +42,13 @@ def test_a_last_sweep_that_is_later_than_the_grace_still_brings_its_waits():
     assert [weight.nanoseconds for weight in window.parts["a",].stacks.values()] == [10]
 
 
-def test_samples_past_the_limit_are_counted_as_lost(monkeypatch):
-    monkeypatch.setattr(window_module, "MAX_STACKS", 2)
+def test_past_the_limit_only_the_noisy_target_loses_samples(monkeypatch):
+    monkeypatch.setattr(window_module, "MAX_STACKS", 4)
     window = Window(range(10), 0, PERIOD, GRACE)
-    for now in range(5):
-        window.add(Drain({("a",): Batch([sample(now, f"f{now}")])}, now, False, now))
-    assert (len(window.parts["a",].stacks), window.parts[()].lost.total()) == (2, 3)
+    for now in range(8):
+        parts = {("noisy",): Batch([sample(now, f"f{now}")]), ("quiet",): Batch([sample(now)])}
+        window.add(Drain(parts, now, False, now))
+
+    kept = {group: total_quality(part).samples for group, part in window.parts.items()}
+    assert kept == {("noisy",): 3, ("quiet",): 8}
+    assert [part.lost.total() for part in window.parts.values()] == [5, 0]
