@@ -111,7 +111,8 @@ def empty_program(run):
         kind = syscall.ProgramType.PERF_EVENT
         program = syscall.load_program("empty", kind, _EMPTY_PROGRAM, 0, 0)
         stack.callback(os.close, program)
-        timers = stack.enter_context(contextlib.closing(Timers(10**9 // run.rate, program)))
+        timers = stack.enter_context(contextlib.closing(Timers(10**9 // run.rate)))
+        timers.attach(program)
         timers.switch(on=True)
         yield
 

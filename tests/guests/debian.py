@@ -13,7 +13,7 @@ from tests.live.tools import CACHE
 GUESTS = CACHE / "guests"
 _IN_EVERY_GUEST = ("?essential", "libc6-dbg", "procps", "python3-pytest", "systemd-sysv")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
-_MODULES = ("fuse",)
+_MODULES = ("fuse", "inet_diag", "tcp_diag")
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 

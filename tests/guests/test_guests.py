@@ -4,7 +4,7 @@ import pytest
 
 from tests.guests.emulator import REAL_TIME
 from tests.guests.guest import KERNELS, Job, run_job
-from tests.guests.inside.programs import HOST_CASES, SHAPES, SORTING
+from tests.guests.inside.programs import LIVES, PLUGINS, SHAPES, SMALL_JIT, SORTING
 
 BCC = "python3-bpfcc"
 
@@ -30,8 +30,14 @@ def test_runtimes_on_arm64(package_for):
 
 @pytest.mark.tier("rest")
 def test_what_befalls_a_host(package):
-    job = Job("hosts", [SHAPES["x86_64"], *HOST_CASES], ("bindfs",), processors=REAL_TIME)
+    job = Job("hosts", [SHAPES["x86_64"], LIVES], ("bindfs",), processors=REAL_TIME)
     assert "Linux 6.12." in run_job(job, KERNELS["6.12"], package)
+
+
+@pytest.mark.tier("rest")
+def test_mounts_that_hang(package):
+    programs = [SHAPES["x86_64"], SMALL_JIT, *PLUGINS]
+    run_job(Job("mounts", programs, ("bindfs",), processors=REAL_TIME), KERNELS["6.12"], package)
 
 
 @pytest.mark.parametrize(

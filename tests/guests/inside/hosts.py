@@ -1,96 +1,40 @@
 """What may befall a host. These change the whole machine, so only a guest runs them."""
 
 import contextlib
-import ctypes
 import os
-import shutil
+import re
 import signal
-import socket
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from tests.bench import usage
-from tests.guests.inside.layout import HOSTNAME, MODULES
-from tests.guests.inside.programs import LIVES, SHAPES
-from tests.live.plugins import PluginHost, is_named, library
+from tests.guests.inside.machine import (
+    RATE,
+    SAMPLES,
+    assert_samples_go_on,
+    busy,
+    load_modules,
+    run,
+)
+from tests.guests.inside.programs import LIVES
 from tests.live.recording import assert_share, count, recording
-from tests.live.running import Running, cpu_seconds, let_run
+from tests.live.running import TIDPROF, Running, cpu_seconds, let_run, run_tidprof
 from tests.live.service.serving import serving
 from tests.live.workloads import build
 
-assert socket.gethostname() == HOSTNAME, "'make test-guests' runs this in a guest"
-
-RATE = 99
-SAMPLES, CPU = "tidprof_samples_total", "tidprof_thread_cpu_seconds_total"
+CPU = "tidprof_thread_cpu_seconds_total"
 SECOND_CPU = Path("/sys/devices/system/cpu/cpu1/online")
 
 
-def run(*command):
-    subprocess.run([str(word) for word in command], check=True)
-
-
-def load_module(name):
-    """The 6.12 kernels have fuse built in, and so no file for it."""
-    for module in MODULES.glob(f"{name}.ko"):
-        image = module.read_bytes()
-        failed = ctypes.CDLL(None, use_errno=True).init_module(image, len(image), b"")
-        assert not failed, os.strerror(ctypes.get_errno())
-
-
-@contextlib.contextmanager
-def busy(*shape):
-    name, *depth = shape or ["plain"]
-    with Running(build(*SHAPES["x86_64"]), name, 3600, *depth) as workload:
-        workload.await_line("ready")
-        workload.send()
-        yield workload
+@pytest.fixture(scope="module", autouse=True)
+def _modules():
+    load_modules()
 
 
 def problems(served, kind):
     return served.scrape().total("tidprof_problems_total", kind=kind)
-
-
-def assert_samples_go_on(served):
-    before = served.scrape().total(SAMPLES)
-    served.scrape_until(lambda scrape: scrape.total(SAMPLES) > before + RATE)
-    assert served.get("/healthz").status == 200
-
-
-def test_a_library_on_a_hung_mount(tmp_path):
-    load_module("fuse")
-    real, mounted = tmp_path / "real", tmp_path / "mounted"
-    real.mkdir(), mounted.mkdir()
-    for name in ("one", "two"):
-        shutil.copy(library(name), real / name)
-    with (
-        Running("bindfs", "-f", "-o", "attr_timeout=0,entry_timeout=0", real, mounted) as daemon,
-        PluginHost() as answered,
-        PluginHost() as hung,
-    ):
-        while not os.path.ismount(mounted):
-            time.sleep(0.1)
-        with serving("-p", answered.pid, "-F", RATE) as served:
-            answered.start("one", 3_600_000, mounted / "one")
-            served.scrape_until(lambda scrape: scrape.total(SAMPLES) > 3 * RATE)
-            served.get("/debug/pprof/profile?seconds=1")
-            assert_share([x for x in served.folded("last=5m") if x.thread == "one"], is_named, 0.97)
-        answered.process.kill()
-        hung.start("two", 3_600_000, mounted / "two")
-        let_run(hung.pid, 1)
-        daemon.process.send_signal(signal.SIGSTOP)
-        try:
-            with serving("-p", hung.pid, "-F", RATE) as served:
-                served.scrape_until(lambda s: s.total("tidprof_problems_total") > 0)
-                assert_samples_go_on(served)
-                lines = served.folded("last=5m")
-        finally:
-            daemon.process.send_signal(signal.SIGCONT)
-
-    assert "two cannot be read (its mount does not answer)" in served.tidprof.stderr
-    assert_share(lines, lambda line: line.cut and line.user_frames[0].startswith("[two+"), 1, RATE)
 
 
 def test_a_cpu_that_comes_and_goes():
@@ -180,3 +124,58 @@ def test_every_process_through_a_fork_storm():
     in_kernel_threads = [line for line in lines if "kthread_[k]" in line.frames]
     assert in_kernel_threads
     assert all(not line.cut and not line.user_frames for line in in_kernel_threads)
+
+
+def bpf_seconds(pid):
+    """What the kernel has measured of this process's programs."""
+    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    return sum(map(int, re.findall(r"run_time_ns:\s*(\d+)", "".join(texts)))) / 1e9
+
+
+def test_taking_stacks_gets_a_quarter_of_a_cpu_at_most():
+    """Under emulation, these deep stacks would take most of one."""
+    rate = 2999
+    Path("/proc/sys/kernel/bpf_stats_enabled").write_text("1")
+    with (
+        busy("recursion", 300) as workload,
+        recording("-p", workload.pid, "--no-source", rate=rate) as recorded,
+    ):
+        start, before = time.monotonic(), bpf_seconds(recorded.tidprof.pid)
+        time.sleep(5)
+        share = (bpf_seconds(recorded.tidprof.pid) - before) / (time.monotonic() - start)
+        recorded.tidprof.process.send_signal(signal.SIGINT)
+    Path("/proc/sys/kernel/bpf_stats_enabled").write_text("0")
+
+    total = recorded.summary["total"]
+    assert 0.2 < share < 0.3
+    assert recorded.summary["lost"]["over_budget"] > rate
+    ticks = total["samples"] + total["lost_samples"]
+    assert ticks / rate == pytest.approx(total["accounted_cpu_seconds"], rel=0.2)
+
+
+def test_an_agent_that_may_lock_no_more_memory():
+    limit = Path("/proc/sys/kernel/perf_event_mlock_kb")
+    usual = limit.read_text()
+    prefix = "prlimit", "--memlock=0", "setpriv", "--bounding-set=-ipc_lock"
+    with busy() as workload:
+        arguments = "-p", workload.pid, "-d", 3, "--no-source"
+        limit.write_text("140")
+        with recording(*arguments, rate=RATE, prefix=prefix) as recorded:
+            pass
+        limit.write_text("4")
+        with Running(*prefix, *TIDPROF, "record", *arguments) as refused:
+            assert refused.finish() == 1
+    limit.write_text(usual)
+
+    assert_share(recorded.lines, lambda line: not line.cut, 0.99, minimum_samples=RATE)
+    assert "may lock no more memory" in refused.stderr
+    assert "paranoid" not in refused.stderr
+
+
+def test_lockdown_is_named():
+    """It cannot be undone, so this comes last."""
+    Path("/sys/kernel/security/lockdown").write_text("confidentiality")
+    refused = run_tidprof("record", "--", "true")
+
+    assert refused.status == 1
+    assert "lockdown 'confidentiality'" in refused.stderr

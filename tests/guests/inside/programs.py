@@ -7,4 +7,5 @@ SHAPES = {"x86_64": _SHAPES, "aarch64": (*_SHAPES, "-mbranch-protection=standard
 _JNI = "/usr/lib/jvm/default-java/include"
 SORTING = ("java/sorting.c", "-shared", "-fPIC", f"-I{_JNI}", f"-I{_JNI}/linux")
 LIVES = ("lives.c", "-DWORK=work")
-HOST_CASES = (LIVES, ("plugins.c",), *map(library_recipe, ("one", "two")))
+SMALL_JIT = ("small_jit.c", "-fno-omit-frame-pointer")
+PLUGINS = (("plugins.c",), *map(library_recipe, ("one", "two")))
