@@ -52,7 +52,7 @@ printf 'home = /usr/bin\ninclude-system-site-packages = false\n' >"$root$home/py
 install -D -t "$root/usr/bin" deploy/debian/tidprof
 install -D -m 644 -t "$root/etc/tidprof" deploy/debian/tidprof.toml
 install -D -m 644 -t "$root/lib/systemd/system" deploy/systemd/tidprof.service
-install -D -m 644 -t "$root/usr/share/doc/tidprof" README.md docs/*.md
+install -D -m 644 -t "$root/usr/share/doc/tidprof" README.md CHANGELOG.md docs/*.md
 install -D -m 644 -t "$root/usr/share/tidprof" deploy/monitoring/*
 {
     cat LICENSE
