@@ -273,4 +273,9 @@ def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(classes, col
     assert_share(recorded.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.98)
     assert recorded.summary["total"]["uncertain_leaf_seconds"] > 0.3
     assert [note for note in recorded.summary["notes"] if " ".join(DESCRIBED) in note]
-    assert_share(record_java(classes, DEBIANS_VERSION, *DESCRIBED, *arguments).busy, hot, 0.7)
+
+    described = record_java(classes, DEBIANS_VERSION, *DESCRIBED, *arguments)
+    assert_share(described.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.75)
+    # Even with the flag, C2 records nothing for the second of the two divisions.
+    assert_share(described.busy, hot, 0.7 if shape == "loop" else 0.7 / 2)
+    assert not [note for note in described.summary["notes"] if "DebugNonSafepoints" in note]

@@ -1,6 +1,7 @@
 """A follower for each program that is being sampled."""
 
 import contextlib
+import functools
 import time
 import traceback
 from collections.abc import Collection, Iterable, Iterator
@@ -23,11 +24,20 @@ from tidprof.program.program import Program
 _MAX_ERROR_LENGTH = 200
 
 
+def _read_events(sampler: Sampler, symbols: Symbols) -> list[Event]:
+    """As a method it would make a cycle, which keeps the targets' files open after a recording."""
+    events = sampler.timers.read_events()
+    for event in events:
+        if isinstance(event, KernelCode | Gap):
+            symbols.kernel.note(event)
+    return events
+
+
 class Followers:
     """A failure in following one process costs only that one's user frames."""
 
     def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
-        self.history = History(self._read_events)
+        self.history = History(functools.partial(_read_events, sampler, symbols))
         self.reads_runtimes = True
         self._sampler = sampler
         self._symbols = symbols
@@ -115,13 +125,6 @@ class Followers:
     def retire_all(self) -> None:
         for key in list(self._followers):
             self._retire(key)
-
-    def _read_events(self) -> list[Event]:
-        events = self._sampler.timers.read_events()
-        for event in events:
-            if isinstance(event, KernelCode | Gap):
-                self._symbols.kernel.note(event)
-        return events
 
     def _follower_of(self, key: ProcessKey, moment: int) -> Follower:
         follower = self._followers.get(key)

@@ -1,4 +1,4 @@
-"""Tells whether a stretch of bytecode makes calls, any of which a compiler may have inlined.
+"""Tells what a compiler may have made of a stretch of bytecode, such as an inlined call.
 
 The opcodes are those of the JVM specification, and from 0xcb on the ones that HotSpot rewrites
 them to (src/hotspot/share/interpreter/bytecodes.hpp).
@@ -15,6 +15,8 @@ _WITHOUT_CALLS = re.compile(
     rb"|\xc5...|[\xc8\xc9]....)++",
     re.DOTALL,
 )
+# Addition, subtraction, multiplication, negation, shifts, logic and iinc. Not division.
+_SIMPLE_ARITHMETIC = re.compile(rb"[\x60-\x6b\x74-\x84]")
 _BRANCH = struct.Struct(">Bh")
 # The `if` family, goto, ifnull and ifnonnull.
 _BRANCH_OPCODES = (*range(0x99, 0xA8), 0xC6, 0xC7)
@@ -22,6 +24,10 @@ _BRANCH_OPCODES = (*range(0x99, 0xA8), 0xC6, 0xC7)
 
 def may_call(bytecode: bytes) -> bool:
     return _WITHOUT_CALLS.fullmatch(bytecode) is None
+
+
+def is_simple_arithmetic(bytecode: bytes, index: int) -> bool:
+    return index >= 0 and _SIMPLE_ARITHMETIC.match(bytecode, index) is not None
 
 
 def loop_ending_at(bytecode: bytes, index: int) -> bytes:

@@ -6,7 +6,7 @@ from functools import cached_property
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.hotspot.blobs import Blob, Blobs
-from tidprof.runtimes.hotspot.bytecode import loop_ending_at, may_call
+from tidprof.runtimes.hotspot.bytecode import is_simple_arithmetic, loop_ending_at, may_call
 from tidprof.runtimes.hotspot.encoding import Scope, read_scopes
 from tidprof.runtimes.hotspot.interpreter import Interpreter
 from tidprof.runtimes.hotspot.layout import IN_CALLED_STUB, NO_BCI, describe
@@ -17,10 +17,17 @@ from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs, read_n
 INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
 _CALLED_STUB = Frame("to_interpreter_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True)
 _UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
+# In bytes: the two or three instructions that one addition or shift can become.
+_LONGEST_ARITHMETIC = 12
 _FIRST_WITHOUT_ZERO_BYTES = 20
 _FIRST_WITHOUT_SWEEPER = 20
 # NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
 _SWEEP_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
+
+
+def _from_leaf(frames: list[Frame], is_certain: bool) -> tuple[Frame, ...]:
+    marked = [leaf._replace(is_uncertain=leaf.named and not is_certain) for leaf in frames[-1:]]
+    return *marked, *reversed(frames[:-1])
 
 
 class Jvm:
@@ -39,7 +46,7 @@ class Jvm:
         self._vm = vm
 
     @cached_property
-    def _describes_all_code(self) -> bool:
+    def describes_all_code(self) -> bool:
         try:
             return self._vm.flag(b"DebugNonSafepoints")
         except UnpublishedError:
@@ -76,13 +83,15 @@ class Jvm:
             return (_CALLED_STUB,)
         if blob.method is None:
             return (Frame(printable(blob.name), CodeKind.JIT, JIT_MODULE),)
-        if is_leaf and not self._describes_all_code and blob.tier != "native":
+        if is_leaf and not self.describes_all_code and blob.tier != "native":
             return self._interrupted_frames(blob, blob.method, position)
         if is_leaf:
             before = after = bisect_right(blob.positions, position)
+            if doubtful := self._frames_without_scope(blob, blob.method, position, after):
+                return doubtful
         else:
             after = bisect_left(blob.positions, position)
-            is_exact = self._describes_all_code or blob.has_scope_at(position)
+            is_exact = self.describes_all_code or blob.has_scope_at(position)
             before = after if is_exact else after - 1
         first = self._scopes(blob, before)
         frames = self._shared(blob, first, first if before == after else self._scopes(blob, after))
@@ -94,15 +103,36 @@ class Jvm:
         poll = poll_of_loop(blob, self.blobs.code_of(blob), position)
         if poll is not None and (scopes := self._scopes(blob, poll)):
             frames = self._shared(blob, scopes, scopes)
-            method = self.blobs.inlined_method(blob, scopes[-1].method_index) if scopes[1:] else own
-            is_certain = method and not may_call(loop_ending_at(method.bytecode, scopes[-1].bci))
+            method = self._innermost_method(blob, own, scopes)
+            loop = method and loop_ending_at(method.bytecode, scopes[-1].bci)
+            is_certain = loop is not None and not may_call(loop)
         else:
             before = after if blob.has_scope_at(position) else after - 1
             frames = self._shared(blob, self._scopes(blob, before), self._scopes(blob, after))
             frames = frames or [own.frame(0, blob.tier)]
             is_certain = not may_call(own.bytecode)
-        leaf = frames.pop()
-        return leaf._replace(is_uncertain=leaf.named and not is_certain), *reversed(frames)
+        return _from_leaf(frames, is_certain)
+
+    def _frames_without_scope(
+        self, blob: Blob, own: Method, position: int, after: int
+    ) -> tuple[Frame, ...]:
+        """Nothing, unless the next scope is too far away to be this instruction's.
+
+        Even with DebugNonSafepoints, C2 loses the scopes of some nodes that it rewrites. Their
+        code then seems to belong to the next instruction that has one.
+        """
+        before, scopes = self._scopes(blob, after - 1), self._scopes(blob, after)
+        if not (before and scopes) or blob.positions[after] - position <= _LONGEST_ARITHMETIC:
+            return ()
+        if [each.method_index for each in before] == [each.method_index for each in scopes]:
+            return ()
+        method = self._innermost_method(blob, own, scopes)
+        if method is None or not is_simple_arithmetic(method.bytecode, scopes[-1].bci):
+            return ()
+        return _from_leaf(self._shared(blob, before, scopes), is_certain=False)
+
+    def _innermost_method(self, blob: Blob, own: Method, scopes: list[Scope]) -> Method | None:
+        return self.blobs.inlined_method(blob, scopes[-1].method_index) if scopes[1:] else own
 
     def _scopes(self, blob: Blob, index: int) -> list[Scope]:
         if not 0 <= index < len(blob.scope_offsets):

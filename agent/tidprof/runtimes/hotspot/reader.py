@@ -173,5 +173,7 @@ class HotSpotReader(Reader):
             if interpreter is not None:
                 self._jvm = Jvm(self._vm, interpreter, version)
                 self.description, self.layout = f"HotSpot {version}", bytes(self._jvm.layout)
+                if self._jvm.describes_all_code:
+                    self.advice_on_inlining = ""
         except UnpublishedError as error:
             raise UnsupportedRuntimeError(f"does not publish {error}") from None
