@@ -36,7 +36,9 @@ ENCODERS = {
     "SVT-AV1": "libsvtav1",
 }
 DECODERS = {"H.264": "x264", "HEVC": "x265", "VP9": "libvpx", "AV1, by dav1d": "SVT-AV1"}
-FFMPEG = "ffmpeg", "-nostdin", "-y", "-loglevel", "error"
+# With root's right to do so, SVT-AV1 takes every CPU at real-time priority, and the host stalls.
+ORDINARY_PRIORITY = "setpriv", "--bounding-set=-sys_nice"
+FFMPEG = *ORDINARY_PRIORITY, "ffmpeg", "-nostdin", "-y", "-loglevel", "error"
 
 
 def python_with_wheels():
