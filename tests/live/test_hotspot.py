@@ -275,7 +275,11 @@ def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(classes, col
     assert [note for note in recorded.summary["notes"] if " ".join(DESCRIBED) in note]
 
     described = record_java(classes, DEBIANS_VERSION, *DESCRIBED, *arguments)
-    assert_share(described.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.75)
-    # Even with the flag, C2 records nothing for the second of the two divisions.
-    assert_share(described.busy, hot, 0.7 if shape == "loop" else 0.7 / 2)
+    assert_share(described.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.9)
+    if shape == "loop":
+        assert_share(described.busy, hot, 0.9)
+    else:
+        # Even with the flag, C2 records nothing past the first division. Whether a timer sees
+        # that one or the instruction after it depends on the processor.
+        assert count(described.busy, hot) > 5 * count(recorded.busy, hot)
     assert not [note for note in described.summary["notes"] if "DebugNonSafepoints" in note]

@@ -87,7 +87,7 @@ class Jvm:
             return self._interrupted_frames(blob, blob.method, position)
         if is_leaf:
             before = after = bisect_right(blob.positions, position)
-            if doubtful := self._frames_without_scope(blob, blob.method, position, after):
+            if doubtful := self._frames_without_scope(blob, blob.method, after):
                 return doubtful
         else:
             after = bisect_left(blob.positions, position)
@@ -113,16 +113,16 @@ class Jvm:
             is_certain = not may_call(own.bytecode)
         return _from_leaf(frames, is_certain)
 
-    def _frames_without_scope(
-        self, blob: Blob, own: Method, position: int, after: int
-    ) -> tuple[Frame, ...]:
-        """Nothing, unless the next scope is too far away to be this instruction's.
+    def _frames_without_scope(self, blob: Blob, own: Method, after: int) -> tuple[Frame, ...]:
+        """Nothing, unless the scope at index `after` follows more code than can be its own.
 
         Even with DebugNonSafepoints, C2 loses the scopes of some nodes that it rewrites. Their
         code then seems to belong to the next instruction that has one.
         """
         before, scopes = self._scopes(blob, after - 1), self._scopes(blob, after)
-        if not (before and scopes) or blob.positions[after] - position <= _LONGEST_ARITHMETIC:
+        if not (before and scopes):
+            return ()
+        if blob.positions[after] - blob.positions[after - 1] <= _LONGEST_ARITHMETIC:
             return ()
         if [each.method_index for each in before] == [each.method_index for each in scopes]:
             return ()
