@@ -40,10 +40,10 @@ class FunctionTable {
     this.#selection = selection;
     const column = this.#sort.replace(/^-/, "");
     const isReversed = column !== this.#sort;
-    const { self, total } = remembered(this.#times, selection, () => timesOfAll(selection));
+    const { self, total, uncertain } = remembered(this.#times, selection, () => timesOfAll(selection));
     this.#entries = profile.functions
       .filter((fn) => total[fn.index] && (matches?.has(fn) ?? true) && fn.frames[0].kind !== "thread")
-      .map((fn) => ({ fn, self: self[fn.index], total: total[fn.index] }))
+      .map((fn) => ({ fn, self: self[fn.index], total: total[fn.index], uncertain: uncertain[fn.index] }))
       .sort(ORDERS.get(column));
     if (isReversed) this.#entries.reverse();
     for (const button of byId("function-table").querySelectorAll("th button")) {
@@ -80,10 +80,12 @@ class FunctionTable {
   #extend() {
     const made = this.#body.rows.length;
     const { totalNs } = this.#selection;
-    for (const { fn, self, total } of this.#entries.slice(made, made + ROWS_AT_ONCE)) {
+    for (const { fn, self, total, uncertain } of this.#entries.slice(made, made + ROWS_AT_ONCE)) {
       const place = element("td", "words faint", placeOf(fn));
       place.title = sourceOf(fn) || fn.module;
-      const cells = [amountCell(self, totalNs), amountCell(total, totalNs), nameCell(fn, fn.name)];
+      const name = nameCell(fn, fn.name);
+      if (uncertain) name.append(element("span", "faint", ` uncertain ${percent(uncertain, self)}`));
+      const cells = [amountCell(self, totalNs), amountCell(total, totalNs), name];
       const row = element("tr", fn === this.#chosen ? "chosen" : "", ...cells, place);
       row.addEventListener("click", () => this.#onChoose(fn));
       this.#body.append(row);

@@ -168,7 +168,8 @@ class FlameGraph {
     pen.fillStyle = inkOn(matched || faded ? "root" : node.frame.paint);
     const font = node.frame.inlined ? `italic ${LABEL_FONT}` : LABEL_FONT;
     if (pen.font !== font) pen.font = font;
-    const label = fitLabel(pen, node.fn.name, area[2] - 2 * LABEL_PADDING);
+    const name = node.frame.uncertain ? `${node.fn.name} (or code inlined here)` : node.fn.name;
+    const label = fitLabel(pen, name, area[2] - 2 * LABEL_PADDING);
     pen.fillText(label, left + LABEL_PADDING, y + ROW_HEIGHT / 2);
   }
 }

@@ -1,9 +1,10 @@
 // Sums over a selection. However often a stack holds a function, it counts once.
 
-// Self and total time, indexed by function.
+// Self and total time, and the self time that is uncertain, indexed by function.
 function timesOfAll({ profile, paths, rows, ns }) {
   const self = new Float64Array(profile.functions.length);
   const total = new Float64Array(self.length);
+  const uncertain = new Float64Array(self.length);
   const lastSeenIn = new Int32Array(self.length).fill(-1);
   const { functionOf } = profile;
   const { starts, frames } = paths;
@@ -11,13 +12,16 @@ function timesOfAll({ profile, paths, rows, ns }) {
     const end = starts[row + 1];
     for (let at = starts[row]; at < end; at++) {
       const fn = functionOf[frames[at]];
-      if (at === paths.owners[row]) self[fn] += ns[row];
+      if (at === paths.owners[row]) {
+        self[fn] += ns[row];
+        if (profile.frames[frames[at]].uncertain) uncertain[fn] += ns[row];
+      }
       if (lastSeenIn[fn] === row) continue;
       lastSeenIn[fn] = row;
       total[fn] += ns[row];
     }
   }
-  return { self, total };
+  return { self, total, uncertain };
 }
 
 // A recursive function counts in the tier of its innermost call.

@@ -169,9 +169,7 @@ def test_an_inlined_frame_says_so(show):
     assert "inlined" not in page.hover("main")
 
 
-def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
-    name = "void ns::(anonymous namespace)::Parser<std::pair<int, int>>::next(char const*) const"
-    page = show(profile_of((MAIN, [native(name)], 1), (MAIN, [native("rest")], 11)))
+def collect_labels(page):
     page.page.evaluate(
         """() => {
             window.labels = [];
@@ -179,6 +177,24 @@ def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
             pen.fillText = (text) => labels.push(text);
         }"""
     )
+
+
+def test_an_uncertain_leaf_says_so_in_the_graph_and_the_table(show):
+    main, loop = native("main"), native("loop")
+    doubted = loop._replace(is_uncertain=True)
+    page = show(profile_of((MAIN, [main, doubted], 3), (MAIN, [main, loop], 1)))
+    collect_labels(page)
+    page.zoom("main")
+    assert page.page.evaluate("labels.slice(-2)") == ["main", "loop (or code inlined here)"]
+    assert "uncertain" in page.hover("loop")
+    page.open_view("functions")
+    assert [row[2] for row in page.rows("function-rows")] == ["loop uncertain 75.0%", "main"]
+
+
+def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
+    name = "void ns::(anonymous namespace)::Parser<std::pair<int, int>>::next(char const*) const"
+    page = show(profile_of((MAIN, [native(name)], 1), (MAIN, [native("rest")], 11)))
+    collect_labels(page)
     page.zoom(name)
     assert page.page.evaluate("labels.at(-1)") == name
     page.reset_zoom()
