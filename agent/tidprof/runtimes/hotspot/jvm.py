@@ -104,7 +104,7 @@ class Jvm:
         if poll is not None and (scopes := self._scopes(blob, poll)):
             frames = self._shared(blob, scopes, scopes)
             method = self._innermost_method(blob, own, scopes)
-            loop = method and loop_ending_at(method.bytecode, scopes[-1].bci)
+            loop = None if method is None else loop_ending_at(method.bytecode, scopes[-1].bci)
             is_certain = loop is not None and not may_call(loop)
         else:
             before = after if blob.has_scope_at(position) else after - 1
