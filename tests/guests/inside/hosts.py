@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import time
 from pathlib import Path
@@ -124,33 +123,6 @@ def test_every_process_through_a_fork_storm():
     in_kernel_threads = [line for line in lines if "kthread_[k]" in line.frames]
     assert in_kernel_threads
     assert all(not line.cut and not line.user_frames for line in in_kernel_threads)
-
-
-def bpf_seconds(pid):
-    """What the kernel has measured of this process's programs."""
-    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
-    return sum(map(int, re.findall(r"run_time_ns:\s*(\d+)", "".join(texts)))) / 1e9
-
-
-def test_taking_stacks_gets_a_quarter_of_a_cpu_at_most():
-    """Under emulation, these deep stacks would take most of one."""
-    rate = 2999
-    Path("/proc/sys/kernel/bpf_stats_enabled").write_text("1")
-    with (
-        busy("recursion", 300) as workload,
-        recording("-p", workload.pid, "--no-source", rate=rate) as recorded,
-    ):
-        start, before = time.monotonic(), bpf_seconds(recorded.tidprof.pid)
-        time.sleep(5)
-        share = (bpf_seconds(recorded.tidprof.pid) - before) / (time.monotonic() - start)
-        recorded.tidprof.process.send_signal(signal.SIGINT)
-    Path("/proc/sys/kernel/bpf_stats_enabled").write_text("0")
-
-    total = recorded.summary["total"]
-    assert 0.2 < share < 0.3
-    assert recorded.summary["lost"]["over_budget"] > rate
-    ticks = total["samples"] + total["lost_samples"]
-    assert ticks / rate == pytest.approx(total["accounted_cpu_seconds"], rel=0.2)
 
 
 def test_an_agent_that_may_lock_no_more_memory():

@@ -16,18 +16,19 @@ LIBC.mmap.restype = ctypes.c_void_p
 SIZE = 1 << 20
 
 
-def map_file(name, protection, flags):
-    file = os.open(os.path.join(sys.argv[1], name), os.O_RDWR)
-    return LIBC.mmap(None, SIZE, protection, flags, file, 0)
+def map_file(name, protection):
+    file = os.open(os.path.join(sys.argv[1], name), os.O_RDONLY)
+    return LIBC.mmap(None, SIZE, protection, mmap.MAP_PRIVATE, file, 0)
 
 
 def jumps():
     ctypes.CFUNCTYPE(None)(code)()
 
 
-def unmaps():
+def reads():
+    """Unlike a fault, a read through /proc keeps the lock while it waits for the page."""
     time.sleep(3)
-    LIBC.munmap(ctypes.c_void_p(data), SIZE)  # which waits for the dirty page to be written
+    os.pread(os.open("/proc/self/mem", os.O_RDONLY), 1, data)
 
 
 def maps():
@@ -41,11 +42,10 @@ def after_the_line(function):
     function()
 
 
-code = map_file("code", mmap.PROT_READ | mmap.PROT_EXEC, mmap.MAP_PRIVATE)
-data = map_file("data", mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED)
-ctypes.memset(data, 1, 1)
+code = map_file("code", mmap.PROT_READ | mmap.PROT_EXEC)
+data = map_file("data", mmap.PROT_READ)
 line_came = threading.Event()
-for function in [jumps] if sys.argv[2] == "fault" else [jumps, unmaps, maps]:
+for function in [jumps] if sys.argv[2] == "fault" else [jumps, reads, maps]:
     threading.Thread(target=after_the_line, args=[function]).start()
 print("ready", flush=True)
 input()
