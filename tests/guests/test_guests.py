@@ -37,12 +37,12 @@ def test_what_befalls_a_host(package):
 @pytest.mark.tier("rest")
 def test_mounts_that_hang(package):
     programs = [SHAPES["x86_64"], SMALL_JIT, *PLUGINS]
-    run_job(Job("mounts", programs, ("bindfs",), processors=REAL_TIME), KERNELS["6.12"], package)
+    run_job(Job("mounts", programs, ("bindfs",)), KERNELS["6.12"], package)
 
 
 @pytest.mark.tier("rest")
 def test_the_budget_of_bpf(package):
-    run_job(Job("budget", [SHAPES["x86_64"]], pytest_options=("-s",)), KERNELS["6.1"], package)
+    run_job(Job("budget", [SHAPES["x86_64"]]), KERNELS["6.1"], package)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""BPF keeps to its share of a CPU. The guest's clocks must count instructions, or ticks are late."""
+"""BPF keeps to its share of a CPU. Only where clocks count instructions is no tick late."""
 
 import re
 import signal
@@ -32,7 +32,6 @@ def test_taking_stacks_gets_a_quarter_of_a_cpu_at_most():
     Path("/proc/sys/kernel/bpf_stats_enabled").write_text("0")
 
     total = recorded.summary["total"]
-    print(share, total, recorded.summary["lost"])
     assert 0.2 < share < 0.3
     assert recorded.summary["lost"]["over_budget"] > rate
     ticks = total["samples"] + total["lost_samples"]
