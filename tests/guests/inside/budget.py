@@ -1,4 +1,4 @@
-"""BPF keeps to its share of a CPU. Only where clocks count instructions is no tick late."""
+"""BPF keeps to its share of a CPU. Needs clocks that count instructions, so no tick is late."""
 
 import re
 import signal
