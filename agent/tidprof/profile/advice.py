@@ -77,7 +77,7 @@ def _about_few_samples(profile: Profile, total: Quality) -> Iterator[str]:
             )
     elif not total.samples:
         yield (
-            "There are no samples: the chosen threads hardly ran. "
+            "There are no samples: the chosen threads hardly ran, or there were none. "
             "'tidprof threads' shows which ones are busy, and --mode off-cpu where they wait."
         )
     elif total.samples < _ENOUGH_SAMPLES:
