@@ -25,6 +25,11 @@ class Line(NamedTuple):
     def user_frames(self):
         return tuple(frame for frame in self.frames if not frame.endswith("_[k]"))
 
+    @property
+    def user_leaf(self):
+        """Empty for a thread that is exiting: it has given up its memory, and so its stack."""
+        return self.user_frames[-1] if self.user_frames else ""
+
     def holds(self, *chain):
         """Whether these frames appear in this order, with or without others between them."""
         remaining = iter(self.frames)

@@ -43,7 +43,7 @@ def test_a_corrupt_library(tmp_path, spoil):
         with recording("-p", host.pid, "-d", 1, rate=RATE) as recorded:
             pass
 
-    assert_share(recorded.lines, lambda line: line.user_frames[-1].startswith("[plugin.so+"), 0.94)
+    assert_share(recorded.lines, lambda line: line.user_leaf.startswith("[plugin.so+"), 0.94)
     assert_share(recorded.lines, lambda line: line.cut or line.holds("_start", "main"), 1)
     assert_totals_hold(recorded)
 

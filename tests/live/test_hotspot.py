@@ -79,8 +79,12 @@ def record_java(classes, version, *arguments, options=(), has_perf_map=False):
     return record(command, *options, prepare=write_perf_map, cwd=classes)
 
 
+def name_of(frame):
+    return re.sub(r"_\[[ji]\]$", "", frame)
+
+
 def names(line):
-    return [re.sub(r"_\[[ji]\]$", "", frame) for frame in line.user_frames]
+    return [name_of(frame) for frame in line.user_frames]
 
 
 def is_whole_with(*chain):
@@ -227,7 +231,7 @@ def test_perf_map_doubles_nothing(classes, version):
 def test_no_runtimes_cuts_at_generated_code(classes):
     arguments = ("Sorting", sorting_library(), 1)
     recorded = record_java(classes, 21, *arguments, options=["--no-runtimes"])
-    assert_share(recorded.busy, lambda line: line.cut and names(line)[0] == "[unknown jit]", 0.98)
+    assert_share(recorded.busy, lambda x: x.cut and names(x)[:1] == ["[unknown jit]"], 0.98)
     assert "hotspot" not in recorded.summary["sources"]
 
 
@@ -249,7 +253,7 @@ def test_unknown_version_falls_back_and_says_so(tmp_path):
 
 
 def leaf_is(function):
-    return lambda line: names(line)[-1] == function
+    return lambda line: name_of(line.user_leaf) == function
 
 
 @each_version
