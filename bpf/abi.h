@@ -9,6 +9,7 @@
 #define MAX_NOTE_WORDS 3968 /* what a per-CPU map value of 32 kB leaves */
 #define LAYOUT_WORDS 96
 #define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
+#define MAX_EXECUTABLE_NAME 63 /* its automaton's states must fit in 64 bits */
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
 #define COPY_PAGE_SIZE 4096
 #define LEAF_CODE_SIZE 64
@@ -26,20 +27,24 @@ struct config {
 	u64 cgroup_root;
 	u64 descendant_targets; /* those that follow children */
 	u64 narrowed_targets; /* those that list the threads they want */
+	u64 thread_glob_targets; /* those that do so by name */
+	u64 name_testing_targets; /* those that choose or exclude threads by name */
 	u64 wait_targets;
 	u64 off_cpu_only_targets;
 	u32 pid_namespace_level;
 	u32 generation; /* changes with the selectors, which ends all cached verdicts */
-	u32 pattern_count;
 	u8 selects_process_names;
 	u8 selects_cgroups;
 	u8 selects_thread_ids;
 	u8 has_several_targets;
+	u32 unused;
 };
 
-/* A process or thread chosen by id. */
+/* What is known of a process or thread by its id. */
 struct choice {
-	u64 targets;
+	u64 targets; /* those that chose it, or an ancestor, by id */
+	u64 executable_targets; /* those that match its executable's name */
+	u64 misled_targets; /* those that match its name only because the kernel has cut that */
 	u64 start_ticks; /* as in /proc, so that a reused id is not mistaken */
 	u64 launcher_exec_count; /* plus one, while a launched command is still the agent's fork */
 };
@@ -59,10 +64,39 @@ struct pattern {
 	u16 enter[256]; /* by byte: the states that it leads into */
 };
 
+/* A --process glob at its full length, for the names of executables. */
+struct long_pattern {
+	u64 targets;
+	u64 stay;
+	u64 accept;
+	u64 accept_if_cut; /* 0 unless it is longer than the kernel's names */
+	u64 enter[256];
+};
+
 struct process_key {
 	u64 start_ns;
 	u32 pid;
 	u32 exec_count;
+};
+
+/* Where the names of a process's threads come from. Until the agent has looked, it is unknown. */
+enum name_source {
+	NAME_SOURCE_UNKNOWN,
+	NAME_SOURCE_KERNEL,
+	NAME_SOURCE_RUNTIME,
+};
+
+struct thread_key {
+	struct process_key process;
+	u64 tid;
+};
+
+/* What the agent has decided from a thread's full name. */
+struct thread_verdict {
+	u64 rejecting_targets;
+	u64 kernel_name[NAME_SIZE / 8]; /* the verdict ends when the thread changes this */
+	u64 generation; /* or when the selectors change */
+	u64 reported_at; /* when the agent was last told that the thread runs */
 };
 
 struct thread_identity {
@@ -146,6 +180,7 @@ enum record_kind {
 	RECORD_CLOCK,
 	RECORD_NOTES,
 	RECORD_WAIT,
+	RECORD_BIRTH, /* a struct clock, among the requests for names */
 };
 
 enum outcome {

@@ -20,6 +20,16 @@ static __always_inline void read_times(u64 task, struct clock *clock)
 #endif
 }
 
+/* All of a reading but the thread's identity. */
+static __always_inline void read_thread(u64 task, struct clock *clock)
+{
+	clock->header.kind = RECORD_CLOCK;
+	clock->header.time = monotonic_now();
+	clock->task = task;
+	clock->born = birth_of(task);
+	read_times(task, clock);
+}
+
 /*
  * Threads outside the set are read too, if their process is wanted: they may rename themselves
  * into it, and the agent must know what they had used by then.
@@ -32,12 +42,8 @@ static __always_inline bool read_clock(const struct config *config, u64 task, bo
 
 	if (!targets && !wanted_anyway)
 		return false;
-	clock->header.kind = RECORD_CLOCK;
-	clock->header.time = monotonic_now();
-	clock->task = task;
-	clock->born = birth_of(task);
+	read_thread(task, clock);
 	identify(config, task, pid, targets, &clock->thread);
-	read_times(task, clock);
 	return true;
 }
 
@@ -95,8 +101,16 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	struct config *config = get_config();
 	struct clock clock = {};
 
-	if (!config || !read_clock(config, task, false, &clock))
+	if (!config)
 		return 0;
+	if (!read_clock(config, task, false, &clock)) {
+		/* It may have an entry that only keeps a cut pattern from taking it. */
+		if (config->selects_process_names && leader_of(task) == task) {
+			describe_process(task, visible_id(config, task), &clock.thread.process);
+			forget_process(&clock.thread.process);
+		}
+		return 0;
+	}
 	clock.is_final = true;
 	send_predecessor(config, task);
 	if (exiting.update(&task, &clock))
@@ -138,7 +152,11 @@ int sweep(unsigned long long *ctx)
 		return 0;
 	/* The verifier allows no free arithmetic on a typed pointer, so copy it as a number. */
 	bpf_probe_read_kernel(&task, sizeof(task), &task);
-	if (read_clock(config, task, false, &clock))
+	if (!read_clock(config, task, false, &clock))
+		return 0;
+	/* A JVM may have thousands of unwanted threads. The timer reports those that run. */
+	if (clock.thread.targets || clock.thread.tid == clock.thread.process.pid ||
+	    name_source_of(&clock.thread.process) != NAME_SOURCE_RUNTIME)
 		bpf_seq_write(*state, &clock, sizeof(clock));
 	return 0;
 }

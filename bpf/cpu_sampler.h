@@ -52,10 +52,11 @@ int on_timer(void *ctx)
 	if (!walk)
 		return 0;
 	identify(config, task, pid, targets, &walk->sample.thread);
-	if (!walk->sample.thread.targets)
-		return 0;
 	u64 now = monotonic_now();
 
+	request_name_if_due(task, &walk->sample.thread, now);
+	if (!walk->sample.thread.targets)
+		return 0;
 	if (is_over_budget(now)) {
 		count_loss(walk->sample.thread.targets, LOSS_OVER_BUDGET);
 		return 0;

@@ -28,8 +28,10 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 	if (!config)
 		return 0;
 	send_predecessor(config, child);
-	if (leader_of(child) != child)
+	if (leader_of(child) != child) {
+		request_name_at_birth(config, child);
 		return 0;
+	}
 	follow_child(config, parent, child);
 	pass_on_program(config, parent, child);
 	return 0;

@@ -8,30 +8,39 @@ BPF_HASH(chosen_threads, u32, struct choice, 4096);
 static __always_inline u64 process_targets(const struct config *config, u64 task, u32 pid)
 {
 	struct choice *choice = chosen_processes.lookup(&pid);
-	u64 targets = 0;
+	u64 targets = 0, misled = 0;
 
 	if (!pid)
 		return 0;
-	if (choice && choice->start_ticks == start_ticks_of(leader_of(task)))
-		targets = choice->targets;
+	if (choice && choice->start_ticks == start_ticks_of(leader_of(task))) {
+		targets = choice->targets | choice->executable_targets;
+		misled = choice->misled_targets;
+	}
 	if (config->selects_process_names) {
 		struct verdict verdict;
 
 		judge_name(config, leader_of(task) + OFFSET_task_struct__comm, &verdict);
-		targets |= verdict.process_targets;
+		targets |= verdict.process_targets & ~misled;
 	}
 	if (config->selects_cgroups)
 		targets |= cgroup_targets(config, task);
 	return targets;
 }
 
-static __always_inline u64 narrow_to_thread(const struct config *config, u64 task, u32 tid,
-					    u64 targets)
+static __always_inline u64 narrow_to_thread(const struct config *config, u64 task,
+					    struct thread_identity *thread, u64 targets)
 {
 	struct verdict verdict = {};
+	u32 tid = thread->tid;
 
-	if (config->pattern_count)
-		judge_name(config, task + OFFSET_task_struct__comm, &verdict);
+	if (targets & config->name_testing_targets) {
+		if (name_source_of(&thread->process) == NAME_SOURCE_KERNEL) {
+			judge_name(config, task + OFFSET_task_struct__comm, &verdict);
+		} else {
+			verdict.thread_targets = config->thread_glob_targets;
+			verdict.excluding_targets = rejecting_targets(config, thread);
+		}
+	}
 	u64 wanted = verdict.thread_targets | ~config->narrowed_targets;
 
 	if (config->selects_thread_ids) {
@@ -59,9 +68,9 @@ static __always_inline void identify(const struct config *config, u64 task, u32 
 	describe_process(task, pid, &thread->process);
 	thread->tid = visible_id(config, task);
 	thread->unused = 0;
-	thread->targets = narrow_to_thread(config, task, thread->tid, targets);
 	read_name(thread->process_name, leader + OFFSET_task_struct__comm);
 	read_name(thread->thread_name, task + OFFSET_task_struct__comm);
+	thread->targets = narrow_to_thread(config, task, thread, targets);
 
 	struct choice *choice = chosen_processes.lookup(&pid);
 
@@ -71,12 +80,20 @@ static __always_inline void identify(const struct config *config, u64 task, u32 
 
 static __always_inline void follow_child(const struct config *config, u64 parent, u64 child)
 {
-	if (!config->descendant_targets)
+	if (!config->descendant_targets && !config->selects_process_names)
 		return;
-	u64 targets = process_targets(config, parent, visible_id(config, leader_of(parent)));
-	struct choice choice = { .targets = targets & config->descendant_targets };
+	u32 parent_pid = visible_id(config, leader_of(parent));
+	struct choice choice = {};
 
-	if (!choice.targets)
+	if (config->descendant_targets)
+		choice.targets = process_targets(config, parent, parent_pid) & config->descendant_targets;
+	struct choice *inherited = chosen_processes.lookup(&parent_pid);
+
+	if (inherited && inherited->start_ticks == start_ticks_of(leader_of(parent))) {
+		choice.executable_targets = inherited->executable_targets;
+		choice.misled_targets = inherited->misled_targets;
+	}
+	if (!(choice.targets | choice.executable_targets | choice.misled_targets))
 		return;
 	u32 pid = visible_id(config, child);
 

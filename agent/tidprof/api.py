@@ -75,9 +75,7 @@ def record(
             if (left := (duration or math.inf) - recording.seconds) <= 0:
                 break
             recording.collect(min(left, _STOP_INTERVAL_SECONDS) if stop else left)
-        profile = recording.finish()
-    profile.notes[:0] = selectors.notes()
-    return profile
+        return recording.finish()
 
 
 def load(

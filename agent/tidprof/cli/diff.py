@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from tidprof.cli import outputs, saved_profiles, values
+from tidprof.cli import frame_options, outputs, saved_profiles, values
 from tidprof.cli.diff_table import print_comparison
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError, UsageError
@@ -50,10 +50,16 @@ def run(arguments: argparse.Namespace) -> int:
         if not path.lower().endswith((".html", ".svg")):
             raise UsageError(f"a difference cannot go to '{printable(path)}'. Use .html or .svg.")
     destinations = outputs.destinations(arguments.output, paths)
+    frames = frame_options.read(arguments)
     loaded = saved_profiles.load(paths, arguments)
-    before, after = (_prepare(*pair, arguments) for pair in zip(paths, loaded, strict=True))
-    comparison = compare(before, after)
+    before, after = (
+        frames.for_files(_prepare(*pair, arguments)) for pair in zip(paths, loaded, strict=True)
+    )
+    shown = list(map(frames.for_people, (before, after)))
+    comparison = compare(*shown)
     captions = [_caption("Before", paths[0], before), _caption("After", paths[1], after)]
+    if shown[0] is not before or shown[1] is not after:
+        captions.append(frame_options.HIDDEN_HINT)
     for destination in destinations:
         render = render_svg if destination.path.lower().endswith(".svg") else render_html
         outputs.write(destination, render(comparison, captions))

@@ -14,7 +14,7 @@ from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
 
 # Each is a module of this package, with `add_arguments` and `run`.
-_COMMANDS = ("record", "serve", "top", "threads", "report", "diff", "doctor")
+_COMMANDS = ("record", "serve", "top", "dump", "threads", "report", "diff", "doctor")
 # What lasts is nearly all modules, names and stacks, and hardly ever garbage.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 

@@ -9,14 +9,14 @@ import signal
 import sys
 import time
 
-from tidprof.cli import outputs, target_options, values
+from tidprof.cli import frame_options, outputs, target_options, values
 from tidprof.cli.messages import say, show_progress
 from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import TidprofError, UsageError
 from tidprof.export.destination import Destination
 from tidprof.export.formats import generated_name, renderer_for
 from tidprof.pipeline.startup import open_pipeline
-from tidprof.profile.filters import hide_machinery
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Profile
 from tidprof.targets.launch import Launch, sudo_caller
 from tidprof.targets.target import MODES, Target, find_process
@@ -43,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="measure time on a CPU (default), off it, or both",
     )
     target_options.add_runtimes_argument(parser)
-    parser.add_argument(
-        "--hide-interpreter", action="store_true", help="leave out an interpreter's native frames"
-    )
+    frame_options.add_arguments(parser)
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
         "--no-source", action="store_true", help="leave out inlined frames, files and lines"
@@ -73,22 +71,20 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(
             "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or -- COMMAND."
         )
-    wanted = [(path, renderer_for(path)) for path in arguments.output or [generated_name()]]
+    frames, paths = frame_options.read(arguments), arguments.output or [generated_name()]
+    wanted = [(path, renderer_for(path, frames.all_frames)) for path in paths]
     files = outputs.prepare(wanted, arguments.summary)
     uses_stdout = outputs.uses_stdout(files)
     target = dataclasses.replace(target_options.read_target(arguments), mode=arguments.mode)
     launch = Launch(command, stdout_to_stderr=uses_stdout) if command else None
-    if launch is None:
-        target_options.warn_of_unmatched_globs(target)
-    else:
+    if launch is not None:
         child = find_process(launch.pid)
         target = dataclasses.replace(target, processes=(child,), children=True, launched=True)
 
     profile, signals = _record(target, launch, arguments)
-    if arguments.hide_interpreter:
-        profile = hide_machinery(profile)
+    profile = frames.for_files(profile)
     is_saved = _save(profile, files)
-    _report(profile, to_stderr=uses_stdout)
+    _report(profile, frames, to_stderr=uses_stdout)
     status = 0 if launch is None else _await(launch, signals)
     return status if is_saved else 1
 
@@ -112,6 +108,9 @@ def _record(
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         recording = Recording(pipeline, target)
+        if launch is None:
+            threads = [each.thread for each in pipeline.first_threads]
+            target_options.warn_of_unmatched_globs(target, threads)
         until = f"for {arguments.duration:g} s" if arguments.duration else "until Ctrl-C or the end"
         say(f"sampling at {arguments.frequency} Hz {until}")
         if launch is not None:
@@ -160,11 +159,11 @@ def _rescue(profile: Profile) -> None:
         say(f"the whole profile is kept in {path}")
 
 
-def _report(profile: Profile, to_stderr: bool) -> None:
+def _report(profile: Profile, frames: FrameOptions, to_stderr: bool) -> None:
     from tidprof.cli.terminal_report import print_report
 
     with contextlib.suppress(OSError):
-        print_report(profile, sys.stderr if to_stderr else sys.stdout)
+        print_report(profile, frames.for_people(profile), sys.stderr if to_stderr else sys.stdout)
     for note in profile.notes:
         say(f"note: {note}")
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 from functools import partial
 
-from tidprof.cli import outputs, saved_profiles, values
+from tidprof.cli import frame_options, outputs, saved_profiles, values
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
 from tidprof.export.formats import renderer_for
@@ -44,13 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = _prepare_outputs(arguments)
+    frames, files = frame_options.read(arguments), _prepare_outputs(arguments)
     profile = merged(saved_profiles.load(arguments.files, arguments))
-    profile = saved_profiles.narrow(profile, arguments, "the profile")
+    profile = frames.for_files(saved_profiles.narrow(profile, arguments, "the profile"))
     for destination, render in files:
         outputs.write(destination, render(profile))
     if not files or arguments.callers or arguments.lines or arguments.sort or arguments.limit:
-        _print_tables(profile, arguments, outputs.uses_stdout(files))
+        _print_tables(profile, frames.for_people(profile), arguments, outputs.uses_stdout(files))
     for note in profile.notes:
         say(f"note: {note}")
     return 0
@@ -60,8 +60,9 @@ def _prepare_outputs(arguments: argparse.Namespace) -> list[outputs.Output]:
     orders = [path for path in arguments.output if path.lower().endswith(".order")]
     if arguments.module and not orders:
         raise UsageError("--module applies to an .order output only. Add -o FILE.order.")
+    order = partial(_order, module=arguments.module)
     wanted = [
-        (path, partial(_order, module=arguments.module) if path in orders else renderer_for(path))
+        (path, order if path in orders else renderer_for(path, arguments.all_frames))
         for path in arguments.output
     ]
     return outputs.prepare(wanted, arguments.summary, arguments.files)
@@ -75,12 +76,14 @@ def _order(profile: Profile, module: str | None) -> bytes:
     return symbols
 
 
-def _print_tables(profile: Profile, arguments: argparse.Namespace, to_stderr: bool) -> None:
+def _print_tables(
+    profile: Profile, shown: Profile, arguments: argparse.Namespace, to_stderr: bool
+) -> None:
     from tidprof.cli.report_tables import Tables
     from tidprof.cli.terminal_report import print_report
 
-    tables = Tables(profile, arguments.limit or _DEFAULT_ROWS, arguments.sort == "total")
+    tables = Tables(shown, arguments.limit or _DEFAULT_ROWS, arguments.sort == "total")
     chosen = [tables.lines()] if arguments.lines else []
     if arguments.callers:
         chosen += tables.calls(saved_profiles.function_test(arguments.callers))
-    print_report(profile, sys.stderr if to_stderr else sys.stdout, chosen or [tables.flat()])
+    print_report(profile, shown, sys.stderr if to_stderr else sys.stdout, chosen or [tables.flat()])

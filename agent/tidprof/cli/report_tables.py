@@ -8,9 +8,15 @@ from rich.text import Text
 from tidprof.cli.terminal_report import self_split
 from tidprof.errors import TidprofError
 from tidprof.export.labels import cut_label, visible
-from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
+from tidprof.export.terminal_text import (
+    MAX_MODULE_WIDTH,
+    cell,
+    function_heading,
+    function_text,
+    share,
+)
 from tidprof.profile.calls import neighbours
-from tidprof.profile.model import Frame, Profile, Weight
+from tidprof.profile.model import JIT_MODULE, Frame, Profile, Weight
 from tidprof.profile.quality import duration_text, plural
 from tidprof.profile.totals import FunctionTotal, function_totals
 
@@ -44,7 +50,8 @@ class Tables:
         functions = [each for each in function_totals(self._profile) if is_wanted(each.frame)]
         if not functions:
             raise TidprofError(
-                "no function matches --callers. A glob must match a whole name: try '*NAME*'."
+                "no function matches --callers. A glob must match a whole name: try '*NAME*'. "
+                "For one of an interpreter's own, add --all-frames."
             )
         functions.sort(key=lambda function: -function.total_ns)
         tables = list(map(self._calls_of, functions[:MAX_CALL_TABLES]))
@@ -60,15 +67,16 @@ class Tables:
         shown, rest = totals[: self._rows], totals[self._rows :]
         if not shown:
             return []
-        widest = max(cell_len(each.frame.module.name) for each in shown)
+        widest = max(cell_len(each.frame.module_label) for each in shown)
         width = widest and min(max(widest, len("module")), MAX_MODULE_WIDTH) + 2
         headings = f"{'self':>6}{self._unit:>11}  {'total':>6}{self._unit:>11}  "
-        lines = [Text(f"{headings}{'module':<{width}.{width}}{noun}", "bold")]
+        title = "line being run" if noun == "line" else function_heading(e.frame for e in shown)
+        lines = [Text(f"{headings}{'module':<{width}.{width}}{title}", "bold")]
         for each in shown:
             line = Text(self._figures(Weight(each.self_samples, each.self_ns)))
             line.append(self._figures(Weight(each.total_samples, each.total_ns)))
             if width:
-                line.append_text(cell(each.frame.module.name, width - 2, "dim")).append("  ")
+                line.append_text(cell(each.frame.module_label, width - 2, "dim")).append("  ")
             line.append_text(label(each.frame))
             if split := self_split(each):
                 line.append(f"  {split}", "magenta")
@@ -86,8 +94,10 @@ class Tables:
             callers.append((Text(cut_label(reason) if reason else "[root]", "dim"), weight))
         callees = [(_identity_text(key), weight) for key, weight in found.callees.items()]
         own = f"  self {share(function.self_ns, self._whole_ns).strip()}"
+        has_lines = any(key[3] for key in (function.frame.identity, *found.callers, *found.callees))
+        title = "callers, function and callees" + (", and their first lines" if has_lines else "")
         return [
-            Text(f"{'share':>6}{self._unit:>11}  callers, function and callees", "bold"),
+            Text(f"{'share':>6}{self._unit:>11}  {title}", "bold"),
             *self._edges(callers, "caller"),
             Text.assemble(
                 (self._figures(Weight(function.total_samples, function.total_ns)), "bold"),
@@ -122,4 +132,5 @@ def _line_text(frame: Frame) -> Text:
 def _identity_text(identity: tuple[str, str, str, int], style: str = "") -> Text:
     name, module, file, start_line = identity
     place = file.rpartition("/")[2] + (f":{start_line}" if start_line else "") if file else module
+    place = "" if place == JIT_MODULE.name else place
     return Text.assemble((visible(name), style), (f" {place}".rstrip(), "dim"))

@@ -3,20 +3,21 @@
 import argparse
 import fnmatch
 import gc
-import os
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from tidprof.cli import values
+from tidprof.cli import frame_options, values
 from tidprof.errors import TidprofError
 from tidprof.export import loading
 from tidprof.export.folded_reader import PREFIXES, Hints
 from tidprof.profile import filters
+from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame, Profile, Stack, Thread
 from tidprof.profile.quality import MODE_TITLES
 from tidprof.profile.text import printable
-from tidprof.targets.globs import NAME_BYTES, compile_glob
+from tidprof.targets.globs import compile_globs
+from tidprof.targets.matching import matches_process, matches_thread, notes_on_cuts
 
 _MAX_NAMES_LISTED = 12
 
@@ -35,11 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--exclude-function", "only stacks that do not"),
     ):
         narrowing.add_argument(option, action="append", default=[], metavar="GLOB", help=text)
-    narrowing.add_argument(
-        "--hide-interpreter",
-        action="store_true",
-        help="drop the native frames by which an interpreter runs its code",
-    )
+    frame_options.add_arguments(parser)
     folded = parser.add_argument_group("what a folded file does not say")
     folded.add_argument(
         *("-F", "--frequency"),
@@ -73,7 +70,7 @@ def narrow(profile: Profile, arguments: argparse.Namespace, name: str) -> Profil
     """Raises `TidprofError` if nothing is left. `name` is what the message calls the profile."""
     if any(getattr(arguments, o) for o in ("pid", "tid", "process", "thread", "exclude_thread")):
         threads = {thread for thread, _ in profile.stacks}
-        profile = filters.keep_threads(profile, _thread_test(arguments))
+        profile = _keep_threads(profile, arguments)
         if not profile.stacks:
             raise TidprofError(f"no sampled thread in {name} is chosen. {_thread_advice(threads)}")
     if arguments.function or arguments.exclude_function:
@@ -89,7 +86,7 @@ def narrow(profile: Profile, arguments: argparse.Namespace, name: str) -> Profil
                 f"no stack in {name} passes --function and --exclude-function. "
                 "A glob must match a whole name: try '*NAME*'."
             )
-    return filters.hide_machinery(profile) if arguments.hide_interpreter else profile
+    return profile
 
 
 def function_test(globs: Sequence[str]) -> Callable[[Frame], bool]:
@@ -105,28 +102,27 @@ def function_test(globs: Sequence[str]) -> Callable[[Frame], bool]:
     return lambda frame: matches(frame.function)
 
 
-def _thread_test(arguments: argparse.Namespace) -> Callable[[Thread], bool]:
+def _keep_threads(profile: Profile, arguments: argparse.Namespace) -> Profile:
+    processes, wanted, unwanted = (
+        compile_globs(getattr(arguments, option))
+        for option in ("process", "thread", "exclude_thread")
+    )
+    findings = Findings()
+
     def accepts(thread: Thread) -> bool:
         # As in `record`, ids and names are alternatives.
-        is_process = thread.pid in arguments.pid or _is_named(thread.process, arguments.process)
-        is_thread = thread.tid in arguments.tid or _is_named(thread.name, arguments.thread)
-        return (
-            (is_process or not (arguments.pid or arguments.process))
-            and (is_thread or not (arguments.tid or arguments.thread))
-            and not _is_named(thread.name, arguments.exclude_thread)
-        )
+        is_process = thread.pid in arguments.pid or matches_process(processes, thread)
+        if (arguments.pid or processes) and not is_process:
+            return False
+        for note in notes_on_cuts(thread, (*wanted, *unwanted), processes):
+            findings.note(note)
+        is_thread = thread.tid in arguments.tid or matches_thread(wanted, thread)
+        is_wanted = is_thread or not (arguments.tid or wanted)
+        return is_wanted and not matches_thread(unwanted, thread)
 
-    return accepts
-
-
-def _is_named(name: str, globs: Sequence[str]) -> bool:
-    """A name as long as the kernel allows may have been cut, so the glob is cut to match."""
-    raw = name.encode()
-    return any(
-        _pattern(glob).match(name)
-        or (len(raw) == NAME_BYTES and compile_glob(os.fsencode(glob)).matches(raw))
-        for glob in globs
-    )
+    narrowed = filters.keep_threads(profile, accepts)
+    narrowed.notes += [note for note in findings.notes if note not in narrowed.notes]
+    return narrowed
 
 
 def _pattern(glob: str) -> re.Pattern[str]:

@@ -62,8 +62,6 @@ def run(arguments: argparse.Namespace) -> int:
         from tidprof.service.preparation import prepare
 
         setup = prepare(source, dry_run=True)
-        for note in setup.notes():
-            say(f"note: {note}")
         print(f"{path or 'The command line'} is valid. Targets: {', '.join(setup.targets)}")
     else:
         from tidprof.service.service import serve

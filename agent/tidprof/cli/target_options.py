@@ -2,12 +2,14 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 
 from tidprof.cli import values
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
+from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
-from tidprof.targets import census
+from tidprof.targets.matching import matches_thread
 from tidprof.targets.selectors import Selectors
 from tidprof.targets.target import Target
 
@@ -27,7 +29,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         help="by id",
     )
     for option, metavar, text in (
-        ("--process", "GLOB", "by name, now or later"),
+        ("--process", "GLOB", "by name or by executable, now or later"),
         ("--unit", "NAME", "those of a systemd unit, across restarts; .service is implied"),
         ("--cgroup", "PATH", "those in a cgroup (v2) or below it"),
     ):
@@ -80,10 +82,7 @@ def chooses_processes(arguments: argparse.Namespace) -> bool:
 
 def read_target(arguments: argparse.Namespace) -> Target:
     """Raises TidprofError if a process or thread does not exist."""
-    selectors = read_selectors(arguments)
-    for note in selectors.notes():
-        say(f"note: {note}")
-    return selectors.resolve()
+    return read_selectors(arguments).resolve()
 
 
 def require_target(arguments: argparse.Namespace) -> Target:
@@ -95,16 +94,14 @@ def require_target(arguments: argparse.Namespace) -> Target:
     return read_target(arguments)
 
 
-def warn_of_unmatched_globs(target: Target) -> None:
-    if not (target.thread_globs or target.excluded_globs or target.is_open_ended):
-        return
-    threads = census.list_threads(target)
+def warn_of_unmatched_globs(target: Target, threads: Sequence[Thread]) -> None:
+    """`threads` are all those of the chosen processes."""
     if not threads and target.is_open_ended:
         say("warning: no process matches yet.")
-    names = sorted({thread.stat.name for thread in threads})
-    listing = ", ".join(f"'{printable(name)}'" for name in names[:_MAX_NAMES_LISTED])
+    names = sorted({thread.name for thread in threads})
+    listing = ", ".join(f"'{name}'" for name in names[:_MAX_NAMES_LISTED])
     if len(names) > _MAX_NAMES_LISTED:
         listing += f" and {len(names) - _MAX_NAMES_LISTED} more"
-    for glob in (*target.thread_globs, *target.excluded_globs):
-        if names and not any(map(glob.matches, names)):
+    for glob in target.name_globs:
+        if names and not any(matches_thread([glob], thread) for thread in threads):
             say(f"warning: no thread matches '{printable(glob.text)}' yet. There are: {listing}")

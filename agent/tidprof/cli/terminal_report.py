@@ -7,8 +7,15 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tidprof.export.labels import thread_label_parts
-from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
+from tidprof.cli.frame_options import HIDDEN_HINT
+from tidprof.export.labels import shown_names, thread_label_parts
+from tidprof.export.terminal_text import (
+    MAX_MODULE_WIDTH,
+    cell,
+    function_heading,
+    function_text,
+    share,
+)
 from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import (
     Quality,
@@ -32,15 +39,22 @@ MAX_FUNCTION_ROWS = 15
 PLAIN_WIDTH = 100
 
 
-def print_report(profile: Profile, file: TextIO, tables: list[list[Text]] | None = None) -> None:
-    """`tables` take the place of the hottest functions, and only a terminal crops them."""
+def print_report(
+    profile: Profile, shown: Profile, file: TextIO, tables: list[list[Text]] | None = None
+) -> None:
+    """`shown` has the frames to list, and is `profile` itself unless the interpreter's are hidden.
+
+    `tables` take the place of the hottest functions, and only a terminal crops them.
+    """
     console = console_for(file)
     threads = quality_by_thread(profile)
     total = combine(threads.values())
     lines = [Text(headline(profile, total), "bold"), Text()]
-    hottest = [] if tables else [_function_lines(function_totals(profile), total, console.width)]
+    hottest = [] if tables else [_function_lines(function_totals(shown), total, console.width)]
     for table in filter(None, [_thread_lines(profile, threads, total), *(tables or hottest)]):
         lines += [*table, Text()]
+    if shown is not profile:
+        lines.insert(-1, Text(HIDDEN_HINT, "dim"))
     print_lines(console, lines, crop=file.isatty() or not tables)
     ending = [_quality_text(quality_line(profile, total), console.width)]
     if profile.problems.total():
@@ -70,7 +84,7 @@ def _thread_lines(profile: Profile, threads: dict[Thread, Quality], total: Quali
         return []
     namesakes: defaultdict[tuple[str, str], list[Thread]] = defaultdict(list)
     for thread in threads:
-        namesakes[thread.process, thread.name].append(thread)
+        namesakes[shown_names(thread)].append(thread)
     rows = [(group, combine(threads[each] for each in group)) for group in namesakes.values()]
     rows.sort(key=lambda row: busiest_first(row[1]))
 
@@ -108,15 +122,16 @@ def _function_lines(functions: list[FunctionTotal], total: Quality, width: int) 
     if not shown:
         return []
     heading = f"{'self':>6}  {'total':>6}  "
-    widest = max(cell_len("module"), *(cell_len(each.frame.module.name) for each in shown))
+    widest = max(cell_len("module"), *(cell_len(each.frame.module_label) for each in shown))
     module_width = min(widest, MAX_MODULE_WIDTH, width // 4)
-    lines = [Text(f"{heading}{'module':<{module_width}}  function", "bold")]
+    noun = function_heading(each.frame for each in shown)
+    lines = [Text(f"{heading}{'module':<{module_width}}  {noun}", "bold")]
     for function in shown:
         frame = function.frame
         line = Text.assemble(
             f"{share(function.self_ns, total.sampled_ns)}  ",
             f"{share(function.total_ns, total.sampled_ns)}  ",
-            cell(frame.module.name, module_width, "dim"),
+            cell(frame.module_label, module_width, "dim"),
             "  ",
             function_text(frame),
         )

@@ -2,13 +2,20 @@
 
 import argparse
 import time
+from typing import TYPE_CHECKING
 
 from tidprof.cli import target_options, values
+from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
+from tidprof.export.labels import process_label, thread_name
 from tidprof.process import procfs
-from tidprof.profile.text import printable
-from tidprof.targets import census
-from tidprof.targets.census import ThreadEntry
+from tidprof.profile.findings import Findings
+from tidprof.targets.matching import notes_on_cuts
+
+if TYPE_CHECKING:
+    from tidprof.program.thread_listing import ListedThread
+
+_NARROWEST_PROCESS_COLUMN = 15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,37 +30,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    target = target_options.require_target(arguments)
-    target_options.warn_of_unmatched_globs(target)
-    before = {_key(thread): _read_clock(thread) for thread in census.list_threads(target)}
+    from tidprof.program.thread_listing import list_threads
+
+    target, findings = target_options.require_target(arguments), Findings()
+    listed = list_threads(target, findings)
+    target_options.warn_of_unmatched_globs(target, [each.thread for each in listed])
+    before = {_key(each): _read_clock(each) for each in listed}
     began = time.monotonic()
     time.sleep(arguments.duration)
-    threads = census.list_threads(target)
-    if not threads:
+    listed = list_threads(target, findings)
+    if not listed:
         raise TidprofError("no chosen process is running. Choose one that is.")
     rows = []
-    for thread in threads:
-        if thread.is_chosen:
-            (then, used_then), (now, used) = (
-                before.get(_key(thread), (began, 0)),
-                _read_clock(thread),
-            )
-            rows.append((max(used - used_then, 0) / (now - then), used, thread))
-    print(f"{'PID':>7} {'TID':>7} {'CPU':>6} {'TOTAL':>9} S {'PROCESS':<15} THREAD")
-    for share, used, thread in sorted(rows, key=lambda row: (-row[0], -row[1])):
-        print(
-            f"{thread.pid:>7} {thread.tid:>7} {share:>6.1%} {used:>7.2f} s {thread.stat.state} "
-            f"{printable(thread.process_name):<15} {printable(thread.stat.name)}"
-        )
+    for each in listed:
+        if target.wants_thread(each.thread):
+            (then, used_then), (now, used) = before.get(_key(each), (began, 0)), _read_clock(each)
+            rows.append((max(used - used_then, 0) / (now - then), used, each))
+        for note in notes_on_cuts(each.thread, target.name_globs, target.process_globs):
+            findings.note(note)
+    _print(sorted(rows, key=lambda row: (-row[0], -row[1])))
+    for note in findings.notes:
+        say(f"note: {note}")
     return 0
 
 
-def _key(thread: ThreadEntry) -> tuple[int, int]:
-    return thread.tid, thread.stat.start_ticks
+def _print(rows: list[tuple[float, float, "ListedThread"]]) -> None:
+    """Each row has the thread's share of a CPU, and its CPU time so far."""
+    widths = (len(process_label(each.thread)) for _, _, each in rows)
+    width = max(_NARROWEST_PROCESS_COLUMN, *widths, 0)
+    print(f"{'PID':>7} {'TID':>7} {'CPU':>6} {'TOTAL':>9} S {'PROCESS':<{width}} THREAD")
+    for share, used, (thread, stat) in rows:
+        print(
+            f"{thread.pid:>7} {thread.tid:>7} {share:>6.1%} {used:>7.2f} s {stat.state} "
+            f"{process_label(thread):<{width}} {thread_name(thread)}"
+        )
 
 
-def _read_clock(thread: ThreadEntry) -> tuple[float, float]:
+def _key(listed: "ListedThread") -> tuple[int, int]:
+    return listed.thread.tid, listed.stat.start_ticks
+
+
+def _read_clock(listed: "ListedThread") -> tuple[float, float]:
     """The time now, and the thread's CPU time, in seconds."""
+    thread, stat = listed
     fields = (procfs.read_file(thread.pid, f"task/{thread.tid}/schedstat") or b"").split()
-    used = int(fields[0]) / 1e9 if fields else thread.stat.cpu_ticks / procfs.TICKS_PER_SECOND
+    used = int(fields[0]) / 1e9 if fields else stat.cpu_ticks / procfs.TICKS_PER_SECOND
     return time.monotonic(), used

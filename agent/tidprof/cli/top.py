@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 
-from tidprof.cli import target_options, values
+from tidprof.cli import frame_options, target_options, values
 from tidprof.cli.messages import say
 from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import UsageError
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="end after this many updates",
     )
+    frame_options.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -52,8 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"--window can be at most {_MAX_WINDOW_SECONDS:g} seconds. "
             "For a longer profile, use 'tidprof record'."
         )
-    target = target_options.require_target(arguments)
-    target_options.warn_of_unmatched_globs(target)
+    target, frames = target_options.require_target(arguments), frame_options.read(arguments)
     with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
         from tidprof.cli.top_loops import print_snapshots, run_on_terminal
         from tidprof.top.feed import Feed
@@ -61,10 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         feed = Feed(pipeline, target, arguments.interval, arguments.window, arguments.count)
+        threads = [each.thread for each in pipeline.first_threads]
+        target_options.warn_of_unmatched_globs(target, threads)
         if _has_terminal():
-            run_on_terminal(feed, signals)
+            run_on_terminal(feed, frames, signals)
         else:
-            print_snapshots(feed, signals)
+            print_snapshots(feed, frames, signals)
         if feed.target_has_ended:
             say("the target has ended")
         for note in pipeline.findings.notes:

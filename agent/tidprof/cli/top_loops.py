@@ -7,6 +7,7 @@ import sys
 
 from tidprof.cli.messages import say
 from tidprof.cli.stop_signals import StopSignals
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.top.controls import Controls
 from tidprof.top.drawing import plain_text, screen_lines
 from tidprof.top.feed import Feed
@@ -17,14 +18,14 @@ from tidprof.top.view import View
 _IDLE_SECONDS = 0.1
 
 
-def print_snapshots(feed: Feed, signals: StopSignals) -> None:
+def print_snapshots(feed: Feed, frames: FrameOptions, signals: StopSignals) -> None:
     while not (signals.received or feed.is_over):
         if feed.advance():
-            _print(View(feed.latest))
+            _print(View(feed.latest, frames))
 
 
-def run_on_terminal(feed: Feed, signals: StopSignals) -> None:
-    controls = Controls(feed.latest)
+def run_on_terminal(feed: Feed, frames: FrameOptions, signals: StopSignals) -> None:
+    controls = Controls(feed.latest, frames)
     feed.pipeline.sampler.watch(KEYBOARD)
     # Ctrl-\ would otherwise leave the terminal unusable.
     signal.signal(signal.SIGQUIT, signal.getsignal(signal.SIGTERM))

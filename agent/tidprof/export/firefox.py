@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidprof.export.firefox_tables import SharedTables, table
-from tidprof.export.labels import visible
+from tidprof.export.labels import process_label, visible
 from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import counted, headline, quality_line, total_quality
 from tidprof.profile.waits import wait_of
@@ -117,7 +117,7 @@ def _pid(thread: Thread) -> str:
 def _track(thread: Thread, is_main: bool) -> dict[str, object]:
     return {
         "name": visible(thread.name),
-        "processName": visible(thread.process),
+        "processName": process_label(thread),
         "pid": _pid(thread),
         "tid": thread.tid,
         "isMainThread": is_main,
@@ -132,7 +132,7 @@ def _track(thread: Thread, is_main: bool) -> dict[str, object]:
 
 
 def _meta(profile: Profile, threads: list[Thread]) -> dict[str, object]:
-    title = f"{visible(threads[0].process)} ({profile.mode})" if profile.stacks else "tidprof"
+    title = f"{process_label(threads[0])} ({profile.mode})" if profile.stacks else "tidprof"
     meta: dict[str, object] = {
         "version": GECKO_VERSION,
         "preprocessedProfileVersion": PROCESSED_VERSION,

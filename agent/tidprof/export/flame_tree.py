@@ -86,5 +86,5 @@ def _walk(root: _Branch, sides: int) -> Iterator[Box]:
 
 def _function(frame: Frame) -> Function:
     line = f":{frame.start_line}" if frame.start_line else ""
-    place = frame.file + line if frame.file else frame.module.name
+    place = frame.file + line if frame.file else frame.module_label
     return Function(visible(frame.function), frame.kind, place)

@@ -14,7 +14,7 @@ from tidprof.export.labels import cut_reason, is_placeholder, visible
 from tidprof.export.perf_periods import find_period
 from tidprof.export.unpacking import MAX_RECORDS, MAX_STACK_FRAMES, too_large
 from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Thread
-from tidprof.profile.text import printable
+from tidprof.profile.text import original_bytes, printable
 from tidprof.profile.waits import WAIT_KINDS
 from tidprof.targets.globs import NAME_BYTES
 
@@ -145,7 +145,7 @@ def _guess_prefix(lines: Collection[_Fields], hints: Hints, profile: Profile) ->
     heads = {fields[:3] for fields in lines}
     if not all(head and _could_be_task(head[0]) for head in heads):
         return 0
-    if not all(len(head) > 1 and _could_be_task(head[1]) for head in heads):
+    if not all(len(head) > 1 and _could_be_thread(*head[1:]) for head in heads):
         has_root = any(len(head) > 1 and _is_root(head[1]) for head in heads)
         return int(has_root or hints.expects_threads)
     if hints.expects_threads or profile.mode != "cpu":
@@ -160,11 +160,17 @@ def _guess_prefix(lines: Collection[_Fields], hints: Hints, profile: Profile) ->
     return 0
 
 
-def _could_be_task(field: str) -> bool:
-    length = len(field) - 3 * field.count("\\x")
+def _could_be_thread(field: str, following: str = "") -> bool:
+    """A runtime's name for a thread may be long, and is then known by what comes after it."""
+    starts_stack = _is_root(following) or following.endswith(("_[j]", "_[k]"))
+    return _could_be_task(field, may_be_long=starts_stack or following in WAIT_KINDS)
+
+
+def _could_be_task(field: str, may_be_long: bool = False) -> bool:
+    length = len(original_bytes(field))
     is_frame = _is_root(field) or _frame(field).function != field
     is_py_spy = _PY_SPY_THREAD.fullmatch(field) or _PY_SPY_PROCESS.fullmatch(field)
-    return length <= NAME_BYTES and not is_frame and not is_py_spy
+    return (may_be_long or length <= NAME_BYTES) and not is_frame and not is_py_spy
 
 
 def _is_root(field: str) -> bool:

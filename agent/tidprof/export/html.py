@@ -19,10 +19,10 @@ _SCRIPTS = (
 _STYLES = ("page", "activity", "graph", "tables")
 
 
-def render(profile: Profile) -> bytes:
+def render(profile: Profile, all_frames: bool = False) -> bytes:
     style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    data = json.dumps(page_data(profile), separators=(",", ":"))
+    data = json.dumps(page_data(profile) | {"allFrames": all_frames}, separators=(",", ":"))
     page = Template(_asset("page.html")).substitute(
         style=style,
         style_hash=_policy_hash(style),

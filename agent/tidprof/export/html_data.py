@@ -4,11 +4,14 @@ import base64
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from operator import getitem
 
-from tidprof.export.labels import cut_label, visible
+from tidprof.export.labels import cut_label, shown_names, visible
 from tidprof.export.numbering import Numbering
+from tidprof.profile.frame_options import without_marked
+from tidprof.profile.interpreter_frames import InterpreterFrames
 from tidprof.profile.model import Frame, Profile, Stack, Thread
 from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.quality import (
@@ -19,7 +22,7 @@ from tidprof.profile.quality import (
     quality_by_thread,
     quality_line,
 )
-from tidprof.profile.waits import self_index
+from tidprof.profile.waits import self_index, wait_of
 
 # Threads that share a name can be picked singly up to this many; a crowd is only one entry.
 MAX_LISTED_NAMESAKES = 16
@@ -51,15 +54,15 @@ def page_data(profile: Profile) -> dict[str, object]:
 
 def _samples(profile: Profile) -> dict[str, object]:
     """A row is the time that one track spent in one path, and a tick is a part of a row."""
-    frames = _FrameTable()
+    frames = _FrameTable(profile)
     path_of = cache(frames.path)
     groups, track_of = _tracks({thread for thread, _ in profile.stacks})
     weights: defaultdict[tuple[Path, int], list[int]] = defaultdict(lambda: [0, 0])
-    # How many of a path's frames lie beyond the one whose self time it is.
-    tail_of: dict[Path, int] = {}
+    tails_of: dict[Path, tuple[int, int]] = {}
     for (thread, stack), weight in profile.stacks.items():
         path = path_of(stack)
-        tail_of[path] = len(stack.frames) - 1 - self_index(stack)
+        if path not in tails_of:
+            tails_of[path] = frames.tails(stack)
         sums = weights[path, track_of[thread]]
         sums[0] += weight.nanoseconds
         sums[1] += weight.samples
@@ -77,7 +80,8 @@ def _samples(profile: Profile) -> dict[str, object]:
         "groups": groups,
         "columns": {
             "paths": _packed("H" if max(paths, default=0) < 2**16 else "I", paths),
-            "rowTail": _packed("I", (tail_of[path] for path, _ in rows)),
+            "rowTail": _packed("I", (tails_of[path][0] for path, _ in rows)),
+            "rowShownTail": _packed("I", (tails_of[path][1] for path, _ in rows)),
             "rowTrack": _packed("I", (track for _, track in rows)),
             "tickRow": _packed("I", (row for _, _, row in ticks)),
             "rowNs": _packed("d", (weights[row][0] for row in rows)),
@@ -89,25 +93,45 @@ def _samples(profile: Profile) -> dict[str, object]:
 
 
 class _FrameTable:
-    def __init__(self) -> None:
+    def __init__(self, profile: Profile) -> None:
         # Name, module, file, first line, named.
         self.functions = Numbering[tuple[str, str, str, int, bool]]()
-        # Function, kind, tier, inlined, machinery, uncertain.
+        # Function, kind, tier, inlined, the interpreter's, uncertain.
         self.frames = Numbering[tuple[int, str, str, bool, bool, bool]]()
-        self._numbers_of = PerFrame(self._number)
+        self._interpreter = InterpreterFrames(profile)
+        self._numbers_of = PerFrame(self._numbers)
 
     def path(self, stack: Stack) -> Path:
-        path = self._numbers_of(stack.frames)
+        marks = self._interpreter.in_stack(stack)
+        path = tuple(map(getitem, self._numbers_of(stack.frames), marks))
         if not stack.cut:
             return path
         function = self.functions[cut_label(stack.cut), "", "", 0, True]
         return self.frames[function, "cut", "", False, False, False], *path
 
-    def _number(self, frame: Frame) -> int:
+    def tails(self, stack: Stack) -> tuple[int, int]:
+        """How many frames lie beyond the one whose self time it is, with all and as first shown."""
+        if not wait_of(stack):
+            return 0, 0
+        shown = without_marked(stack, self._interpreter.in_stack(stack))
+        return len(stack.frames) - 1 - self_index(stack), len(shown.frames) - 1 - self_index(shown)
+
+    def _numbers(self, frame: Frame) -> "_Numbers":
         name, module, file, start_line = frame.identity
         function = self.functions[visible(name), module, file, start_line, frame.named]
-        flags = frame.inlined, frame.is_machinery, frame.is_uncertain
-        return self.frames[function, frame.kind, frame.tier, *flags]
+        traits = function, frame.kind, frame.tier, frame.inlined
+        return _Numbers(lambda is_hidden: self.frames[*traits, bool(is_hidden), frame.is_uncertain])
+
+
+class _Numbers(dict[int, int]):
+    """A frame's number, by whether it is the interpreter's in the stack at hand."""
+
+    def __init__(self, number: Callable[[int], int]) -> None:
+        self._number = number
+
+    def __missing__(self, is_hidden: int) -> int:
+        self[is_hidden] = self._number(is_hidden)
+        return self[is_hidden]
 
 
 def _without_shared_roots(paths: Iterable[Path]) -> list[int]:
@@ -133,7 +157,7 @@ def _packed(type_code: str, numbers: Iterable[int]) -> tuple[str, str]:
 def _namesakes(threads: Iterable[Thread]) -> Namesakes:
     namesakes: Namesakes = {}
     for thread in threads:
-        namesakes.setdefault((visible(thread.process), visible(thread.name)), []).append(thread)
+        namesakes.setdefault(shown_names(thread), []).append(thread)
     return namesakes
 
 

@@ -68,7 +68,8 @@ def render(profile: Profile) -> bytes:
         # The extras refer to ids, which a tool that rewrites the file may change.
         "checksum": zlib.crc32(body),
         "mode": profile.mode,
-        "accounted": [[*thread, ns] for thread, ns in profile.accounted_ns.items()],
+        "accounted": [[*thread[:4], ns] for thread, ns in profile.accounted_ns.items()],
+        "accounted_details": [thread[4:] for thread in profile.accounted_ns],
         "is_accounted": profile.is_accounted,
         "is_imported": profile.is_imported,
         "stolen_ns": profile.stolen_ns,
@@ -78,7 +79,7 @@ def render(profile: Profile) -> bytes:
         "sources": sorted(profile.sources),
         "problems": profile.problems,
         "notes": profile.notes,
-        "modules": [[module.name, module.path] for module in tables.mappings],
+        "modules": [[module.name, module.path] for module, _ in tables.mappings],
         **tables.location_traits(),
     }
     comment = schema.EXTRAS_PREFIX + json.dumps(extras, separators=(",", ":"))
@@ -98,7 +99,8 @@ class _Tables:
     def __init__(self) -> None:
         self.strings = Numbering[str]()
         self.strings[""] = 0
-        self.mappings = Numbering[Module](first=1)
+        # Each with the name that other tools show for it.
+        self.mappings = Numbering[tuple[Module, str]](first=1)
         self._functions = Numbering[tuple[str, str, str, int, str]](first=1)
         self._locations = Locations()
 
@@ -124,12 +126,14 @@ class _Tables:
         ]
 
     def _labels(self, thread: Thread, used_frame_pointer: bool) -> bytes:
+        details = zip(schema.THREAD_DETAIL_LABELS, thread[4:], strict=True)
         labels = [
             (schema.PROCESS_LABEL, LabelField.STRING, self.strings[thread.process]),
             (schema.PID_LABEL, LabelField.NUMBER, thread.pid),
             (schema.THREAD_LABEL, LabelField.STRING, self.strings[thread.name]),
             (schema.TID_LABEL, LabelField.NUMBER, thread.tid),
             (schema.FRAME_POINTER_LABEL, LabelField.NUMBER, int(used_frame_pointer)),
+            *((key, LabelField.STRING, self.strings[text]) for key, text in details),
         ]
         return b"".join(
             bytes_field(
@@ -146,7 +150,8 @@ class _Tables:
             if isinstance(place, str):
                 message += _line(self._functions[cut_label(place), "", "", 0, ""], 0)
             else:
-                message += number_field(LocationField.MAPPING_ID, self.mappings[place[0].module])
+                mapping = self.mappings[place[0].module, place[0].module_label]
+                message += number_field(LocationField.MAPPING_ID, mapping)
                 message += number_field(LocationField.ADDRESS, place[0].address)
                 for frame in place:
                     message += _line(self._functions[_function_key(frame)], frame.line)
@@ -180,14 +185,14 @@ class _Tables:
                     {
                         MappingField.ID: number,
                         MappingField.MEMORY_LIMIT: MAPPING_LIMIT,
-                        MappingField.FILENAME: self.strings[module.path or module.name],
+                        MappingField.FILENAME: self.strings[module.path or label],
                         MappingField.BUILD_ID: self.strings[module.build_id],
                         # Stops readers from naming the addresses again from their own files.
                         MappingField.HAS_FUNCTIONS: 1,
                     }
                 ),
             )
-            for module, number in self.mappings.items()
+            for (module, label), number in self.mappings.items()
         ]
 
     def location_traits(self) -> dict[str, object]:

@@ -174,6 +174,7 @@ class _File:
             numbers.get(schema.TID_LABEL, 0),
             texts.get(schema.PROCESS_LABEL, ""),
             next((texts[key] for key in _THREAD_LABELS if key in texts), ""),
+            *(texts.get(key, "") for key in schema.THREAD_DETAIL_LABELS),
         )
 
     def _mapping(self, message: bytes) -> tuple[int, tuple[Module, int]]:

@@ -118,8 +118,10 @@ def _own_head(tables: Tables, extras: dict[str, Any]) -> Profile:
         stolen_ns=_integer(extras.get("stolen_ns", 0)),
         shortest_period_ns=_integer(extras.get("shortest_period_ns", 0)),
     )
-    for pid, tid, process, name, nanoseconds in extras["accounted"]:
-        thread = Thread(_integer(pid), _integer(tid), _text(process), _text(name))
+    accounted = extras["accounted"]
+    all_details = extras.get("accounted_details", [()] * len(accounted))
+    for (pid, tid, process, name, nanoseconds), details in zip(accounted, all_details, strict=True):
+        thread = Thread(_integer(pid), _integer(tid), *map(_text, (process, name, *details)))
         profile.accounted_ns[thread] = _integer(nanoseconds)
     return profile
 
@@ -225,11 +227,11 @@ def _samples(
         for _, message, _ in read_fields(encoded):
             label = numbers_of(_checked(message, bytes))
             labels[strings[label[LabelField.KEY]]] = label
+        names = schema.PROCESS_LABEL, schema.THREAD_LABEL, *schema.THREAD_DETAIL_LABELS
         thread = Thread(
-            pid=signed(labels[schema.PID_LABEL][LabelField.NUMBER]),
-            tid=signed(labels[schema.TID_LABEL][LabelField.NUMBER]),
-            process=strings[labels[schema.PROCESS_LABEL][LabelField.STRING]],
-            name=strings[labels[schema.THREAD_LABEL][LabelField.STRING]],
+            signed(labels[schema.PID_LABEL][LabelField.NUMBER]),
+            signed(labels[schema.TID_LABEL][LabelField.NUMBER]),
+            *(strings[labels[name][LabelField.STRING]] for name in names),
         )
         return thread, bool(labels[schema.FRAME_POINTER_LABEL][LabelField.NUMBER])
 

@@ -36,7 +36,7 @@ def render(profile: Profile) -> bytes:
 
     @cache
     def entry_of(thread: Thread) -> Thread:
-        return thread._replace(pid=0, tid=0) if is_crowded else thread
+        return thread._replace(pid=0, tid=0, kernel_name="") if is_crowded else thread
 
     everything: Counter[_Path] = Counter()
     threads: defaultdict[Thread, Counter[_Path]] = defaultdict(Counter)

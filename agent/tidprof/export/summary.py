@@ -2,7 +2,7 @@
 
 import json
 
-from tidprof.profile.model import Profile
+from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import Quality, combine, profile_rate, quality_by_thread
 from tidprof.profile.waits import WAIT_KINDS
 
@@ -29,18 +29,21 @@ def render(profile: Profile) -> bytes:
             "lost_samples": profile.lost.total(),
             "stolen_seconds": profile.stolen_ns / 1e9,
         },
-        "threads": [
-            {
-                "pid": thread.pid,
-                "tid": thread.tid,
-                "process": thread.process,
-                "thread": thread.name,
-                **_figures(quality),
-            }
-            for thread, quality in threads.items()
-        ],
+        "threads": [describe_thread(thread) | _figures(each) for thread, each in threads.items()],
     }
     return (json.dumps(summary, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def describe_thread(thread: Thread) -> dict[str, object]:
+    return {
+        "pid": thread.pid,
+        "tid": thread.tid,
+        "process": thread.process,
+        "thread": thread.name,
+        "main": thread.is_main,
+        "executable": thread.executable,
+        "subject": thread.subject,
+    }
 
 
 def _figures(quality: Quality) -> dict[str, object]:

@@ -20,6 +20,7 @@ MAX_FRAME_WORDS = MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES
 MAX_NOTE_WORDS = 3968
 LAYOUT_WORDS = 96
 MAX_PATTERNS = 128
+MAX_EXECUTABLE_NAME = 63
 MAX_REGISTERS = 34
 COPY_PAGE_SIZE = 4096
 LEAF_CODE_SIZE = 64
@@ -54,6 +55,7 @@ class RecordKind(IntEnum):
     CLOCK = 3
     NOTES = 4
     WAIT = 5
+    BIRTH = 6
 
 
 class WaitKind(IntEnum):
@@ -67,6 +69,12 @@ class RuntimeKind(IntEnum):
     V8 = 0
     CPYTHON = 1
     HOTSPOT = 2
+
+
+class NameSource(IntEnum):
+    UNKNOWN = 0
+    KERNEL = 1
+    RUNTIME = 2
 
 
 class Outcome(IntEnum):
@@ -104,20 +112,28 @@ class Config(Structure):
         ("cgroup_root", c_uint64),
         ("descendant_targets", c_uint64),
         ("narrowed_targets", c_uint64),
+        ("thread_glob_targets", c_uint64),
+        ("name_testing_targets", c_uint64),
         ("wait_targets", c_uint64),
         ("off_cpu_only_targets", c_uint64),
         ("pid_namespace_level", c_uint32),
         ("generation", c_uint32),
-        ("pattern_count", c_uint32),
         ("selects_process_names", c_uint8),
         ("selects_cgroups", c_uint8),
         ("selects_thread_ids", c_uint8),
         ("has_several_targets", c_uint8),
+        ("unused", c_uint32),
     )
 
 
 class Choice(Structure):
-    _fields_ = (("targets", c_uint64), ("start_ticks", c_uint64), ("launcher_exec_count", c_uint64))
+    _fields_ = (
+        ("targets", c_uint64),
+        ("executable_targets", c_uint64),
+        ("misled_targets", c_uint64),
+        ("start_ticks", c_uint64),
+        ("launcher_exec_count", c_uint64),
+    )
 
 
 class Verdict(Structure):
@@ -138,8 +154,31 @@ class Pattern(Structure):
     )
 
 
+class LongPattern(Structure):
+    _fields_ = (
+        ("targets", c_uint64),
+        ("stay", c_uint64),
+        ("accept", c_uint64),
+        ("accept_if_cut", c_uint64),
+        ("enter", c_uint64 * 256),
+    )
+
+
 class ProcessKey(Structure):
     _fields_ = (("start_ns", c_uint64), ("pid", c_uint32), ("exec_count", c_uint32))
+
+
+class ThreadKey(Structure):
+    _fields_ = (("process", ProcessKey), ("tid", c_uint64))
+
+
+class ThreadVerdict(Structure):
+    _fields_ = (
+        ("rejecting_targets", c_uint64),
+        ("kernel_name", c_char * NAME_SIZE),
+        ("generation", c_uint64),
+        ("reported_at", c_uint64),
+    )
 
 
 class ThreadIdentity(Structure):

@@ -27,7 +27,7 @@ _FOR_WAITS = (
     _Feature(
         "bpf_copy_from_user_task",
         "reading the stacks of blocked threads",
-        "Boot Linux 5.18 or later, or use the cpu mode.",
+        "Boot Linux 5.18 or later, or record in the cpu mode.",
     ),
 )
 

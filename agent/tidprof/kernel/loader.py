@@ -15,10 +15,11 @@ _LOAD_IMMEDIATE, _SOURCE_IS_MAP = 0x18, 1
 _MAX_THREADS = 4
 
 
-def load(ring_size: int, with_waits: bool) -> dict[str, int]:
+def load(ring_sizes: dict[str, int], with_waits: bool) -> dict[str, int]:
     """Return the descriptors of all programs and maps, by their names in the C source."""
     compiled = compile_programs(running_platform(), with_waits)
-    compiled.maps["records"] = compiled.maps["records"]._replace(max_entries=ring_size)
+    for ring, size in ring_sizes.items():
+        compiled.maps[ring] = compiled.maps[ring]._replace(max_entries=size)
     descriptors: dict[str, int] = {}
 
     def load_one(name: str) -> None:

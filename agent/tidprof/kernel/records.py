@@ -68,6 +68,13 @@ class ClockReading(NamedTuple):
     stints: int = 0
 
 
+class NameRequest(NamedTuple):
+    """Asks for the full name of a thread that has just been born, or is running."""
+
+    reading: ClockReading
+    is_birth: bool
+
+
 class WaitReport(NamedTuple):
     """A wait that has ended, or one that goes on, as far as `time`. See struct wait."""
 
@@ -130,6 +137,13 @@ def decode_clocks(data: bytes) -> list[ClockReading]:
     return [
         new_tuple(ClockReading, (time, _identity(thread), *figures, bool(is_final), stints))
         for _, _, time, thread, *figures, is_final, stints in _CLOCK.iter_unpack(data)
+    ]
+
+
+def decode_name_requests(records: Iterable[bytes]) -> list[NameRequest]:
+    return [
+        NameRequest(decode_clocks(record)[0], record[0] == abi.RecordKind.BIRTH)
+        for record in records
     ]
 
 

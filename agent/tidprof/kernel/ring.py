@@ -23,6 +23,10 @@ class Ring:
         self._consumer = memoryview(self._consumer_page).cast("Q")
         self._producer = memoryview(self._data).cast("Q")
 
+    @property
+    def is_empty(self) -> bool:
+        return self._consumer[0] == self._producer[0]
+
     def drain(self, at_most: int) -> list[bytes]:
         spans: list[slice] = []
         data, mask, first = self._data, self._size - 1, mmap.PAGESIZE

@@ -15,13 +15,16 @@ from tidprof.kernel.ring import Ring
 from tidprof.kernel.selection import Selection
 from tidprof.kernel.timers import Timers, online_cpus
 from tidprof.kernel.unwind_tables import UnwindTables
+from tidprof.kernel.verdicts import REQUEST_RING_SIZE, Verdicts
 from tidprof.kernel.wait_hooks import WaitHooks
 
+# Programs on one tracepoint run in this order.
 _HOOKS = {
-    "sched_process_fork": "on_fork",
-    "task_rename": "on_rename",
-    "sched_process_exit": "on_exit",
-    "sched_process_free": "on_free",
+    "on_fork": "sched_process_fork",
+    "on_rename": "task_rename",
+    "on_new_executable": "task_rename",
+    "on_exit": "sched_process_exit",
+    "on_free": "sched_process_free",
 }
 # In the order of `enum stage`.
 _STAGES = ("walk", "send", "v8", "cpython")
@@ -42,7 +45,8 @@ class Sampler:
         self.timers = Timers(self.period_ns)
         self._resources.callback(self.timers.close)
         try:
-            self.descriptors = loader.load(ring_size, with_waits)
+            ring_sizes = {"records": ring_size, "name_requests": REQUEST_RING_SIZE}
+            self.descriptors = loader.load(ring_sizes, with_waits)
             for descriptor in self.descriptors.values():
                 self._own(descriptor)
             self._open(self.descriptors, ring_size)
@@ -65,6 +69,8 @@ class Sampler:
         config = abi.Config(self.period_ns, ring_size, agent.pid_namespace)
         config.pid_namespace_level = agent.pid_namespace_level
         self.selection = Selection(descriptors, config, agent.exec_count)
+        self.verdicts = Verdicts(descriptors, config)
+        self._resources.callback(self.verdicts.requests.close)
 
         self._link_stages("timer")
         self.wait_hooks: WaitHooks | None = None
@@ -72,18 +78,30 @@ class Sampler:
             self._link_stages("switch")
             self.wait_hooks = WaitHooks(descriptors)
             self._resources.callback(self.wait_hooks.close)
-        for tracepoint, program in _HOOKS.items():
+        for program, tracepoint in _HOOKS.items():
             self._own(syscall.attach_raw_tracepoint(tracepoint, descriptors[program]))
         self._sweep_link = self._own(syscall.link_iterator(descriptors["sweep"]))
         self.timers.attach(descriptors["on_timer"])
 
         self._wakeups = self._resources.enter_context(select.epoll())
-        for descriptor in (self._ring.fd, *self.timers.descriptors):
+        for descriptor in (self._ring.fd, self.verdicts.requests.fd, *self.timers.descriptors):
             self.watch(descriptor)
+        self._births = self._resources.enter_context(select.epoll())
+        self._births.register(self.verdicts.requests.fd, select.EPOLLIN | select.EPOLLET)
 
     def wait(self, seconds: float) -> bool:
-        """Return True early if there is urgent work, or a watched descriptor became readable."""
-        return bool(self._wakeups.poll(max(seconds, 0)))
+        """Return True early if there is urgent work, or a watched descriptor became readable.
+
+        Return False early if a thread is born whose name must be read.
+        """
+        events = self._wakeups.poll(max(seconds, 0))
+        return any(descriptor != self.verdicts.requests.fd for descriptor, _ in events)
+
+    def wait_for_birth(self, seconds: float) -> None:
+        """Sleep, unless a thread is born whose name must be read."""
+        # Unlike epoll's own wait, this one is not rounded up to a whole millisecond.
+        if select.select([self._births], [], [], max(seconds, 0))[0]:
+            self._births.poll(0)
 
     def watch(self, descriptor: int) -> None:
         # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.
@@ -110,7 +128,7 @@ class Sampler:
 
     def skipped_runs(self, *hooks: str) -> int:
         """Of these hooks, or all. Linux 7 skips one while another task is preempted inside it."""
-        facts = (read_facts(self.descriptors[name]) for name in hooks or _HOOKS.values())
+        facts = (read_facts(self.descriptors[name]) for name in hooks or _HOOKS)
         return sum(int(each.get("recursion_misses", 0)) for each in facts)
 
     def footprint(self) -> Footprint:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import os
 import struct
@@ -13,6 +14,8 @@ from tidprof.errors import TidprofError
 from tidprof.kernel import abi
 from tidprof.kernel.hashing import WORD_MASK, mix
 from tidprof.kernel.maps import Map
+from tidprof.kernel.name_patterns import NamePatterns
+from tidprof.process import procfs
 from tidprof.targets import census, cgroups
 from tidprof.targets.globs import Glob
 from tidprof.targets.target import Target, Task
@@ -22,8 +25,6 @@ _CGROUP_NAME = struct.Struct("12Q")
 _SYSTEM_UNIT = WORD_MASK
 # The size of the map chosen_cgroups.
 _MAX_CGROUPS = 1024
-# BPF stops at the first pattern that is all zeros, so a gap holds one that decides nothing.
-_GAP = abi.Pattern(accept=1)
 
 
 def check_limits(targets: Iterable[Target]) -> None:
@@ -51,12 +52,11 @@ class Selection:
         self._config = config
         self._agent_exec_count = exec_count
         self._settings = Map(descriptors["settings"], c_uint32, abi.Config)
-        self._patterns = Map(descriptors["patterns"], c_uint32, abi.Pattern)
+        self._patterns = NamePatterns(descriptors)
         self._cgroups = Map(descriptors["chosen_cgroups"], c_uint64, c_uint64)
         self._processes = Map(descriptors["chosen_processes"], c_uint32, abi.Choice)
         self._threads = Map(descriptors["chosen_threads"], c_uint32, abi.Choice)
         self._targets: Sequence[Target | None] = ()
-        self._pattern_indexes: dict[Glob, int] = {}
 
     def choose(self, targets: Sequence[Target | None]) -> int:
         """Each target gets the bit of its position. The fork hook must be attached by now.
@@ -73,7 +73,7 @@ class Selection:
         self._targets = tuple(targets)
         bits = [(1 << position, target) for position, target in enumerate(targets) if target]
         newcomers = [(bit, target) for bit, target in bits if bit & changed]
-        self._write_patterns(bits)
+        self._patterns.write(bits)
         self._write_cgroups(bits)
         for bit, target in newcomers:
             for thread in target.threads:
@@ -82,12 +82,17 @@ class Selection:
                 self._add(self._processes, process, bit, target.launched)
         config.descendant_targets = sum(bit for bit, target in bits if target.children)
         config.narrowed_targets = sum(bit for bit, target in bits if target.is_narrowed)
+        config.thread_glob_targets = sum(bit for bit, target in bits if target.thread_globs)
+        config.name_testing_targets = sum(bit for bit, target in bits if target.name_globs)
+        config.selects_process_names = any(target.process_globs for _, target in bits)
         config.wait_targets = sum(bit for bit, target in bits if target.wants_waits)
         config.off_cpu_only_targets = sum(bit for bit, target in bits if target.mode == "off-cpu")
         config.selects_thread_ids = any(target.threads for _, target in bits)
         config.has_several_targets = len(bits) > 1
         config.generation += 1
         self._settings.put(c_uint32(0), config)
+        if any(target.process_globs for _, target in newcomers):
+            self._judge_executables()
         for bit, target in newcomers:
             if target.children and not target.launched:
                 self._add_descendants(target, bit)
@@ -95,7 +100,8 @@ class Selection:
 
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""
-        return [Task(pid.value, choice.start_ticks) for pid, choice in self._processes.items()]
+        choices = self._processes.items()
+        return [Task(pid.value, choice.start_ticks) for pid, choice in choices if choice.targets]
 
     @property
     def follows_children(self) -> bool:
@@ -117,9 +123,11 @@ class Selection:
         self._settings.put(c_uint32(0), self._config)
         for choices in (self._processes, self._threads):
             for task_id, choice in list(choices.items()):
-                if choice.targets & bits:
+                if _bits_in(choice) & bits:
                     choice.targets &= ~bits
-                    if choice.targets:
+                    choice.executable_targets &= ~bits
+                    choice.misled_targets &= ~bits
+                    if _bits_in(choice):
                         choices.put(task_id, choice)
                     else:
                         choices.delete(task_id)
@@ -130,43 +138,30 @@ class Selection:
             for process in census.descendants(target):
                 self._add(self._processes, process, bit)
 
+    def _judge_executables(self) -> None:
+        """BPF does so at each exec, and passes it on at each fork, from now on."""
+        judge, judged = functools.cache(self._patterns.judge_executable), set[int]()
+        # A second look finds what the others forked meanwhile.
+        for _ in range(2):
+            for pid in set(procfs.process_ids()) - judged:
+                judged.add(pid)
+                matching, misled = judge(procfs.executable_name(pid))
+                if (matching or misled) and (stat := procfs.read_stat(pid)):
+                    choice = _choice_of(self._processes, Task(pid, stat.start_ticks))
+                    if choice is not None:
+                        choice.executable_targets, choice.misled_targets = matching, misled
+                        self._processes.put(c_uint32(pid), choice)
+
     def _add(
         self, choices: Map[c_uint32, abi.Choice], task: Task, bit: int, launched: bool = False
     ) -> None:
-        choice = choices.get(c_uint32(task.id))
-        if choice is not None and choice.start_ticks > task.start_ticks:
-            return  # the task has ended, and its id belongs to a later one
-        if choice is None or choice.start_ticks != task.start_ticks:
-            choice = abi.Choice(0, task.start_ticks, self._agent_exec_count + 1 if launched else 0)
+        if (choice := _choice_of(choices, task)) is None:
+            return
         choice.targets |= bit
+        if launched:
+            choice.launcher_exec_count = self._agent_exec_count + 1
         if not choices.put(c_uint32(task.id), choice):
             raise TidprofError("too many processes or threads are chosen by id. Choose by name.")
-
-    def _write_patterns(self, bits: list[tuple[int, Target]]) -> None:
-        verdicts: defaultdict[Glob, abi.Verdict] = defaultdict(abi.Verdict)
-        for bit, target in bits:
-            for glob in target.process_globs:
-                verdicts[glob].process_targets |= bit
-            for glob in target.thread_globs:
-                verdicts[glob].thread_targets |= bit
-            for glob in target.excluded_globs:
-                verdicts[glob].excluding_targets |= bit
-        # BPF may be reading them, so a pattern that stays must not move.
-        old_count = max(self._pattern_indexes.values(), default=-1) + 1
-        indexes = {glob: i for glob, i in self._pattern_indexes.items() if glob in verdicts}
-        free = sorted(set(range(abi.MAX_PATTERNS)) - set(indexes.values()))
-        indexes.update(zip([glob for glob in verdicts if glob not in indexes], free, strict=False))
-        self._pattern_indexes = indexes
-        patterns = {
-            index: abi.Pattern(verdicts[glob], glob.stay, glob.accept, 0, glob.enter)
-            for glob, index in indexes.items()
-        }
-        count = max(patterns, default=-1) + 1
-        for index in range(max(count, old_count)):
-            unused = _GAP if index < count else abi.Pattern()
-            self._patterns.put(c_uint32(index), patterns.get(index, unused))
-        self._config.pattern_count = len(verdicts)
-        self._config.selects_process_names = any(target.process_globs for _, target in bits)
 
     def _write_cgroups(self, bits: list[tuple[int, Target]]) -> None:
         hashes: defaultdict[int, int] = defaultdict(int)
@@ -185,6 +180,18 @@ class Selection:
         self._config.selects_cgroups = bool(hashes)
         if hashes:
             self._config.cgroup_root = os.stat(cgroups.mount_point()).st_ino
+
+
+def _choice_of(choices: Map[c_uint32, abi.Choice], task: Task) -> abi.Choice | None:
+    """Its entry, or a new one. None if the task has ended, and its id belongs to a later one."""
+    choice = choices.get(c_uint32(task.id))
+    if choice is None or choice.start_ticks < task.start_ticks:
+        return abi.Choice(start_ticks=task.start_ticks)
+    return choice if choice.start_ticks == task.start_ticks else None
+
+
+def _bits_in(choice: abi.Choice) -> int:
+    return int(choice.targets | choice.executable_targets | choice.misled_targets)
 
 
 def _name_hash(name: bytes) -> int:

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections import deque
+from collections.abc import Callable
 
 from tidprof.kernel.abi import Outcome
 from tidprof.kernel.records import ProcessKey, RawSample, new_tuple
@@ -64,7 +65,9 @@ class Follower:
         """In the order of their times."""
         self._arrived.append(sample)
 
-    def run(self, drained_at: int, now: int, finished: list[Sample]) -> None:
+    def run(
+        self, drained_at: int, now: int, finished: list[Sample], pause: Callable[[], None]
+    ) -> None:
         """Every sample from before `drained_at` has been added."""
         arrived, waiting = self._arrived, self._waiting
         if arrived:
@@ -74,12 +77,13 @@ class Follower:
         already = len(finished)
         while waiting and not self._must_wait(waiting[0][0].time, now):
             sample, walk = waiting[0]
-            self._finish([sample], finished, walk)
+            self._finish([sample], finished, pause, walk)
             self._waiting_pages -= len(waiting.popleft()[0].pages)
         due = 0 if waiting else bisect(arrived, False, key=lambda s: self._must_wait(s.time, now))
-        self._finish(arrived[:due], finished)
+        self._finish(arrived[:due], finished, pause)
         for sample in arrived[due:]:
             self._put_off(sample)
+            pause()
         arrived.clear()
         if not waiting:
             self._advance(drained_at, None)
@@ -150,7 +154,11 @@ class Follower:
         self._waiting_pages += len(sample.pages)
 
     def _finish(
-        self, samples: list[RawSample], finished: list[Sample], walk: Walk | None = None
+        self,
+        samples: list[RawSample],
+        finished: list[Sample],
+        pause: Callable[[], None],
+        walk: Walk | None = None,
     ) -> None:
         """This loop is the agent's cost on a steady workload. A `walk` is of its only sample."""
         program, known, map_size = self.program, self._known, self._teacher.perf_map_size
@@ -162,7 +170,9 @@ class Follower:
             if has_code_map:
                 self._advance(time, map_size(sample))
             key = fingerprint(sample)
-            stack = known[key] or self._name(sample, walk, key)
+            if (stack := known[key]) is None:
+                stack = self._name(sample, walk, key)
+                pause()
             finished.append(new_tuple(Sample, (time, weight, targets, thread, stack)))
 
     def _name(self, sample: RawSample, walk: Walk | None, key: int) -> Stack:

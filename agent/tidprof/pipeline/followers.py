@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tidprof.kernel.abi import Outcome
 from tidprof.kernel.records import ClockReading, ProcessKey, RawSample
@@ -46,6 +46,8 @@ class Followers:
         self._followers: dict[ProcessKey, Follower] = {}
         self._latest_by_pid: dict[int, Follower] = {}
         self._set_aside: set[ProcessKey] = set()
+        # The samples of a process that was set aside between two runs.
+        self._salvaged: list[Sample] = []
         # The parents of children that have a runtime, and whether each has been looked for.
         self._unknown_parents: dict[int, bool] = {}
 
@@ -67,6 +69,21 @@ class Followers:
                 follower = self._follower_of(key, now)
                 follower.last_seen = now
                 follower.look_around(now)
+
+    def find_runtime(self, key: ProcessKey, moment: int, is_sampled: bool, has_ended: bool) -> None:
+        """As `prepare`, for a process that a record from `moment` has come from."""
+        if key not in self._set_aside:
+            with self._containing_failure(key, self._salvaged):
+                follower = self._follower_of(key, moment)
+                follower.has_exited |= has_ended
+                follower.last_seen = now = time.monotonic_ns()
+                if is_sampled:
+                    follower.program.finder.last_sampled_at = moment
+                follower.look_around(now)
+
+    def program_of(self, key: ProcessKey) -> Program | None:
+        follower = self._followers.get(key)
+        return None if follower is None else follower.program
 
     def take_unknown_parents(self) -> set[int]:
         """Those that only fork. Once they are prepared, later children inherit their runtime."""
@@ -97,12 +114,17 @@ class Followers:
         if key in self._followers:
             self._followers[key].has_exited = True
 
-    def run(self, drained_at: int, finished: list[Sample]) -> int:
-        """Returns the time before which every sample is now finished."""
+    def run(self, drained_at: int, finished: list[Sample], pause: Callable[[], None]) -> int:
+        """Returns the time before which every sample is now finished.
+
+        `pause` is called between the pieces of slow work, for whatever cannot wait until the end.
+        """
+        finished += self._salvaged
+        self._salvaged.clear()
         complete_until = drained_at
         for key, follower in list(self._followers.items()):
             with self._containing_failure(key, finished):
-                follower.run(drained_at, time.monotonic_ns(), finished)
+                follower.run(drained_at, time.monotonic_ns(), finished, pause)
                 self._look_for_parent(follower.program)
                 if (oldest := follower.oldest_waiting) is not None:
                     complete_until = min(complete_until, oldest)

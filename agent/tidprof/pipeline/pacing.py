@@ -23,9 +23,14 @@ _PERIODS_BETWEEN_WAKEUPS = 50
 
 
 class Pacing:
-    def __init__(self, period_seconds: float, listen: Callable[[float], bool]) -> None:
+    def __init__(
+        self,
+        period_seconds: float,
+        listen: Callable[[float], bool],
+        sleep: Callable[[float], object],
+    ) -> None:
         """`listen` sleeps for at most so many seconds, and returns whether it was woken."""
-        self._listen = listen
+        self._listen, self._sleep = listen, sleep
         periods = max(round(_SHORTEST_PAUSE_SECONDS / period_seconds), 1)
         self._longest_pause = min(periods * period_seconds, _LONGEST_PAUSE_SECONDS)
         self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, 1)
@@ -40,10 +45,10 @@ class Pacing:
         if expects_misses or time.monotonic() < self._polls_until:
             interval = min(interval, _POLLING_INTERVAL_SECONDS)
             interval = self._longest_pause / 2 if expects_misses else interval
-            time.sleep(max(min(interval + pause, at_most_seconds), 0))
+            self._sleep(max(min(interval + pause, at_most_seconds), 0))
         elif self._listen(min(interval, at_most_seconds)):
             now = time.monotonic()
             if now - self._woken_at < 2 * self._quiet_span:
                 self._polls_until = now + self._quiet_span
             self._woken_at = now
-            time.sleep(pause)
+            self._sleep(pause)

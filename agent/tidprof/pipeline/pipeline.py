@@ -1,5 +1,6 @@
 """Targets in, named samples out. Every command that samples is a thin user of this."""
 
+import functools
 import itertools
 import math
 import time
@@ -8,13 +9,14 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from tidprof.kernel import abi
-from tidprof.kernel.records import ClockReading, Identity, ProcessKey
+from tidprof.kernel.records import ClockReading, Identity, ProcessKey, Records
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch, Sample
 from tidprof.pipeline.followers import Followers
 from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
+from tidprof.pipeline.thread_chooser import ThreadChooser
 from tidprof.pipeline.waits import Waits
 from tidprof.process.mounts import HungMountError
 from tidprof.profile.findings import Findings
@@ -52,8 +54,10 @@ class Pipeline:
         self.findings = findings
         # How many walks of a user stack the "kernel" finished, and how many the "agent".
         self.walks: Counter[str] = Counter()
-        # The threads of the chosen processes at the last sweep.
+        # At the last sweep: the chosen threads, and at least the leader of each chosen process.
         self.threads: list[Identity] = []
+        # All the threads that the chosen processes had at the start.
+        self.first_threads: list[Identity] = []
         # Every sample from before this time has been handed out.
         self.complete_until = 0
         # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
@@ -62,12 +66,18 @@ class Pipeline:
         self.symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
         self._followers = Followers(sampler, symbols, findings)
+        self._chooser = ThreadChooser(sampler.verdicts, self._followers, findings)
+        self._names = self._chooser.watcher
         self._waits = Waits()
         self._wants_waits = self._owes_wait_sweep = False
         self._waits_swept_at = self._adopts_waits_since = 0
         self._expects_misses = False
         self._portion = _FIRST_PORTION
-        self._pacing = Pacing(sampler.period_ns / _SECOND, sampler.wait)
+        self._pacing = Pacing(
+            sampler.period_ns / _SECOND,
+            listen=functools.partial(self._names.wait, sleep=sampler.wait),
+            sleep=functools.partial(self._names.wait, sleep=sampler.wait_for_birth),
+        )
         self._swept_at = self._covered_at = self._skipped_forks = 0
         self._gone_by: dict[ProcessKey, float] = {}
         self._stopped_at: int | None = None
@@ -82,16 +92,17 @@ class Pipeline:
         # The timers also report mappings, so they must run while the programs are looked at.
         self.sampler.timers.switch(on=True)
         self.sampler.selection.choose(targets)
-        self._prepare(self._sweep(), targets)
+        self._prepare(self.sampler.sweep(), targets)
+        self.first_threads = self.threads
         self.sampler.drain()  # what came before the start does not count
         self.started_at = self._swept_at = self.complete_until = time.monotonic_ns()
-        self._accounting.start(self.started_at, self._sweep())
+        self._accounting.start(self.started_at, self.sampler.sweep())
         self._follow_waits(self.started_at)
 
     def retarget(self, targets: Sequence[Target | None]) -> None:
         """Drain with a sweep just before. Earlier samples still carry the earlier positions."""
         changed_bits = self.sampler.selection.choose(targets)
-        now, readings = time.monotonic_ns(), self._sweep()
+        now, readings = time.monotonic_ns(), self.sampler.sweep()
         self._accounting.retarget(now, readings, changed_bits)
         self._prepare(readings, targets)
         self._follow_waits(now)
@@ -109,7 +120,7 @@ class Pipeline:
         """With `sweep`, or now and then without, the batch brings all accounting up to date."""
         began = time.monotonic_ns()
         sweep = self._stopped_at is None and (sweep or began - self._swept_at > _SWEEP_INTERVAL_NS)
-        readings = self._sweep() if sweep else []
+        readings = self.sampler.sweep() if sweep else []
         if sweep and began - self._covered_at > _SWEEP_INTERVAL_NS:
             self._cover_new_cpus()
             self.sampler.timers.redraw_if_due()
@@ -118,6 +129,7 @@ class Pipeline:
         self._sweep_waits(began, reports_all=sweep)
         batch = self._drain(began, readings)
         if sweep:
+            self.threads = self._chooser.identify(readings)
             self._tidy(began, readings)
         return batch
 
@@ -147,14 +159,16 @@ class Pipeline:
         self._followers.retire_all()
         return batches
 
+    def abandon(self) -> None:
+        """End sampling at once, and drop what is left."""
+        self.sampler.timers.switch(on=False)
+        if self.sampler.wait_hooks is not None:
+            self.sampler.wait_hooks.switch(on=False)
+        self._followers.retire_all()
+
     def close(self) -> None:
         self.symbols.demangler.close()
         self.sampler.close()
-
-    def _sweep(self) -> list[ClockReading]:
-        readings = self.sampler.sweep()
-        self.threads = [reading.identity for reading in readings]
-        return readings
 
     def _cover_new_cpus(self) -> None:
         """This interrupts every CPU, so not each sweep does it."""
@@ -178,6 +192,12 @@ class Pipeline:
             return
         reports_all |= self._owes_wait_sweep
         self._waits_swept_at = now
+        if self._names.has_admitted:
+            # Such a thread may be in the middle of a wait whose start was not noted.
+            self._adopts_waits_since, self._names.has_admitted = (
+                self._adopts_waits_since or now,
+                False,
+            )
         try:
             self._owes_wait_sweep = not hooks.sweep(reports_all, self._adopts_waits_since)
         except HungMountError:
@@ -202,6 +222,8 @@ class Pipeline:
         for key in chosen:
             self._followers.prepare(key)
         self._wants_waits = bool(waiting)
+        self._names.retarget(targets)
+        self.threads = self._chooser.identify(readings)
 
     def _follow_waits(self, since: int) -> None:
         if self.sampler.wait_hooks is not None:
@@ -211,10 +233,17 @@ class Pipeline:
 
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
         raw_samples, sent_readings, wait_reports = self.sampler.drain(self._portion)
+        self._names.poll()
         # After the samples, so that it has the mappings of all of them.
         self._followers.update()
         finished: list[Sample] = []
         raw_samples.sort(key=attrgetter("time"))
+        sent_readings += self._names.take_readings()
+        if self._stopped_at is not None:
+            sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]
+        raw_samples, readings, wait_reports = self._chooser.choose(
+            Records(raw_samples, readings + sent_readings, wait_reports)
+        )
         for sample in raw_samples:
             self._followers.add(sample, finished)
         outcomes = bytes(map(attrgetter("outcome"), raw_samples))
@@ -222,15 +251,13 @@ class Pipeline:
         self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
         self._expects_misses = misses > 1 and 2 * misses > len(raw_samples)
 
-        if self._stopped_at is not None:
-            sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]
-        batch = Batch(usage=self._accounting.take(readings + sent_readings))
+        batch = Batch(usage=self._accounting.take(readings))
         for reading in sent_readings:
-            if reading.is_final and reading.identity.thread.tid == reading.identity.process.pid:
+            if reading.is_final and reading.identity.thread.is_main:
                 self._followers.note_exit(reading.identity.process)
 
         drained_at = (self.sampler.stopped_short_at or began) - _IN_FLIGHT_NS
-        self.complete_until = self._followers.run(drained_at, finished)
+        self.complete_until = self._followers.run(drained_at, finished, self._names.poll_if_due)
         if parents := self._followers.take_unknown_parents():
             self._followers.prepare_among(parents, self.sampler.sweep())
         if time.monotonic_ns() - began > _LONGEST_DRAIN_NS:
@@ -253,6 +280,7 @@ class Pipeline:
         } | {reading.identity.process: math.inf for reading in readings}
         long_ago = min(now - _SWEEP_INTERVAL_NS, self.complete_until)
         self._followers.tidy(self._gone_by, previous_sweep, long_ago)
+        self._chooser.forget(self._gone_by, long_ago)
         self._accounting.forget_unseen_since(now - 3 * _SWEEP_INTERVAL_NS)
         self._waits.forget(min(previous_sweep, long_ago) - 2 * _SWEEP_INTERVAL_NS)
         self.symbols.demangler.close_if_idle()

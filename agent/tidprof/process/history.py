@@ -103,6 +103,13 @@ class History:
         """Read its mappings now: by the time its samples are looked at, it may have gone."""
         self._image_at(pid, time.monotonic_ns())
 
+    def has_changed_program(self, pid: int, since: int) -> bool:
+        """Whether it has called exec, or its id has gone to another, as of the last update."""
+        if pid in self._images:
+            return self._images[pid][-1].since > since
+        events = self._backlog.get(pid, ())
+        return any(isinstance(each, Forked | Executed) and each.time > since for each in events)
+
     def claim(self, pid: int, moment: int) -> Image:
         """The image of a program that BPF has just reported for the first time."""
         image = self._image_at(pid, moment)

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import math
+import os
 import time
 from collections.abc import Callable, Collection
 from typing import Protocol
@@ -19,6 +20,17 @@ _ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 # Most reads are small, and making a buffer would cost more than the read.
 _USUAL_SIZE = 4096
 _BURST_SECONDS, _LISTING_SECONDS = 0.05, 1
+_GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100}.get(os.uname().machine, -1)
+
+
+def find_thread_block(tid: int) -> int:
+    """An address inside the C library's own record of a thread, or 0.
+
+    glibc tells the kernel where each thread's list of robust mutexes is, and keeps the list there.
+    """
+    head, size = ctypes.c_uint64(), ctypes.c_size_t()
+    _libc.syscall(*map(ctypes.c_long, (_GET_ROBUST_LIST, tid)), *map(ctypes.byref, (head, size)))
+    return head.value
 
 
 class Memory(Protocol):

@@ -29,6 +29,7 @@ class Status(NamedTuple):
     # The process's id in its own PID namespace.
     own_pid: int
     user_ids: frozenset[int]
+    is_in_inner_namespace: bool
 
 
 def read_file(pid: int, name: str) -> bytes | None:
@@ -63,8 +64,29 @@ def read_status(task_id: int) -> Status | None:
         return None
     fields = {key: rest.split() for key, _, rest in (x.partition(b":") for x in text.split(b"\n"))}
     pid = int(fields[b"Tgid"][0])
-    own_pid = int(fields.get(b"NStgid", fields[b"Tgid"])[-1])
-    return Status(pid, own_pid, frozenset(map(int, fields[b"Uid"])))
+    pids = fields.get(b"NStgid", fields[b"Tgid"])
+    return Status(pid, int(pids[-1]), frozenset(map(int, fields[b"Uid"])), len(pids) > 1)
+
+
+def read_own_tid(pid: int, tid: int) -> int | None:
+    """A thread's id in its own PID namespace, which is the one that its runtime knows."""
+    text = read_file(pid, f"task/{tid}/status") or b""
+    ids = text.partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    return int(ids[-1]) if ids else None
+
+
+def read_thread_name(pid: int, tid: int) -> bytes | None:
+    text = read_file(pid, f"task/{tid}/comm")
+    return text[:-1] if text else None
+
+
+def executable_name(pid: int) -> bytes:
+    """Without its directory. Empty for a kernel thread, or without the right to look."""
+    try:
+        path = os.readlink(b"/proc/%d/exe" % pid)
+    except OSError:
+        return b""
+    return os.path.basename(path.removesuffix(b" (deleted)"))
 
 
 def living_thread(pid: int) -> int:

@@ -9,15 +9,6 @@ from tidprof.profile.model import Profile, Stack, Thread
 from tidprof.profile.stolen_time import stolen_from_part
 
 
-def hide_machinery(profile: Profile) -> Profile:
-    """Drop an interpreter's own frames, so that their time falls to the code that it runs."""
-
-    def without_machinery(stack: Stack) -> Stack:
-        return replace(stack, frames=tuple(f for f in stack.frames if not f.is_machinery))
-
-    return map_stacks(profile, without_machinery)
-
-
 def map_stacks(profile: Profile, change: Callable[[Stack], Stack | None]) -> Profile:
     """A stack that is changed to None is left out."""
     return _rewritten(profile, lambda _: True, change)

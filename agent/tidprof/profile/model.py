@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 UNKNOWN_JIT = "[unknown jit]"
+INTERPRETED_LABEL = "[interpreted]"
 
 
 class CodeKind(StrEnum):
@@ -48,6 +49,17 @@ class Frame(NamedTuple):
     is_uncertain: bool = False
 
     @property
+    def is_of_language(self) -> bool:
+        """Whether it is code that a runtime runs, rather than native code or the kernel's."""
+        return self.kind is CodeKind.JIT or self.kind is CodeKind.INTERPRETED
+
+    @property
+    def module_label(self) -> str:
+        """All of a runtime's code has one module, so that a function is one whatever its tier."""
+        is_interpreted = self.kind is CodeKind.INTERPRETED and self.module == JIT_MODULE
+        return INTERPRETED_LABEL if is_interpreted else self.module.name
+
+    @property
     def identity(self) -> tuple[str, str, str, int]:
         """Equal for all frames of one source function, whatever their address or tier."""
         return self.function, self.module.name, self.file, self.start_line
@@ -82,8 +94,22 @@ class Thread(NamedTuple):
 
     pid: int
     tid: int
+    # The kernel's name for the process.
     process: str
+    # The name that its runtime has for it, or else the kernel's.
     name: str
+    # The kernel's name, where that is known not to be a shortened `name`. It is left empty if it
+    # says nothing more.
+    kernel_name: str = ""
+    # The file name of the process's executable, likewise.
+    executable: str = ""
+    # What tells the process from its namesakes: its script, main class or source file.
+    subject: str = ""
+
+    @property
+    def is_main(self) -> bool:
+        """Whether it is the one that its process began with."""
+        return self.tid == self.pid != 0
 
 
 class Tick(NamedTuple):

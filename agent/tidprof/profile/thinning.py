@@ -78,7 +78,7 @@ def thinned(profile: Profile, share: float) -> Profile:
 
 
 def _names(thread: Thread) -> _Names:
-    return thread.process, thread.name
+    return f"{thread.process} {thread.subject}", thread.name
 
 
 def _sizes(profile: Profile) -> Counter[_Names]:

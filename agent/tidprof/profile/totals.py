@@ -5,14 +5,15 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from tidprof.profile.model import Frame, Profile, Stack, Weight
+from tidprof.profile.model import CodeKind, Frame, Profile, Stack, Weight
 from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.waits import self_index, wait_of
 
 
 @dataclass(slots=True)
 class FunctionTotal:
-    # Any one of the function's frames: only the parts in `Frame.identity` hold for them all.
+    # One of the function's frames, a compiled one if there is any. Only the parts in
+    # `Frame.identity` hold for them all.
     frame: Frame
     # Nanoseconds by tier. Code without a tier is under "".
     self_by_tier: Counter[str] = field(default_factory=Counter)
@@ -63,6 +64,8 @@ def function_totals(
     def tier_of(frame: Frame) -> tuple[int, _Tier]:
         if (function := functions.get(key(frame))) is None:
             function = functions[key(frame)] = FunctionTotal(frame)
+        elif frame.kind is CodeKind.JIT:
+            function.frame = frame
         number = id(function)
         return number, tiers.setdefault((number, frame.tier), _Tier(function, frame.tier))
 

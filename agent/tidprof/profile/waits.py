@@ -1,9 +1,9 @@
 """The kinds of wait, and which code a wait is charged to."""
 
 import re
-from functools import lru_cache
 
 from tidprof.profile.model import CodeKind, Frame, Stack
+from tidprof.profile.modules import is_part_of_runtime, is_system_library
 
 # The WAITING frames' names, and their keys in the summary.
 WAIT_KINDS = {
@@ -12,9 +12,7 @@ WAIT_KINDS = {
     "[waiting for CPU]": "waiting_for_cpu",
 }
 _RUNNABLE = "[waiting for CPU]"
-# What follows user code that made no system call: an interrupt's entry, or the wait itself.
-_PREEMPTION = re.compile(r"asm_(sysvec|common_interrupt)|el0t_64_irq|\[waiting")
-_SYSTEM_LIBRARY = re.compile(r"(libc|libpthread|librt|libstdc\+\+|libc\+\+|ld-musl)[.-]")
+_INTERRUPT_ENTRY = re.compile(r"asm_(sysvec|common_interrupt)|el0t_64_irq")
 
 
 def wait_of(stack: Stack) -> str:
@@ -36,20 +34,25 @@ def self_index(stack: Stack) -> int:
     user = [index for index in outwards if frames[index].kind is not CodeKind.KERNEL]
     if not user:
         return len(frames) - 1
-    if wait == _RUNNABLE and _PREEMPTION.match(frames[user[0] + 1].function):
+    if wait == _RUNNABLE and _was_preempted(frames[user[0]], frames[user[0] + 1]):
         return user[0]
     # A runtime is known by being among the callers of the code that it runs.
-    script = next((index for index in user if frames[index].kind is not CodeKind.NATIVE), 0)
-    runtime = {frame.module.name for frame in frames[:script] if frame.kind is CodeKind.NATIVE}
-    return next((index for index in user if not _is_plumbing(frames[index], runtime)), user[0])
+    script = next((index for index in user if frames[index].kind is not CodeKind.NATIVE), None)
+    callers = frames[: script or 0]
+    runtime = {frame.module.name for frame in callers if frame.kind is CodeKind.NATIVE}
+    own = (index for index in user if not _is_plumbing(frames[index], runtime, script is not None))
+    return next(own, user[0])
 
 
-def _is_plumbing(frame: Frame, runtime: set[str]) -> bool:
-    module = frame.module.name
-    is_runtime = frame.kind is CodeKind.NATIVE and module in runtime
-    return frame.is_machinery or is_runtime or _is_system_library(module)
+def _was_preempted(frame: Frame, following: Frame) -> bool:
+    """Whether user code was interrupted, rather than making a system call."""
+    if following.kind is CodeKind.WAITING:  # the kernel's frames are hidden, or were not taken
+        return not is_system_library(frame.module)
+    return bool(_INTERRUPT_ENTRY.match(following.function))
 
 
-@lru_cache(maxsize=1024)
-def _is_system_library(name: str) -> bool:
-    return bool(_SYSTEM_LIBRARY.match(name))
+def _is_plumbing(frame: Frame, runtime: set[str], has_script: bool) -> bool:
+    module = frame.module
+    is_runtime = has_script and (module.name in runtime or is_part_of_runtime(module))
+    is_native = frame.kind is CodeKind.NATIVE
+    return frame.is_machinery or (is_native and is_runtime) or is_system_library(module)

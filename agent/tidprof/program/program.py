@@ -81,6 +81,10 @@ class Program:
         """Whether the JIT describes each piece of code in more than a line of a perf map."""
         return self.code_map is not None and bool(self.code_map.sources - {"perf_map"})
 
+    @property
+    def has_own_pid_namespace(self) -> bool:
+        return self._status is not None and self._status.is_in_inner_namespace
+
     def split_name(self, raw: bytes) -> CodeName:
         """By the spelling of whichever of its runtimes knows this one."""
         plain = CodeName(raw)

@@ -11,9 +11,26 @@ from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame
 from tidprof.unwind.machine_state import MachineState
 
+# In characters. A longer name of a thread is cut.
+MAX_THREAD_NAME = 512
+
 
 class UnsupportedRuntimeError(Exception):
     """The message names the build and why it cannot be read, as in "3.9 is too old"."""
+
+
+class UnreadableNameError(Exception):
+    """It cannot be told just now whether a thread has a name, or which."""
+
+
+class ThreadId(NamedTuple):
+    tid: int
+    # The same in the process's own PID namespace, which is the id that its runtime knows.
+    own_tid: int
+    is_main: bool
+    # Its names as they were last seen: the kernel's, and the runtime's if there was one.
+    kernel_name: bytes
+    last_name: bytes | None = None
 
 
 class Host(NamedTuple):
@@ -82,6 +99,10 @@ class Reader(ABC):
     @abstractmethod
     def interpret(self, capture: Capture) -> list[Frame]:
         """Return the frames from the leaf, with the runtime's own named or put in."""
+
+    @abstractmethod
+    def thread_name(self, thread: ThreadId) -> bytes | None:
+        """In UTF-8. None if the runtime has none for it. This may raise UnreadableNameError."""
 
     def stepper(self, sample: RawSample) -> Stepper | None:
         """For a runtime whose BPF code takes steps inside the walk."""

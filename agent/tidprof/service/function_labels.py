@@ -14,7 +14,7 @@ _JAVA_METHOD = re.compile(r"([^ (]+)\.[^ .(]+\(.*\)")
 
 @functools.lru_cache(maxsize=4096)
 def function_labels(frame: Frame) -> tuple[str, str]:
-    function, module = frame.function, frame.module.name
+    function, module = frame.function, frame.module_label
     if not frame.named and frame.kind in (CodeKind.NATIVE, CodeKind.KERNEL):
         function = "[unknown]"  # or each address would be a series
     elif frame.module == JIT_MODULE:

@@ -1,15 +1,15 @@
 """The names that processes and threads go by in labels, and choosing threads by them."""
 
-import fnmatch
-import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tidprof.export.labels import visible
 from tidprof.profile.model import Thread
-from tidprof.profile.text import printable
-from tidprof.targets.globs import compile_glob
+from tidprof.targets.globs import compile_globs
+from tidprof.targets.matching import matches_thread, notes_on_cuts
 
+_MAX_LABEL_LENGTH = 256
 # The first branch passes over the escapes that `printable` writes.
 _SEPARATE_NUMBER = r"(\\x[0-9a-f]{2})|(?<![^-_#/:=\s(\[])\d+(?![A-Za-z\d])"
 _IN_PROCESS = re.compile(_SEPARATE_NUMBER, re.ASCII)
@@ -24,12 +24,13 @@ class Naming:
     def process_label(self, process: str) -> str:
         return self._fold(_IN_PROCESS, process)
 
-    def thread_label(self, process: str, thread: str) -> str:
+    def thread_label(self, thread: Thread) -> str:
         for glob, label in self.rules:
-            if matches(glob, thread):
+            if matches_thread(compile_globs([glob]), thread):
                 return label
         # A thread that was never named has its program's name, whose "3" in "python3" must stay.
-        return self._fold(_IN_PROCESS if thread == process else _IN_THREAD, thread)
+        numbers = _IN_PROCESS if thread.name == thread.process else _IN_THREAD
+        return self._fold(numbers, thread.name)[:_MAX_LABEL_LENGTH]
 
     def _fold(self, numbers: re.Pattern[str], name: str) -> str:
         return visible(numbers.sub(lambda m: m[1] or "*", name) if self.fold_numbers else name)
@@ -39,27 +40,26 @@ class ThreadFilter:
     """A request's `thread=`: globs on a thread's name, or its label in the metrics."""
 
     def __init__(self, globs: tuple[str, ...], naming: Naming) -> None:
-        self._globs, self._naming = globs, naming
-        self._verdicts: dict[tuple[str, str], bool] = {}
+        self._texts, self._naming = globs, naming
+        self._verdicts: dict[Thread, bool] = {}
 
     def accepts(self, thread: Thread) -> bool:
-        if not self._globs:
+        if not self._texts:
             return True
-        names = thread.process, thread.name
-        verdict = self._verdicts.get(names)
-        if verdict is None:
-            verdict = self._verdicts[names] = self._naming.thread_label(
-                *names
-            ) in self._globs or any(matches(glob, thread.name) for glob in self._globs)
-        return verdict
+        thread = names_of(thread)
+        if thread not in self._verdicts:
+            has_label = self._naming.thread_label(thread) in self._texts
+            self._verdicts[thread] = has_label or matches_thread(compile_globs(self._texts), thread)
+        return self._verdicts[thread]
+
+    def notes(self, threads: Iterable[Thread]) -> list[str]:
+        globs = compile_globs(self._texts)
+        notes = {
+            note for each in set(map(names_of, threads)) for note in notes_on_cuts(each, globs, ())
+        }
+        return sorted(notes)
 
 
-def matches(glob: str, name: str) -> bool:
-    """`name` is printable text. A glob too long for the kernel's names is cut, as in a target."""
-    return any(fnmatch.fnmatchcase(name, spelling) for spelling in _spellings(glob))
-
-
-@functools.lru_cache(maxsize=1024)
-def _spellings(glob: str) -> set[str]:
-    cut = compile_glob(glob.encode()).text
-    return {printable(text).replace("[", "[[]") for text in (glob, cut)}
+def names_of(thread: Thread) -> Thread:
+    """Without what labels do not depend on."""
+    return Thread(0, 0, thread.process, thread.name, thread.kernel_name)

@@ -20,10 +20,6 @@ class Setup(NamedTuple):
     def wants_waits(self) -> bool:
         return any(target.wants_waits for target in self.targets.values())
 
-    def notes(self) -> list[str]:
-        targets = self.config.targets.items()
-        return [f"{name}: {note}" for name, each in targets for note in each.selectors.notes()]
-
 
 def prepare(source: ConfigSource, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
     """Raises TidprofError. A dry run creates no token."""

@@ -20,7 +20,7 @@ from tidprof.service.merging import merge
 from tidprof.service.names import ThreadFilter
 from tidprof.service.pulse import Pulse
 from tidprof.service.quantities import SECOND, moment_text
-from tidprof.service.query import Query
+from tidprof.service.query import FRAME_PARAMETERS, Query
 from tidprof.service.recorder import Recorder
 from tidprof.service.render_child import Stretch
 from tidprof.service.roster import WAITS, Group
@@ -38,6 +38,7 @@ FORMATS = {
     "folded": Format(".folded", "text/plain; charset=utf-8"),
     "pprof": Format(".pb.gz", "application/octet-stream"),
 }
+_NEXT_PARAMETERS = ("seconds", "mode", "target", "thread", "thin")
 _PAST_PARAMETERS = ("last", "from", "to", "format", "mode", "target", "thread", "stride")
 _PPROF_HEADERS = {"Content-Disposition": 'attachment; filename="tidprof.pb.gz"'}
 # Scrapers allow one second past the window, and encoding needs some of it.
@@ -71,8 +72,8 @@ class Profiles:
         self._children = threading.Semaphore(_MAX_CHILDREN)
 
     def next_seconds(self, request: Request) -> Response:
-        query = Query(request.query, ("seconds", "mode", "target", "thread", "thin"))
-        may_thin = query.flag("thin", default=True)
+        query = Query(request.query, (*_NEXT_PARAMETERS, *FRAME_PARAMETERS))
+        may_thin, frames = query.flag("thin", default=True), query.frames()
         scope = self._scope(query)
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         with self._recorder.capturing(query.capture_ns()) as window:
@@ -88,12 +89,14 @@ class Profiles:
         with self._recorder.computing:
             for part in scope.pick(window.parts):
                 merge(profile, part, threads.accepts)
+            profile.notes += threads.notes(thread for thread, _ in profile.stacks)
+            profile = frames.for_files(profile)
             body = pprof.render_within(profile, _room_in_pyroscope if may_thin else lambda *_: 1)
         return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
 
     def past(self, request: Request) -> Response:
-        query = Query(request.query, _PAST_PARAMETERS)
-        scope, name = self._scope(query), query.format(FORMATS, "html")
+        query = Query(request.query, (*_PAST_PARAMETERS, *FRAME_PARAMETERS))
+        scope, name, frames = self._scope(query), query.format(FORMATS, "html"), query.frames()
         threads = ThreadFilter(query.threads(), self._ledger.naming)
         asked_start, end = query.period()
         gone_until = self._recorder.store.gone_until(scope.targets, scope.wants)
@@ -113,7 +116,9 @@ class Profiles:
             if until > start
         ]
         max_size = render_child.COMFORTABLE_FRAMES if name == "html" and stride != 1 else 0
-        job = render_child.Job(profile, stretches, threads, FORMATS[name].ending, stride, max_size)
+        job = render_child.Job(
+            profile, stretches, threads, FORMATS[name].ending, stride, max_size, frames
+        )
         with self._children:
             body = _render_in_child(job, request)
         headers = {

@@ -1,5 +1,6 @@
 """The parameters of the profile routes."""
 
+import dataclasses
 import difflib
 import time
 from collections.abc import Callable, Collection
@@ -7,6 +8,7 @@ from http import HTTPStatus
 from typing import NoReturn
 from urllib.parse import parse_qs
 
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.text import printable
 from tidprof.service.exchange import Refusal
 from tidprof.service.quantities import SECOND, parse_duration, parse_moment
@@ -17,7 +19,8 @@ _DEFAULT_CAPTURE_NS, _MAX_CAPTURE_NS = 30 * SECOND, 300 * SECOND
 _DEFAULT_LAST_NS = 300 * SECOND
 # A scraper may repeat one for each of its hosts, so repeats do not count.
 _MAX_PARAMETERS = 100
-_MAX_VALUE_LENGTH = 200
+_MAX_VALUE_LENGTH = 256
+FRAME_PARAMETERS = tuple(field.name for field in dataclasses.fields(FrameOptions))
 
 
 class Query:
@@ -27,7 +30,7 @@ class Query:
         distinct = dict.fromkeys(text.split("&"))
         if len(distinct) > _MAX_PARAMETERS:
             _refuse(f"There are over {_MAX_PARAMETERS} parameters.")
-        self._values = parse_qs("&".join(distinct), errors="surrogateescape")
+        self._values = parse_qs("&".join(map(_as_in_urls, distinct)), errors="surrogateescape")
         for name, values in self._values.items():
             if name not in known:
                 _refuse(f"There is no parameter {_quoted(name)}. {_choices(name, known)}")
@@ -54,6 +57,12 @@ class Query:
         if name not in formats:
             _refuse(f"There is no format {_quoted(name)}. {_choices(name, formats)}")
         return name
+
+    def frames(self) -> FrameOptions:
+        options = FrameOptions(**{name: self.flag(name, False) for name in FRAME_PARAMETERS})
+        if options.conflict:
+            _refuse("'{}' and '{}' contradict each other. Drop one.".format(*options.conflict))
+        return options
 
     def stride(self) -> int | None:
         return self._parsed("stride", _parse_count)
@@ -102,6 +111,14 @@ class Query:
             return parse(text) if text else None
         except ValueError as error:
             _refuse(f"'{name}' must be {error}. It is {_quoted(text)}.")
+
+
+def _as_in_urls(parameter: str) -> str:
+    """A frame option may be spelled as on the command line: with dashes, and with no value."""
+    name, equals, value = parameter.partition("=")
+    if name.replace("-", "_") not in FRAME_PARAMETERS:
+        return parameter
+    return f"{name.replace('-', '_')}={value if equals else 1}"
 
 
 def _parse_count(text: str) -> int:

@@ -20,6 +20,7 @@ from typing import NamedTuple
 from tidprof.errors import TidprofError
 from tidprof.export import pprof_reader
 from tidprof.export.formats import renderer_for
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.merging import set_periods
 from tidprof.profile.model import Frame, Profile, Stack, Thread, Weight
 from tidprof.profile.quality import plural
@@ -55,6 +56,7 @@ class Job(NamedTuple):
     stride: int | None
     # Beyond this, rare stacks are thinned out; see `size_of`. 0 keeps all.
     max_size: int = 0
+    frames: FrameOptions = FrameOptions()
 
 
 class _Simplifier:
@@ -134,7 +136,8 @@ def render(job: Job) -> bytes:
     if unreadable:
         profile.problems["history_chunk_unreadable"] = unreadable
         profile.notes.append(f"Left out, as damaged or expired: {plural(unreadable, 'chunk')}.")
-    return renderer_for(job.ending)(profile)
+    profile.notes += job.threads.notes(thread for thread, _ in profile.stacks)
+    return renderer_for(job.ending, job.frames.all_frames)(job.frames.for_files(profile))
 
 
 def _thinned(job: Job) -> list[Stretch]:

@@ -168,8 +168,6 @@ class Service:
         store = self._recorder.store
         if setup.config.history.directory == store.settings.directory:
             store.settings = setup.config.history
-        for note in setup.notes():
-            self._log(f"note: {note}")
         address, access = self._server.address, setup.access
         missing = [n for n, has in (("a token", access.token), ("TLS", access.tls)) if not has]
         if address.path or self._server.is_loopback:

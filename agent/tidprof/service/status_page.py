@@ -114,7 +114,7 @@ def _section(
         rows: defaultdict[tuple[str, str], list[quality.Quality]] = defaultdict(list)
         naming = ledger.naming
         for thread in {*by_thread, *(identity.thread for identity in threads)}:
-            key = naming.process_label(thread.process), naming.thread_label(*thread[2:])
+            key = naming.process_label(thread.process), naming.thread_label(thread)
             rows[key].append(by_thread.get(thread) or quality.Quality())
         parts += ["</p>", _table(name, rows, max(profile.duration_ns, 1))]
     return "".join(parts) + "</section>"

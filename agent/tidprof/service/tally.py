@@ -6,18 +6,18 @@ from operator import attrgetter
 
 from tidprof.pipeline.batch import Sample, Usage
 from tidprof.profile.cuts import Cut
-from tidprof.profile.model import CodeKind, Frame, Module, Weight
+from tidprof.profile.model import CodeKind, Frame, Module, Thread, Weight
 from tidprof.profile.stolen_time import HostTime, stolen_share
 from tidprof.service.config import MetricSettings
 from tidprof.service.function_labels import function_labels
-from tidprof.service.names import Naming
+from tidprof.service.names import Naming, names_of
 from tidprof.service.series import OTHER, Counters, Ranking
 
 WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
 _NO_FRAMES = (Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]")),)
 _cut, _weight = attrgetter("stack.cut"), attrgetter("weight")
-_thread_names = attrgetter("thread.process", "thread.name")
+_thread = attrgetter("thread")
 
 
 class Tally:
@@ -65,8 +65,8 @@ class Tally:
             self.code[leaf.kind] += nanoseconds
             self.unnamed_leaves += 0 if leaf.named else count
             functions[function_labels(leaf)] += nanoseconds
-        for names, count in Counter(map(_thread_names, samples)).items():
-            self.samples.add(self._place(self._labels(*names), 0, now), count)
+        for thread, count in Counter(map(_thread, samples)).items():
+            self.samples.add(self._place(self._labels(names_of(thread)), 0, now), count)
         for key, weight in functions.items():
             is_placed = self._functions.admits(key, weight, now, self._settings.max_functions)
             self.functions.add(key if is_placed else _ALL_OTHERS, weight)
@@ -75,7 +75,7 @@ class Tally:
         cpu: Counter[tuple[str, str]] = Counter()
         runqueue: Counter[tuple[str, str]] = Counter()
         for each in usage:
-            labels = self._labels(each.thread.process, each.thread.name)
+            labels = self._labels(names_of(each.thread))
             cpu[labels] += each.cpu_ns
             runqueue[labels] += each.runqueue_ns
         for labels, nanoseconds in cpu.most_common():
@@ -119,8 +119,8 @@ class Tally:
             if process in processes:
                 self.delays.retire((process, kind), (OTHER, kind))
 
-    def _fold(self, process: str, thread: str) -> tuple[str, str]:
-        return self._naming.process_label(process), self._naming.thread_label(process, thread)
+    def _fold(self, thread: Thread) -> tuple[str, str]:
+        return self._naming.process_label(thread.process), self._naming.thread_label(thread)
 
     def _place(self, labels: tuple[str, str], nanoseconds: int, now: int) -> tuple[str, str]:
         if not self._processes.admits(labels[0], nanoseconds, now, self._settings.max_processes):

@@ -3,19 +3,13 @@
 import dataclasses
 import os
 from collections import defaultdict
-from typing import NamedTuple
 
 from tidprof.process import procfs
+from tidprof.profile.model import Thread
+from tidprof.profile.text import printable
 from tidprof.targets import cgroups
+from tidprof.targets.matching import matches_process
 from tidprof.targets.target import Target, Task
-
-
-class ThreadEntry(NamedTuple):
-    pid: int
-    tid: int
-    process_name: bytes
-    stat: procfs.Stat
-    is_chosen: bool
 
 
 def chosen_processes(target: Target) -> dict[Task, procfs.Stat]:
@@ -44,22 +38,6 @@ def count_busier_children(target: Target) -> int:
     return len(others) if ticks[1] > ticks[0] else 0
 
 
-def list_threads(target: Target) -> list[ThreadEntry]:
-    """All threads of the chosen processes."""
-    return [
-        ThreadEntry(
-            process.id,
-            tid,
-            process_stat.name,
-            stat,
-            target.wants_thread(Task(tid, stat.start_ticks), stat.name),
-        )
-        for process, process_stat in chosen_processes(target).items()
-        for tid in procfs.thread_ids(process.id)
-        if (stat := procfs.read_stat(process.id, tid))
-    ]
-
-
 def _running(target: Target) -> dict[Task, procfs.Stat]:
     needs_all = target.children or target.is_open_ended
     pids = procfs.process_ids() if needs_all else [task.id for task in target.processes]
@@ -81,8 +59,13 @@ def _descendants(ancestors: list[Task], running: dict[Task, procfs.Stat]) -> lis
 
 
 def _is_chosen(target: Target, task: Task, stat: procfs.Stat) -> bool:
-    if task in target.processes or any(glob.matches(stat.name) for glob in target.process_globs):
+    if task in target.processes:
         return True
+    if target.process_globs:
+        executable = printable(procfs.executable_name(task.id))
+        leader = Thread(task.id, task.id, printable(stat.name), "", executable=executable)
+        if matches_process(target.process_globs, leader):
+            return True
     if not (target.units or target.system_units or target.cgroups):
         return False
     place = cgroups.place_of(task.id)

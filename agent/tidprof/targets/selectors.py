@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from tidprof.errors import UsageError
-from tidprof.profile.text import printable
 from tidprof.targets import cgroups, systemd
-from tidprof.targets.globs import NAME_BYTES, Glob, compile_glob
+from tidprof.targets.globs import compile_globs
 from tidprof.targets.target import Target, find_process, find_threads
 
 
@@ -25,15 +24,6 @@ class Selectors:
     @property
     def chooses_processes(self) -> bool:
         return bool(self.pid or self.tid or self.process or self.unit or self.cgroup)
-
-    def notes(self) -> list[str]:
-        patterns = (*self.process, *self.thread, *self.exclude_thread)
-        return [
-            f"the kernel keeps {NAME_BYTES} bytes of a name, so "
-            f"'{printable(pattern)}' is matched as '{printable(glob.text)}'."
-            for pattern, glob in zip(patterns, _globs(patterns), strict=True)
-            if glob.was_cut
-        ]
 
     def resolve(self, name: str = "default", earlier: Target | None = None) -> Target:
         """Raises TidprofError if a process or thread does not exist.
@@ -59,16 +49,12 @@ class Selectors:
         return Target(
             name=name,
             processes=tuple(sorted(processes)),
-            process_globs=_globs(self.process),
+            process_globs=compile_globs(self.process),
             system_units=tuple(unit for unit in units if unit in system_units),
             units=tuple(unit for unit in units if unit not in system_units),
             cgroups=tuple(map(cgroups.path_in_tree, self.cgroup)),
             children=self.children,
             threads=tuple(sorted([*kept.values(), *found])),
-            thread_globs=_globs(self.thread),
-            excluded_globs=_globs(self.exclude_thread),
+            thread_globs=compile_globs(self.thread),
+            excluded_globs=compile_globs(self.exclude_thread),
         )
-
-
-def _globs(patterns: tuple[str, ...]) -> tuple[Glob, ...]:
-    return tuple(compile_glob(pattern.encode(errors="surrogateescape")) for pattern in patterns)

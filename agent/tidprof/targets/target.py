@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from tidprof.errors import TidprofError
 from tidprof.process import procfs
+from tidprof.profile.model import Thread
 from tidprof.targets.globs import Glob
+from tidprof.targets.matching import matches_thread
 
 MODES = ("cpu", "off-cpu", "wall")
 
@@ -52,11 +54,29 @@ class Target:
         """Whether a process may start to match when none does now."""
         return bool(self.process_globs or self.system_units or self.units or self.cgroups)
 
-    def wants_thread(self, thread: Task, name: bytes) -> bool:
-        if any(glob.matches(name) for glob in self.excluded_globs):
+    @property
+    def name_globs(self) -> tuple[Glob, ...]:
+        """All that it tests the names of threads against."""
+        return *self.thread_globs, *self.excluded_globs
+
+    def lists_id(self, tid: int) -> bool:
+        return any(thread.id == tid for thread in self.threads)
+
+    def wants_thread(self, thread: Thread) -> bool:
+        """For a thread of one of its processes."""
+        if matches_thread(self.excluded_globs, thread):
             return False
-        listed = thread in self.threads or any(glob.matches(name) for glob in self.thread_globs)
-        return listed or not self.is_narrowed
+        is_listed = self.lists_id(thread.tid) or matches_thread(self.thread_globs, thread)
+        return is_listed or not self.is_narrowed
+
+    def wants_names_from(self, tid: int, start: bytes) -> bool | None:
+        """As `wants_thread`, if only the start of the name is known. None if that is too little."""
+        excluded = {glob.matches_names_from(start) for glob in self.excluded_globs}
+        listed = {glob.matches_names_from(start) for glob in self.thread_globs}
+        listed.add(self.lists_id(tid) or not self.is_narrowed)
+        if True in excluded or listed == {False}:
+            return False
+        return True if True in listed and None not in excluded else None
 
 
 def find_process(pid: int) -> Task:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tidprof.errors import TidprofError
 from tidprof.export.destination import Destination
 from tidprof.export.formats import STDOUT, generated_name, renderer_for
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Profile
 from tidprof.profile.text import printable
 from tidprof.targets.launch import sudo_caller
@@ -38,8 +39,8 @@ class Prompt:
 
 
 class Controls:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.view = View(snapshot)
+    def __init__(self, snapshot: Snapshot, frames: FrameOptions) -> None:
+        self.view = View(snapshot, frames)
         self._latest = snapshot
         self._is_paused = False
         self.prompt: Prompt | None = None
@@ -86,6 +87,8 @@ class Controls:
             self.prompt = Prompt(_FILTER, view.focus.filter)
         elif key in ("p", " "):
             self._is_paused = not self._is_paused
+        elif key == "a":
+            view.switch_frames()
         elif key == "w":
             self.prompt = Prompt(_SAVE, "", generated_name())
         elif key == "q":

@@ -2,10 +2,17 @@
 
 import time
 
+from rich.cells import cell_len
 from rich.text import Text
 
-from tidprof.export.labels import visible
-from tidprof.export.terminal_text import MAX_MODULE_WIDTH, cell, function_text, share
+from tidprof.export.labels import process_label, visible
+from tidprof.export.terminal_text import (
+    MAX_MODULE_WIDTH,
+    cell,
+    function_heading,
+    function_text,
+    share,
+)
 from tidprof.profile.quality import headline, quality_line
 from tidprof.profile.text import printable
 from tidprof.top.controls import HELP, Controls
@@ -18,6 +25,7 @@ PLAIN_THREADS, PLAIN_FUNCTIONS = 15, 15
 _FIXED_LINES = 6
 # With fewer columns, the process would push the thread's name off the screen.
 _NARROW = 66
+_PROCESS_WIDTH = 15
 
 
 def screen_lines(controls: Controls, has_ended: bool, width: int, height: int) -> list[Text]:
@@ -69,19 +77,28 @@ def _tables(view: View, threads: int, functions: int, width: int, has_cursor: bo
         return line
 
     shown = view.threads.scroll(threads)
-    columns = {"CPU": 7, "RUNQ": 7, "PID": 7, "TID": 7, "PROCESS": -15, "THREAD": -6}
+    labels = (process_label(view.threads.rows[index].key) for index in shown)
+    process_width = max(min(max(map(cell_len, labels), default=0), width // 4), _PROCESS_WIDTH)
+    columns = {"CPU": 7, "RUNQ": 7, "PID": 7, "TID": 7, "PROCESS": -process_width, "THREAD": -6}
     if is_narrow := width < _NARROW:
         del columns["PID"], columns["PROCESS"]
     heading = _heading(columns, view.threads.order, view.threads.filter, shown, view.threads.rows)
     lines = [marked(heading, False, False)]
     for index in shown:
-        line = _thread_line(view.threads.rows[index], duration_ns, is_narrow)
+        line = _thread_line(
+            view.threads.rows[index], duration_ns, 0 if is_narrow else process_width
+        )
         lines.append(marked(line, index == view.threads.cursor, view.focus is view.threads))
 
     table, shown = view.functions, view.functions.scroll(functions)
     columns = {"SELF": 7, "TOTAL": 7, "MODULE": -module_width, "FUNCTION": -8}
-    heading = _heading(columns, table.order, table.filter, shown, table.rows)
-    lines += [_caption(view, width), marked(heading, False, False)]
+    remark = function_heading(table.rows[i].frame for i in shown).removeprefix("function")
+    heading = _heading(columns, table.order, table.filter, shown, table.rows, remark.strip(", "))
+    caption = _caption(view, width)
+    if view.hides_interpreter:
+        way = "a" if has_cursor else "--all-frames"
+        caption.append(f"  (interpreter hidden; {way} shows it)", "not bold dim")
+    lines += [caption, marked(heading, False, False)]
     for index in shown:
         line = _function_line(table.rows[index], sampled_ns, module_width)
         lines.append(marked(line, index == table.cursor and view.focus is table, True))
@@ -99,6 +116,7 @@ def _heading(
     containing: str,
     shown: range,
     rows: list[ThreadRow] | list[FunctionRow],
+    remark: str = "",
 ) -> Text:
     """A negative width is that of a column of text, which is set flush left."""
     line = Text()
@@ -106,6 +124,7 @@ def _heading(
         # Without colours too, a mark says which column sorts.
         label = f"{name}*" if name == order else name
         line.append(f" {label:<{-width}} " if width < 0 else f"{label:>{width}} ", "bold")
+    line.append(remark, "dim")
     if containing:
         line.append(f" /{printable(containing)}", "cyan")
     if 0 < len(shown) < len(rows):
@@ -113,14 +132,16 @@ def _heading(
     return line
 
 
-def _thread_line(row: ThreadRow, duration_ns: int, is_narrow: bool) -> Text:
+def _thread_line(row: ThreadRow, duration_ns: int, process_width: int) -> Text:
+    """With no room for the process, its id goes too."""
     key = row.key
     pid, tid = (key.pid, key.tid) if key.tid > 0 else ("-", "-")
     line = Text(f"{_share(row.cpu_ns, duration_ns)} {_share(row.runqueue_ns, duration_ns)} ")
-    if is_narrow:
+    if not process_width:
         return line + f"{tid:>7}  {row.name}"
     line.append(f"{pid:>7} {tid:>7}  ")
-    return line + cell("-" if key == ALL_THREADS else visible(key.process), 15) + f"  {row.name}"
+    process = "-" if key == ALL_THREADS else process_label(key)
+    return line + cell(process, process_width) + f"  {row.name}"
 
 
 def _caption(view: View, width: int) -> Text:
@@ -140,7 +161,7 @@ def _function_line(row: FunctionRow, sampled_ns: int, module_width: int) -> Text
     frame = row.frame
     line = Text(f"{_share(row.self_ns, sampled_ns)} {_share(row.total_ns, sampled_ns)}  ")
     return Text.assemble(
-        line, cell(frame.module.name, module_width, "dim"), "  ", function_text(frame)
+        line, cell(frame.module_label, module_width, "dim"), "  ", function_text(frame)
     )
 
 

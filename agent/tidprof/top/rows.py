@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tidprof.export.labels import visible
+from tidprof.export.labels import process_label, thread_name
 from tidprof.profile.model import Frame, Profile, Thread
 from tidprof.profile.totals import function_totals, weights_by_stack
 from tidprof.top.window import Snapshot
@@ -24,7 +24,7 @@ class ThreadRow(NamedTuple):
     def name(self) -> str:
         if self.key == ALL_THREADS:
             return f"all threads ({len(self.threads):,})"
-        name = visible(self.key.name)
+        name = thread_name(self.key)
         return name if self.key.tid else f"{name} ({len(self.threads):,} gone)"
 
 
@@ -37,7 +37,7 @@ class FunctionRow(NamedTuple):
 
 def gone_key(thread: Thread) -> Thread:
     """Threads that have ended or been renamed share a row by name: there can be thousands."""
-    return Thread(0, 0, thread.process, thread.name)
+    return thread._replace(pid=0, tid=0, kernel_name="")
 
 
 def thread_rows(snapshot: Snapshot, containing: str) -> list[ThreadRow]:
@@ -46,7 +46,7 @@ def thread_rows(snapshot: Snapshot, containing: str) -> list[ThreadRow]:
     sampled = (thread for thread, _ in snapshot.profile.stacks)
     groups: defaultdict[Thread, set[Thread]] = defaultdict(set, {ALL_THREADS: set()})
     for thread in {*snapshot.present, *cpu, *sampled}:
-        if _matches(containing, thread.name, thread.process, str(thread.tid)):
+        if _matches(containing, thread.name, process_label(thread), str(thread.tid)):
             groups[thread if thread in snapshot.present else gone_key(thread)].add(thread)
             groups[ALL_THREADS].add(thread)
     return [
@@ -64,7 +64,7 @@ def function_rows(profile: Profile, callees: Sequence[Frame], containing: str) -
     else:
         totals = function_totals(profile)
         rows = [FunctionRow(f.frame.identity, f.frame, f.self_ns, f.total_ns) for f in totals]
-    return [row for row in rows if _matches(containing, row.frame.function, row.frame.module.name)]
+    return [row for row in rows if _matches(containing, row.frame.function, row.frame.module_label)]
 
 
 def _caller_rows(profile: Profile, chain: list[Identity]) -> list[FunctionRow]:

@@ -1,8 +1,10 @@
 """What is on the screen: a snapshot, and the user's choices about it."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Frame, Profile, Thread
 from tidprof.profile.quality import total_quality
 from tidprof.top.rows import FunctionRow, ThreadRow, function_rows, gone_key, thread_rows
@@ -60,7 +62,8 @@ class Table(Generic[Row]):
 
 
 class View:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, frames: FrameOptions) -> None:
+        self.frames = frames
         self.threads = Table(_THREAD_ORDERS)
         self.functions = Table(_FUNCTION_ORDERS)
         self.focus: Table[ThreadRow] | Table[FunctionRow] = self.threads
@@ -82,8 +85,17 @@ class View:
         if isinstance(chosen, Thread) and chosen.tid > 0 and chosen not in self.snapshot.present:
             self.threads.chosen = gone_key(chosen)
         self.threads.fill(rows, pinned=1)
-        self.profile: Profile = self.snapshot.profile_of(self.thread.threads)
-        self.functions.fill(function_rows(self.profile, self.callees, self.functions.filter))
+        # As it would be saved.
+        self.profile: Profile = self.frames.for_files(self.snapshot.profile_of(self.thread.threads))
+        shown = self.frames.for_people(self.profile)
+        self.hides_interpreter = shown is not self.profile
+        self.functions.fill(function_rows(shown, self.callees, self.functions.filter))
+
+    def switch_frames(self) -> None:
+        """Show or hide the interpreter's frames. A chain of callers does not carry over."""
+        self.frames = replace(self.frames, all_frames=not self.frames.all_frames)
+        self.callees.clear()
+        self._filters_left.clear()
 
     def switch_focus(self) -> None:
         self.focus = self.functions if self.focus is self.threads else self.threads

@@ -15,16 +15,21 @@ async function loadProfile(data) {
   const functions = [];
   const frames = [];
   const addFunction = ([name, module, file, line, named]) => (
-    functions.push({ index: functions.length, name, module, file, line, named, frames: [] }) - 1
+    functions.push({ index: functions.length, name, module, moduleLabel: module, file, line, named, frames: [] }) - 1
   );
-  const addFrame = ([index, kind, tier = "", inlined = false, machinery = false, uncertain = false]) => {
+  // A frame that is `hidden` is the interpreter's, and is shown only with all frames.
+  const addFrame = ([index, kind, tier = "", inlined = false, hidden = false, uncertain = false]) => {
     const fn = functions[index];
-    const frame = { fn, kind, tier, inlined, machinery, uncertain, paint: paintOf(kind, fn.name) };
+    const frame = { fn, kind, tier, inlined, hidden, uncertain, paint: paintOf(kind, fn.name) };
     fn.frames.push(frame);
     return frames.push(frame) - 1;
   };
   data.functions.forEach(addFunction);
   data.frames.forEach(addFrame);
+  for (const fn of functions) {
+    const isInterpreted = fn.module === "[jit]" && fn.frames.every(({ kind }) => kind === "interpreted");
+    fn.moduleLabel = isInterpreted ? "[interpreted]" : fn.module;
+  }
 
   const tracks = [];
   const groups = data.groups.map(({ process, name, count, tids }) => {
@@ -54,7 +59,7 @@ async function loadProfile(data) {
     functionOf: Uint32Array.from(frames, (frame) => frame.fn.index),
     groups,
     tracks,
-    rows: { track: column.rowTrack, ns: column.rowNs, samples: column.rowSamples },
+    rows: { track: column.rowTrack, ns: column.rowNs, samples: column.rowSamples, shownTail: column.rowShownTail },
     paths,
     ticks,
   };

@@ -13,7 +13,7 @@ function timesIn(selection, fn) {
 function aboutFunction(fn, facts) {
   const about = element("div", "about", element("div", "name", fn.name));
   about.append(element("div", "faint", facts.filter(Boolean).join(" · ")));
-  if (fn.file) about.append(element("div", "faint", sourceOf(fn)));
+  if (fn.file) about.append(element("div", "faint", `${fn.line ? "starts at " : ""}${sourceOf(fn)}`));
   return about;
 }
 
@@ -34,7 +34,7 @@ function describe(node) {
     frame.kind !== "cut" && `${fn.named ? "" : "unnamed "}${PAINTS[frame.kind].label}`,
     frame.inlined && "inlined",
     frame.uncertain && "uncertain: its self time may belong to code inlined here",
-    fn.module,
+    fn.moduleLabel,
     plural(node.samples, "sample"),
   ]);
   const amount = (ns) => `${duration(ns)} · ${percent(ns, selection.totalNs)}`;

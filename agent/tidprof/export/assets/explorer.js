@@ -1,7 +1,7 @@
 // Keeps every part of the page in step with the state.
 
 const VIEWS = ["graph", "functions", "quality"];
-const CHECKBOXES = { inverted: "inverted", byThread: "by-thread", hideMachinery: "hide-machinery" };
+const CHECKBOXES = { inverted: "inverted", byThread: "by-thread", allFrames: "all-frames" };
 const SYSTEM_IS_DARK = matchMedia("(prefers-color-scheme: dark)");
 
 class Explorer {
@@ -31,7 +31,7 @@ class Explorer {
         onThread: (key) => this.change({ thread: key === this.state.thread ? "" : key, zoom: "" }),
       });
     }
-    byId("machinery").hidden = !profile.frames.some((frame) => frame.machinery);
+    byId("interpreter").hidden = !profile.frames.some((frame) => frame.hidden);
     this.#listen();
     this.#render();
   }
@@ -85,15 +85,15 @@ class Explorer {
     const choice = this.#choices.find(({ key }) => key === state.thread) ?? this.#choices[0];
     const range = this.#activity && parseRange(state.range, this.#profile.endNs);
     const { tracks } = choice;
-    const { hideMachinery } = state;
+    const { allFrames } = state;
     const byThread = state.byThread && view === "graph";
     applyTheme(state.theme);
     this.#showControls(choice);
     this.#stage("activity", [choice, state.range, theme()], () => this.#activity?.show(tracks, range));
     if (view === "quality") return this.#stage("quality", [], () => showQualityView(this.#data));
 
-    const selection = this.#stage("select", [choice, state.range, byThread, hideMachinery], () => (
-      select(this.#profile, { tracks, range, byThread, hideMachinery })
+    const selection = this.#stage("select", [choice, state.range, byThread, allFrames], () => (
+      select(this.#profile, { tracks, range, byThread, allFrames })
     ));
     const matches = this.#stage("search", [selection, state.search], () => (
       search(selection, state.search)

@@ -13,7 +13,7 @@ const compareText = new Intl.Collator("en").compare;
 
 function placeOf(fn) {
   const isScript = ["jit", "interpreted"].includes(fn.frames[0].kind);
-  return (isScript && sourceOf({ file: fn.file.split("/").at(-1), line: fn.line })) || fn.module;
+  return (isScript && sourceOf({ file: fn.file.split("/").at(-1), line: fn.line })) || fn.moduleLabel;
 }
 
 class FunctionTable {
@@ -82,7 +82,7 @@ class FunctionTable {
     const { totalNs } = this.#selection;
     for (const { fn, self, total, uncertain } of this.#entries.slice(made, made + ROWS_AT_ONCE)) {
       const place = element("td", "words faint", placeOf(fn));
-      place.title = sourceOf(fn) || fn.module;
+      place.title = sourceOf(fn) || fn.moduleLabel;
       const name = nameCell(fn, fn.name);
       if (uncertain) name.append(element("span", "faint", ` uncertain ${percent(uncertain, self)}`));
       const cells = [amountCell(self, totalNs), amountCell(total, totalNs), name];
@@ -100,7 +100,7 @@ class FunctionTable {
     const times = timesIn(selection, fn);
     const amount = (ns) => `${duration(ns)} (${percent(ns, selection.totalNs)})`;
     return [
-      aboutFunction(fn, [fn.module, `self ${amount(times.self)}`, `total ${amount(times.total)}`]),
+      aboutFunction(fn, [fn.moduleLabel, `self ${amount(times.self)}`, `total ${amount(times.total)}`]),
       ...tierTables(times),
       this.#relatives("callers", "Called by", neighboursOf(selection, fn, -1), times.total),
       this.#relatives("callees", "Calls", neighboursOf(selection, fn, 1), times.total),

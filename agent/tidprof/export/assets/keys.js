@@ -6,7 +6,7 @@ const BUTTON_KEYS = new Map([
   ["3", "show-quality"],
   ["i", "inverted"],
   ["t", "by-thread"],
-  ["m", "hide-machinery"],
+  ["m", "all-frames"],
   ["a", "fold-activity"],
   ["d", "theme"],
   ["?", "show-keys"],

@@ -1,6 +1,8 @@
 // Starts the page.
 
 const data = JSON.parse(byId("profile").textContent);
+// Set in the URL, so that it can be switched off again like any other part of the state.
+if (data.allFrames && !location.hash) stateToUrl({ ...DEFAULT_STATE, allFrames: true }, true);
 applyTheme(stateFromUrl().theme);
 showQualityLine(data);
 const profile = await loadProfile(data);

@@ -1,7 +1,7 @@
 // The part of the profile that is on show: some threads, perhaps over a range of time.
 // `rows` lists its rows; `ns` and `samples` are indexed by row.
 
-function select(profile, { tracks, range, byThread, hideMachinery }) {
+function select(profile, { tracks, range, byThread, allFrames }) {
   const { ns, samples } = range ? weightsWithin(profile, range) : profile.rows;
   const chosen = new Uint8Array(profile.tracks.length);
   for (const track of tracks) chosen[track.index] = 1;
@@ -12,7 +12,7 @@ function select(profile, { tracks, range, byThread, hideMachinery }) {
     rows.push(row);
     totalNs += ns[row];
   }
-  return { profile, paths: pathsFor(profile, byThread, hideMachinery), rows, ns, samples, totalNs };
+  return { profile, paths: pathsFor(profile, byThread, allFrames), rows, ns, samples, totalNs };
 }
 
 // A running sample is an instant. A wait counts for as much of it as lies in the range.
@@ -36,27 +36,22 @@ function weightsWithin(profile, [from, to]) {
 
 const knownPaths = new Map();
 
-function pathsFor(profile, byThread, hideMachinery) {
-  if (!byThread && !hideMachinery) return profile.paths;
-  return remembered(knownPaths, `${byThread} ${hideMachinery}`, () => {
+function pathsFor(profile, byThread, allFrames) {
+  const hidden = Uint8Array.from(profile.frames, (frame) => !allFrames && frame.hidden);
+  if (!byThread && !hidden.includes(1)) return profile.paths;
+  return remembered(knownPaths, `${byThread} ${allFrames}`, () => {
     const { paths, rows, tracks } = profile;
-    const hidden = Uint8Array.from(profile.frames, (frame) => hideMachinery && frame.machinery);
     const starts = new Uint32Array(paths.starts.length);
     const frames = new Uint32Array(paths.frames.length + rows.track.length);
     const owners = new Uint32Array(rows.track.length);
     let end = 0;
     for (let row = 0; row < rows.track.length; row++) {
       if (byThread) frames[end++] = tracks[rows.track[row]].group.frame;
-      const first = end;
-      owners[row] = first;
       const last = paths.starts[row + 1] - 1;
       for (let at = paths.starts[row]; at <= last; at++) {
-        // A stack of nothing but machinery keeps its leaf, or its time would belong to no frame.
-        if (!hidden[paths.frames[at]] || (at === last && end === first)) {
-          frames[end++] = paths.frames[at];
-        }
-        if (at === paths.owners[row]) owners[row] = Math.max(end - 1, first);
+        if (!hidden[paths.frames[at]]) frames[end++] = paths.frames[at];
       }
+      owners[row] = end - 1 - (allFrames ? last - paths.owners[row] : rows.shownTail[row]);
       starts[row + 1] = end;
     }
     return { starts, frames, owners };

@@ -14,7 +14,7 @@ const DEFAULT_STATE = {
   theme: "",
   inverted: false,
   byThread: false,
-  hideMachinery: false,
+  allFrames: false,
   hideActivity: false,
 };
 

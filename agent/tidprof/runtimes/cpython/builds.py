@@ -30,6 +30,8 @@ _TABLES = {
     10: {
         "runtime_interpreters": 32,
         "interpreter_threads": 8,
+        "interpreter_modules": 856,
+        "type_shared_keys": 872,
         "thread_id": 176,
         "thread_frame": 24,
         "thread_cframe": 48,
@@ -51,6 +53,8 @@ _TABLES = {
     11: {
         "runtime_interpreters": 40,
         "interpreter_threads": 16,
+        "interpreter_modules": 888,
+        "type_shared_keys": 872,
         "thread_id": 152,
         "thread_cframe": 56,
         "cframe_previous": 16,
@@ -70,6 +74,8 @@ _TABLES = {
     12: {
         "runtime_interpreters": 40,
         "interpreter_threads": 72,
+        "interpreter_modules": 944,
+        "type_shared_keys": 880,
         "thread_id": 136,
         "thread_cframe": 56,
         "cframe_previous": 8,
@@ -93,6 +99,7 @@ _PUBLISHED = {
     "runtime_interpreters": (5, 5),
     "interpreter_next": (8, 8),
     "interpreter_threads": (9, 9),
+    "interpreter_modules": (11, 12),
     "thread_next": (21, 24),
     "thread_interpreter": (22, 25),
     "thread_frame": (23, 26),
@@ -175,7 +182,8 @@ def _read_version(module: ElfModule) -> tuple[int, str]:
 def _published_offsets(words: tuple[int, ...], minor: int) -> dict[str, int]:
     indices = ((name, both[minor - 13]) for name, both in _PUBLISHED.items())
     offsets = {name: words[index] for name, index in indices if index is not None}
-    # These two are not published. `interned`, which comes before `kind`, may have a whole byte.
+    # These are not published. `interned`, which comes before `kind`, may have a whole byte.
+    offsets["type_shared_keys"] = offsets["object_size"] + 864
     offsets["string_wide_data"] = offsets["string_ascii_data"] + 16
     offsets["string_kind_shift"] = 8 if words[_FREE_THREADED_WORD] and minor >= 14 else 2
     return offsets

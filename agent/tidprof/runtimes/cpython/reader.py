@@ -8,7 +8,8 @@ from tidprof.runtimes.cpython.functions import UNKNOWN_FRAME, Functions
 from tidprof.runtimes.cpython.layout import Layout
 from tidprof.runtimes.cpython.machinery import TAIL_CALL, Machinery, Role
 from tidprof.runtimes.cpython.placement import NativeStack, Places, place_frames, place_runs
-from tidprof.runtimes.reader import Capture, Host, Reader
+from tidprof.runtimes.cpython.thread_names import ThreadNames
+from tidprof.runtimes.reader import Capture, Host, Reader, ThreadId
 
 # Stands for the native frames between Python ones, beyond the end of a walk that was cut.
 GAP_FRAME = Frame("[unwalked frames]", CodeKind.NATIVE, Module("[unknown]"), named=False)
@@ -25,6 +26,7 @@ class CPythonReader(Reader):
         is_3_10 = build.minor == 10
         self._place = place_frames if is_3_10 else place_runs
         self._functions = Functions(host, is_3_10)
+        self._thread_names = ThreadNames(host, build)
         elf, bias = host.module.elf, host.bias
         self._machinery = Machinery(lambda at: elf.holds_code(at - bias, at - bias + 1))
         self._module = host.module
@@ -33,6 +35,9 @@ class CPythonReader(Reader):
 
     def refresh(self, now_ns: int) -> None:
         """The layout comes from the file, and all else from the notes."""
+
+    def thread_name(self, thread: ThreadId) -> bytes | None:
+        return self._thread_names.find(thread)
 
     def interpret(self, capture: Capture) -> list[Frame]:
         native, words = capture.frames, memoryview(capture.registers).cast("Q")

@@ -12,7 +12,16 @@ from tidprof.runtimes.hotspot.shapes import native as shapes
 from tidprof.runtimes.hotspot.shapes.caller import Caller
 from tidprof.runtimes.hotspot.stepper import HotSpotStepper
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs
-from tidprof.runtimes.reader import Capture, Host, Reader, Stepper, UnsupportedRuntimeError
+from tidprof.runtimes.hotspot.thread_names import ThreadNames
+from tidprof.runtimes.reader import (
+    Capture,
+    Host,
+    Reader,
+    Stepper,
+    ThreadId,
+    UnreadableNameError,
+    UnsupportedRuntimeError,
+)
 
 _VERSION = "Abstract_VM_Version::_vm_major_version"
 _CALL_STUB = (Frame("call_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True),)
@@ -38,6 +47,8 @@ class HotSpotReader(Reader):
         self._host = host
         self._vm: VmStructs | None = None
         self._jvm: Jvm | None = None
+        self._thread_names: ThreadNames | None = None
+        self._publishes_names = True
         self._table_readings = 0
         self._places: dict[tuple[int, ...], tuple[Frame, ...]] = {}
         self._callers: dict[tuple[int, int, int], Caller | None] = {}
@@ -57,6 +68,22 @@ class HotSpotReader(Reader):
                 self.has_given_up = True
                 note = f"HotSpot {error}, so only its native frames and maps are used."
                 self._host.findings.problem("unsupported_runtime", note)
+
+    def thread_name(self, thread: ThreadId) -> bytes | None:
+        if self.has_given_up or not self._publishes_names:
+            return None
+        if self._vm is None or self._jvm is None:
+            raise UnreadableNameError
+        if self._thread_names is None:
+            try:
+                version = self._vm.static(_VERSION, 4)
+                self._thread_names = ThreadNames(self._vm, version, native.LINK is not None)
+            except UnpublishedError as error:
+                self._publishes_names = False
+                note = f"HotSpot does not publish {error}, so its threads have the kernel's names."
+                self._host.findings.problem("unsupported_runtime", note)
+                return None
+        return self._thread_names.find(thread)
 
     def stepper(self, sample: RawSample) -> Stepper | None:
         if self._jvm is None or not sample.notes:

@@ -1,6 +1,7 @@
 """The tables in which a JVM publishes the layout of its own structures."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from tidprof.process.memory import Memory
 from tidprof.runtimes.reader import Host
@@ -74,15 +75,22 @@ class VmStructs:
         address = self._host.module.address_of(symbol)
         return 0 if address is None else self._host.bias + address
 
-    def flag(self, wanted: bytes) -> bool:
-        """The value of a -XX switch."""
+    def flag(self, name: bytes) -> bool:
+        """The value of a -XX switch. False if this version lacks it."""
+        return bool(read_number(self.memory, self._flags.get(name.decode(), 0), 1))
+
+    @cached_property
+    def _flags(self) -> dict[str, int]:
+        """The address of each one's value."""
         size, count = min(self("JVMFlag"), _MAX_STRIDE), self.static("JVMFlag::numFlags")
         table = self.memory.read(self.static("JVMFlag::flags"), min(count, _MAX_ENTRIES) * size)
-        for start in range(0, len(table), size or 1):
-            if read_text(self.memory, number(table, start + self("JVMFlag::_name"))) == wanted:
-                address = number(table, start + self("JVMFlag::_addr"))
-                return bool(read_number(self.memory, address, 1))
-        return False
+        name, address = self("JVMFlag::_name"), self("JVMFlag::_addr")
+        flags = {
+            self._text(number(table, start + name)): number(table, start + address)
+            for start in range(0, len(table), size or 1)
+        }
+        self._pages.clear()
+        return flags
 
     def _text(self, address: int) -> str:
         """Until the kernel has the layout, stacks are cut, so whole pages of names are read."""

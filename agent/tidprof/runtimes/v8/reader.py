@@ -7,13 +7,14 @@ from typing import NamedTuple
 from tidprof.kernel.abi import RuntimeKind
 from tidprof.kernel.hashing import mix
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
-from tidprof.runtimes.reader import Capture, Host, Reader
+from tidprof.runtimes.reader import Capture, Host, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
 from tidprof.runtimes.v8.build import read_build
 from tidprof.runtimes.v8.code import CodeIndex, NoCodeError
 from tidprof.runtimes.v8.functions import INTERPRETED, Functions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
 from tidprof.runtimes.v8.layout import NOTE, Note
+from tidprof.runtimes.v8.thread_names import ThreadNames
 
 # The TypeScript compiler is in about 15,000 places in a minute. Each takes about 350 bytes.
 _MAX_SITES = 1 << 15
@@ -73,6 +74,7 @@ class V8Reader(Reader):
         self.description = f"V8 {self._build.version}"
         self._host = host
         self._heap = Heap(host.memory, self._build)
+        self._thread_names = ThreadNames(host)
         self._barren_pages: set[int] = set()
         self._barren_since = self._refreshed_at = 0
         # Addresses of the collector's code.
@@ -91,6 +93,9 @@ class V8Reader(Reader):
         if now_ns - self._barren_since > _FORGET_BARREN_AFTER_NS:
             self._barren_pages.clear()
             self._barren_since = now_ns
+
+    def thread_name(self, thread: ThreadId) -> bytes | None:
+        return self._thread_names.find(thread)
 
     def interpret(self, capture: Capture) -> list[Frame]:
         if len(self._sites) > _MAX_SITES:

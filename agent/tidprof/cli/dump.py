@@ -1,0 +1,62 @@
+"""Show every chosen thread's stack as it is now, without stopping anything."""
+
+import argparse
+import contextlib
+import sys
+
+from tidprof.cli import frame_options, target_options
+from tidprof.cli.messages import say
+from tidprof.errors import TidprofError
+from tidprof.pipeline.startup import open_pipeline
+from tidprof.process import procfs
+from tidprof.profile.model import Profile
+from tidprof.targets.target import Target
+
+# A running thread is then met within a millisecond or so.
+_RATE = 997
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target_options.add_target_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="write JSON, which holds all frames")
+    target_options.add_runtimes_argument(parser)
+    parser.add_argument(
+        "--no-source", action="store_true", help="leave out native code's files and lines"
+    )
+    frame_options.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    target, frames = target_options.require_target(arguments), frame_options.read(arguments)
+    profile = frames.for_files(_take(target, arguments))
+    if not profile.stacks:
+        raise TidprofError("no thread is chosen. 'tidprof threads' shows which ones exist.")
+    from tidprof.cli.terminal_report import console_for, print_lines
+    from tidprof.export import dump
+
+    stats = {each.tid: procfs.read_stat(each.pid, each.tid) for each, _ in profile.stacks}
+    stopped = {tid for tid, stat in stats.items() if stat and stat.state in "Tt"}
+    if arguments.json:
+        sys.stdout.buffer.write(dump.render_json(dump.group_threads(profile, stopped), profile))
+    else:
+        shown = frames.for_people(profile)
+        lines = list(dump.text_lines(dump.group_threads(shown, stopped)))
+        print_lines(console_for(sys.stdout), lines, crop=False)
+        if shown is not profile:
+            print(frame_options.HIDDEN_HINT)
+    for note in profile.notes:
+        say(f"note: {note}")
+    return 0
+
+
+def _take(target: Target, arguments: argparse.Namespace) -> Profile:
+    with contextlib.closing(open_pipeline(_RATE, "wall")) as pipeline:
+        from tidprof.pipeline.dumping import take_dump
+
+        pipeline.reads_runtimes = not arguments.no_runtimes
+        if not arguments.no_source:
+            pipeline.symbols.keep_files()
+        profile = take_dump(pipeline, target, with_source=not arguments.no_source)
+        threads = [each.thread for each in pipeline.first_threads]
+        target_options.warn_of_unmatched_globs(target, threads)
+        return profile

@@ -1,0 +1,195 @@
+"""Gives each record its thread's full name, and takes it out of the targets that do not want that.
+
+BPF sends the records of any thread that a target may want. This has the last word, before anything
+is walked, named or counted.
+"""
+
+import re
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
+
+from tidprof.kernel.abi import NameSource
+from tidprof.kernel.records import (
+    ClockReading,
+    Identity,
+    ProcessKey,
+    RawSample,
+    Records,
+    WaitReport,
+    new_tuple,
+)
+from tidprof.kernel.verdicts import Verdicts
+from tidprof.pipeline.followers import Followers
+from tidprof.pipeline.name_watcher import NameWatcher
+from tidprof.pipeline.process_names import ProcessNames
+from tidprof.pipeline.thread_judge import Judgement
+from tidprof.process import procfs
+from tidprof.process.subject import read_subject
+from tidprof.profile.findings import Findings
+from tidprof.profile.text import original_bytes, printable
+
+# A program that has no runtime by this age is unlikely to load one.
+_SETTLING_NS = 1_000_000_000
+# Such a process is searched for its runtime even before it has any samples.
+_LIKELY_RUNTIME = re.compile(r"python|node|java|uwsgi")
+_UNDECIDED_NOTE = (
+    "Some samples are left out as undecided: their threads ended, or were renamed, before their "
+    "full names could be read."
+)
+
+Record = TypeVar("Record", RawSample, ClockReading, WaitReport)
+
+
+class ThreadChooser:
+    def __init__(self, verdicts: Verdicts, followers: Followers, findings: Findings) -> None:
+        self.watcher = NameWatcher(verdicts, findings)
+        self._verdicts, self._followers, self._findings = verdicts, followers, findings
+
+    def choose(self, records: Records) -> Records:
+        """The samples must be in order, and the history of mappings up to date."""
+        samples, readings, waits = records
+        self._meet_processes(records)
+        chosen = Records(
+            self._choose_samples(samples),
+            [each for reading in readings if (each := self._choose_reading(reading))],
+            [_with(wait, self._judge_and_count(wait.identity, wait.time)) for wait in waits],
+        )
+        for reading in readings:
+            if reading.is_final and (process := self._process_of(reading.identity)):
+                process.threads.pop(reading.identity.thread.tid, None)
+        return chosen
+
+    def identify(self, readings: Sequence[ClockReading]) -> list[Identity]:
+        """The threads that a sweep has found. Those that no target wants have no bits."""
+        self._meet_processes(Records([], list(readings), []))
+        return [_with(reading, self._judge_reading(reading)).identity for reading in readings]
+
+    def forget(self, present: Collection[ProcessKey], unseen_since: int) -> None:
+        processes = self.watcher.processes
+        for key, process in list(processes.items()):
+            if key in present or process.seen_at >= unseen_since:
+                process.forget_ended_threads(unseen_since)
+            else:
+                del processes[key]
+
+    def _choose_samples(self, samples: Iterable[RawSample]) -> list[RawSample]:
+        chosen: list[RawSample] = []
+        # Most samples are like the one before from their thread, and cost only this look-up.
+        settled: dict[Identity, Identity] = {}
+        for sample in samples:
+            identity = settled.get(sample.identity)
+            if identity is None:
+                identity = self._judge_sample(sample)
+                if self._is_settled(sample.identity, sample.time):
+                    settled[sample.identity] = identity
+            if identity.targets:
+                chosen.append(new_tuple(RawSample, (sample.time, identity, *sample[2:])))
+        return chosen
+
+    def _judge_sample(self, sample: RawSample) -> Identity:
+        identity = sample.identity
+        if sample.weight:
+            judgement = self._judge_and_count(identity, sample.time)
+        else:
+            # The stack of a wait counts for nothing by itself, and the wait may be wanted.
+            judgement = self._judge(identity, sample.time)._replace(undecided=0)
+        process = self.watcher.processes[identity.process]
+        if process.reader is None and identity.targets & judgement.rejecting:
+            name = original_bytes(identity.thread.name)
+            self._verdicts.reject(process.key, identity.thread.tid, name, judgement.rejecting)
+        return _with(sample, judgement).identity
+
+    def _is_settled(self, identity: Identity, moment: int) -> bool:
+        """Whether all later samples of this drain with that identity get the same judgement."""
+        process = self.watcher.processes[identity.process]
+        history = process.threads.get(identity.thread.tid)
+        if history is None:
+            return process.reader is None
+        latest = history.spells[-1:]
+        candidates = history.candidates(moment, original_bytes(identity.thread.name))
+        return bool(latest) and candidates == latest and history.looked_at >= process.seen_at
+
+    def _choose_reading(self, reading: ClockReading) -> ClockReading | None:
+        process = self._process_of(reading.identity)
+        history = process and process.threads.get(reading.identity.thread.tid)
+        kernel_name = original_bytes(reading.identity.thread.name)
+        if history and not reading.is_final and history.is_starting(reading.time, kernel_name):
+            return None  # its time is left for the next reading
+        return _with(reading, self._judge_reading(reading))
+
+    def _judge_reading(self, reading: ClockReading) -> Judgement:
+        identity = reading.identity
+        if (process := self._process_of(identity)) is None or not identity.targets:
+            return Judgement(identity.thread)
+        history = process.threads.get(identity.thread.tid)
+        is_idle = history is not None and history.spells and history.cpu_ns == reading.cpu_ns
+        judgement = self._judge(identity, reading.time, not (is_idle or reading.is_final))
+        if history := process.threads.get(identity.thread.tid):
+            history.cpu_ns = reading.cpu_ns
+        return judgement
+
+    def _judge_and_count(self, identity: Identity, moment: int) -> Judgement:
+        judgement = self._judge(identity, moment)
+        if identity.targets & judgement.undecided:
+            self._findings.problem("undecided_sample", _UNDECIDED_NOTE)
+        return judgement
+
+    def _judge(self, identity: Identity, moment: int, may_look: bool = True) -> Judgement:
+        if (process := self._process_of(identity)) is None:
+            return Judgement(identity.thread)
+        history = None
+        if process.reader is not None:
+            history = self.watcher.history_of(process, identity, moment, may_look)
+        return self.watcher.judge.judge(identity, moment, process, history)
+
+    def _process_of(self, identity: Identity) -> ProcessNames | None:
+        return self.watcher.processes.get(identity.process)
+
+    def _meet_processes(self, records: Records) -> None:
+        sampled = {each.identity.process: each for each in records.samples}
+        others: list[RawSample | ClockReading | WaitReport] = [*records.clocks, *records.waits]
+        latest = {each.identity.process: each for each in others if each.identity.targets}
+        ended = {
+            each.identity.process
+            for each in records.clocks
+            if each.is_final and each.identity.thread.is_main
+        }
+        for key, record in (latest | sampled).items():
+            process = self.watcher.processes.get(key)
+            if process is None:
+                process = self.watcher.processes[key] = self._describe(key, record.time)
+            process.seen_at = record.time
+            name = process.executable or record.identity.thread.process
+            if key in sampled or self.watcher.judge.tests_names or _LIKELY_RUNTIME.match(name):
+                self._find_runtime(process, key in sampled, key in ended)
+
+    def _describe(self, key: ProcessKey, moment: int) -> ProcessNames:
+        executable = printable(procfs.executable_name(key.pid))
+        subject = read_subject(key.pid, executable)
+        if executable:
+            # Only now is it known whether those belong to a later program.
+            self._followers.history.update()
+            if self._followers.history.has_changed_program(key.pid, since=moment):
+                executable = subject = ""
+        return ProcessNames(key, executable, subject)
+
+    def _find_runtime(self, process: ProcessNames, is_sampled: bool, has_ended: bool) -> None:
+        key, began = process.key, process.began
+        is_starting = began is not None and time.monotonic_ns() - began < _SETTLING_NS
+        if began is None or (is_starting and self._followers.program_of(key)):
+            self._followers.find_runtime(key, process.seen_at, is_sampled, has_ended)
+        if process.reader is not None or (program := self._followers.program_of(key)) is None:
+            return
+        began = process.take_reader(program)
+        if program.reader is not None:
+            self._verdicts.set_name_source(key, NameSource.RUNTIME)
+        elif not process.is_left_to_kernel and time.monotonic_ns() - began >= _SETTLING_NS:
+            self._verdicts.set_name_source(key, NameSource.KERNEL)
+            process.is_left_to_kernel = True
+
+
+def _with(record: Record, judgement: Judgement) -> Record:
+    process, _, targets = record.identity
+    targets &= ~(judgement.rejecting | judgement.undecided)
+    return record._replace(identity=Identity(process, judgement.thread, targets))

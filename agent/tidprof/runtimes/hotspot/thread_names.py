@@ -1,0 +1,150 @@
+"""The names of a JVM's threads, from the java.lang.Thread of each JavaThread."""
+
+from collections.abc import Sequence
+
+from tidprof.runtimes.hotspot.fields import field_offsets
+from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
+from tidprof.runtimes.reader import MAX_THREAD_NAME, ThreadId, UnreadableNameError
+from tidprof.runtimes.thread_index import ThreadIndex
+from tidprof.targets.globs import NAME_BYTES
+
+_MAX_THREADS = 1 << 18
+# The fields that are read lie this near the start of their objects.
+_MAX_FIELD_OFFSET = 1024
+# Enough for most names, and for the array's header.
+_FIRST_READ = 128
+# By String.coder.
+_ENCODINGS = {0: "latin-1", 1: "utf-16-le"}
+# Generational ZGC keeps an address above 13 to 16 bits of colour. On x86-64 the highest of those
+# is the one of its four remapped bits that is set (gc/z/zAddress.hpp).
+_REMAPPED_SHIFT, _REMAPPED_MASK = 12, 15
+_Z_GLOBALS = "ZGlobalsForVMStructs::_instance_p"
+_FIRST_WITH_UNALIGNED_ARRAYS = 23
+
+
+class ThreadNames:
+    """Raises UnpublishedError or UnreadableNameError while it is being made."""
+
+    def __init__(self, vm: VmStructs, version: int, is_arm64: bool) -> None:
+        thread = field_offsets(vm, "Thread", "name", "eetop")
+        string = field_offsets(vm, "String", "value", "coder")
+        if thread is None or string is None or max(*thread, *string) > _MAX_FIELD_OFFSET:
+            raise UnreadableNameError
+        self._memory = vm.memory
+        (self._name, self._java_thread), (self._characters, self._coder) = thread, string
+        self._os_thread = vm("Thread::_osthread", "JavaThread::_osthread")
+        self._tid = vm("OSThread::_thread_id")
+        self._handle = vm("JavaThread::_threadObj")
+        self._thread_list = vm("ThreadsSMRSupport::_java_thread_list")
+        self._list_length, self._list_items = (
+            vm("ThreadsList::_length"),
+            vm("ThreadsList::_threads"),
+        )
+        heap = vm.static("Universe::_collectedHeap")
+        self._collections = heap + vm("CollectedHeap::_total_collections")
+        self._is_collecting = heap + vm(
+            "CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active"
+        )
+        self._is_arm64 = is_arm64
+        self._describe_references(vm)
+        self._describe_arrays(vm, version)
+        self._index = ThreadIndex(self._list_threads, self._tid_of)
+
+    def find(self, thread: ThreadId) -> bytes | None:
+        java_thread = self._index.find(thread.own_tid)
+        if java_thread is None:
+            return None
+        name, _ = self._read_name(java_thread)
+        # The kernel's name bears it out, since a thread gives it the start of its own.
+        if name[:NAME_BYTES] != thread.kernel_name and name != thread.last_name:
+            self._confirm(java_thread, name)
+        return name
+
+    def _confirm(self, java_thread: int, name: bytes) -> None:
+        """While the collector moves objects, a reference may lead to some other string."""
+        collections = read_number(self._memory, self._collections, 4)
+        was_collecting = read_number(self._memory, self._is_collecting, 1)
+        again, references = self._read_name(java_thread)
+        # ZGC moves objects while threads run, and mends each reference only when it is next used.
+        stale_colours = self._stale_colours and read_number(self._memory, self._stale_colours)
+        if (
+            again != name
+            or was_collecting
+            or read_number(self._memory, self._is_collecting, 1)
+            or read_number(self._memory, self._collections, 4) != collections
+            or (references & stale_colours and name != b"main")
+        ):
+            raise UnreadableNameError
+
+    def _read_name(self, java_thread: int) -> tuple[bytes, int]:
+        """The name, and the bits of all the references that led to it."""
+        memory, size = self._memory, self._reference_size
+        root = read_number(memory, read_number(memory, java_thread + self._handle))
+        fields = memory.read(self._uncoloured(root), max(self._name, self._java_thread) + 8)
+        if number(fields, self._java_thread) != java_thread:
+            raise UnreadableNameError
+        string = number(fields, self._name, size)
+        fields = memory.read(self._address(string), max(self._characters, self._coder) + 8)
+        array, coder = number(fields, self._characters, size), number(fields, self._coder, 1)
+        data = memory.read(self._address(array), _FIRST_READ)
+        length = min(number(data, self._array_length, 4), MAX_THREAD_NAME << min(coder, 1))
+        end = self._array_data + length
+        if end > len(data):
+            data = memory.read(self._address(array), end)
+        if end > len(data) or coder not in _ENCODINGS:
+            raise UnreadableNameError
+        text = data[self._array_data : end].decode(_ENCODINGS[coder], "backslashreplace")
+        return text.encode(), root | string | array
+
+    def _address(self, reference: int) -> int:
+        if self._reference_size == 8:
+            return self._uncoloured(reference)
+        return reference and self._heap_base + (reference << self._heap_shift)
+
+    def _uncoloured(self, reference: int) -> int:
+        if not self._has_low_colours:
+            return reference
+        remapped = _REMAPPED_MASK if self._is_arm64 else reference >> _REMAPPED_SHIFT
+        return reference >> _REMAPPED_SHIFT + (remapped & _REMAPPED_MASK).bit_length()
+
+    def _describe_references(self, vm: VmStructs) -> None:
+        self._reference_size = 4 if vm.flag(b"UseCompressedOops") else 8
+        base = vm("CompressedOops::_base", "CompressedOops::_narrow_oop._base")
+        shift = vm("CompressedOops::_shift", "CompressedOops::_narrow_oop._shift")
+        self._heap_base = read_number(vm.memory, base)
+        self._heap_shift = read_number(vm.memory, shift, 1)
+        # The address of the mask that tells a reference which ZGC has yet to mend.
+        self._stale_colours, self._has_low_colours = 0, False
+        if not vm.flag(b"UseZGC"):
+            return
+        # JDK 17 has only the first ZGC, 25 only the generational one, and 21 both.
+        globals_name, mask = _Z_GLOBALS, "ZGlobalsForVMStructs::_ZAddressBadMask"
+        if "XGlobalsForVMStructs" in vm and not vm.flag(b"ZGenerational"):
+            globals_name, mask = (name.replace("Z", "X") for name in (globals_name, mask))
+        elif mask not in vm:
+            mask, self._has_low_colours = "ZGlobalsForVMStructs::_ZPointerLoadBadMask", True
+        self._stale_colours = vm.field(vm.static(globals_name), mask)
+
+    def _describe_arrays(self, vm: VmStructs, version: int) -> None:
+        """The length follows the object's header (oops/arrayOop.hpp)."""
+        if vm.flag(b"UseCompactObjectHeaders"):
+            self._array_length = 8
+        else:
+            self._array_length = 12 if vm.flag(b"UseCompressedClassPointers") else 16
+        self._array_data = self._array_length + 4
+        if version < _FIRST_WITH_UNALIGNED_ARRAYS:
+            self._array_data += -self._array_data % 8
+
+    def _list_threads(self) -> Sequence[int]:
+        """The JVM replaces the whole list whenever a thread starts or ends."""
+        threads = read_number(self._memory, self._thread_list)
+        header = self._memory.read(threads, max(self._list_length, self._list_items) + 8)
+        size = 8 * min(number(header, self._list_length, 4), _MAX_THREADS)
+        data = self._memory.read(number(header, self._list_items), size)
+        if not size or len(data) < size or read_number(self._memory, self._thread_list) != threads:
+            raise UnreadableNameError
+        return memoryview(data).cast("Q")
+
+    def _tid_of(self, java_thread: int) -> int:
+        os_thread = read_number(self._memory, java_thread + self._os_thread)
+        return read_number(self._memory, os_thread + self._tid, 4)
