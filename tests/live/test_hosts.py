@@ -25,7 +25,7 @@ def test_bpf_programs_that_come_and_go_keep_their_own_names():
     recorded = record_workload([sys.executable, WORKLOADS / "bpf_programs.py", 5], rate=999)
 
     for name, other in (("one", "two"), ("two", "one")):
-        lines = recorded.of_thread(name)
+        lines = recorded.of_process(name)
         assert_share(lines, lambda line, n=name: line.frames[-1].endswith(f"_{n}_[k]"), 0.5)
         assert not [line for line in lines if line.frames[-1].endswith(f"_{other}_[k]")]
 

@@ -39,7 +39,8 @@ def test_a_name_matches_present_and_future_processes_and_no_others():
 
 def test_a_process_enters_and_leaves_by_renaming_itself_even_with_children():
     name = unique_name()
-    with Worker(name) as worker, recording("--process", name, "--children") as recorded:
+    with Worker() as worker, recording("--process", name, "--children") as recorded:
+        worker.do(f"name {name}")
         worker.do("name elsewhere")
         worker.do("first 0.3")
         worker.do(f"name {name}")

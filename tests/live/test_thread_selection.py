@@ -152,6 +152,6 @@ def test_threads_lists_the_busy_ones_first():
     rows = [line.split() for line in listing.stdout.splitlines()[1:]]
     assert listing.status == 0
     assert {row[-1] for row in rows[:2]} == {"worker-1", "worker-2"}
-    assert {row[-1]: row[2] for row in rows[2:]} == {"idle": "0.0%", "threads": "0.0%"}
+    assert {row[-1]: row[2] for row in rows[2:]} == {"idle": "0.0%", "[main]": "0.0%"}
     assert all(5 < float(row[2].rstrip("%")) < 105 for row in rows[:2])
     assert [str(workload.pid), tid] in [row[:2] for row in rows]

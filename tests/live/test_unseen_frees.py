@@ -11,7 +11,7 @@ from tidprof.targets.target import Target, find_process
 
 
 def test_threads_whose_addresses_pass_to_other_threads(monkeypatch):
-    monkeypatch.delitem(sampler._HOOKS, "sched_process_free")
+    monkeypatch.delitem(sampler._HOOKS, "on_free")
     with (
         contextlib.closing(open_pipeline(99)) as pipeline,
         Running(build("churn.c"), "crowd", 0) as workload,

@@ -163,7 +163,7 @@ def _report(profile: Profile, frames: FrameOptions, to_stderr: bool) -> None:
     from tidprof.cli.terminal_report import print_report
 
     with contextlib.suppress(OSError):
-        print_report(profile, frames.for_people(profile), sys.stderr if to_stderr else sys.stdout)
+        print_report(profile, sys.stderr if to_stderr else sys.stdout, shown=frames.for_people(profile))
     for note in profile.notes:
         say(f"note: {note}")
 

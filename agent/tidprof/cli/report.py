@@ -86,4 +86,4 @@ def _print_tables(
     chosen = [tables.lines()] if arguments.lines else []
     if arguments.callers:
         chosen += tables.calls(saved_profiles.function_test(arguments.callers))
-    print_report(profile, shown, sys.stderr if to_stderr else sys.stdout, chosen or [tables.flat()])
+    print_report(profile, sys.stderr if to_stderr else sys.stdout, chosen or [tables.flat()], shown)

@@ -40,13 +40,16 @@ PLAIN_WIDTH = 100
 
 
 def print_report(
-    profile: Profile, shown: Profile, file: TextIO, tables: list[list[Text]] | None = None
+    profile: Profile,
+    file: TextIO,
+    tables: list[list[Text]] | None = None,
+    shown: Profile | None = None,
 ) -> None:
     """`shown` has the frames to list, and is `profile` itself unless the interpreter's are hidden.
 
     `tables` take the place of the hottest functions, and only a terminal crops them.
     """
-    console = console_for(file)
+    console, shown = console_for(file), shown or profile
     threads = quality_by_thread(profile)
     total = combine(threads.values())
     lines = [Text(headline(profile, total), "bold"), Text()]

@@ -17,7 +17,8 @@ _SPARE_THREADS = 64
 class ProcessNames:
     def __init__(self, key: ProcessKey, executable: str, subject: str) -> None:
         self.key, self.pid = key, key.pid
-        self.seen_at = 0
+        # The time of its latest record, and the kernel's name for it then.
+        self.seen_at, self.name = 0, ""
         self.executable, self.subject = executable, subject
         # When its program began. None until that has been searched for a runtime.
         self.began: int | None = None

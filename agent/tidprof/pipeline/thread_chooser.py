@@ -159,8 +159,8 @@ class ThreadChooser:
             process = self.watcher.processes.get(key)
             if process is None:
                 process = self.watcher.processes[key] = self._describe(key, record.time)
-            process.seen_at = record.time
-            name = process.executable or record.identity.thread.process
+            process.seen_at, process.name = record.time, record.identity.thread.process
+            name = process.executable or process.name
             if key in sampled or self.watcher.judge.tests_names or _LIKELY_RUNTIME.match(name):
                 self._find_runtime(process, key in sampled, key in ended)
 

@@ -55,11 +55,12 @@ class ThreadJudge:
 
     def rejecting_now(self, process: ProcessNames, tid: int, history: NameHistory) -> int:
         """The targets that do not want the thread, going by the last look at it."""
-        thread = Thread(process.pid, tid, "", printable(history.kernel_name))
+        thread = Thread(process.pid, tid, process.name, printable(history.kernel_name))
         spell = history.spells[-1] if history.spells else None
         if spell is None or spell.kernel_name != history.kernel_name:
             return 0
-        return self._by_names(thread, 0, "", "", spell.name, spell.other_name).rejecting
+        details = thread, 0, process.executable, process.subject
+        return self._by_names(*details, spell.name, spell.other_name).rejecting
 
     def _without_full_name(
         self, thread: Thread, process: ProcessNames, history: NameHistory

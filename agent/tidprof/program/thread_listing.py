@@ -1,5 +1,6 @@
 """The threads of a target as they are now, by their full names. This needs no BPF."""
 
+import re
 import time
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from tidprof.targets import census
 from tidprof.targets.globs import NAME_BYTES
 from tidprof.targets.matching import if_informative
 from tidprof.targets.target import Target
+
+# What CPython and the JVM call a thread that was given no name.
+_NUMBERED = re.compile(rb"Thread-\d+( \(.*\))?")
 
 
 class ListedThread(NamedTuple):
@@ -43,13 +47,20 @@ def with_full_name(
 ) -> Thread:
     """`thread` is as the kernel knows it, and `name` is its runtime's, if that has one."""
     thread = thread._replace(executable=if_informative(executable, thread.process), subject=subject)
-    if name is None:
+    is_shortened = name is not None and kernel_name in (None, name[:NAME_BYTES])
+    # Where the runtime has only numbered a thread, a name that it gave the kernel says more.
+    has_chosen_kernel_name = not is_shortened and not _is_programs_name(thread, executable)
+    if name is None or (has_chosen_kernel_name and _NUMBERED.fullmatch(name)):
         return thread
-    if kernel_name is None or kernel_name == name[:NAME_BYTES]:
+    if kernel_name is None or is_shortened:
         other = if_informative(printable(name), printable(name))
     else:
         other = printable(kernel_name)
     return thread._replace(name=printable(name), kernel_name=other)
+
+
+def _is_programs_name(thread: Thread, executable: str) -> bool:
+    return thread.name == thread.process or executable.startswith(thread.name)
 
 
 def _open_program(pid: int, binaries: Binaries, findings: Findings) -> Program:

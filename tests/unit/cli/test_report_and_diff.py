@@ -56,7 +56,8 @@ def test_callers_and_callees_count_recursion_once(run):
 def test_lines(run):
     lines, _ = run("report", "a.pb.gz", "--lines")
     assert "30.0% 30 30.0% 30 [jit] app.js:12 render turbofan 100%" in lines
-    assert "10.0% 10 10.0% 10 [jit] app.js:11 render ignition 100%" in lines
+    assert "10.0% 10 10.0% 10 [interpreted] app.js:11 render ignition 100%" in lines
+    assert "self samples total samples module line being run" in lines
 
 
 def test_waits_are_listed_by_time(run):

@@ -46,7 +46,7 @@ def test_the_whole_report():
         " 40.0%      0.40 s      0.40 s  worker (app, tid 101)",
         "  0.0%      0.00 s     3.00 ms  idle (app, tid 102)",
         "",
-        "  self   total  module     function",
+        "  self   total  module     function, and its first line",
         " 40.0%   40.0%  [jit]      render app.js:10  turbofan 75%, ignition 25%",
         " 30.0%   30.0%  [kernel]   vfs_write",
         " 20.0%   20.0%  app        hash",

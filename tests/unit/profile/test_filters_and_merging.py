@@ -1,6 +1,7 @@
 from tests.unit.export.examples import MAIN, WORKER, mixed_profile, native, profile_of
 from tidprof.export import folded, folded_reader
 from tidprof.profile import filters
+from tidprof.profile.frame_options import without_interpreter
 from tidprof.profile.merging import merged
 from tidprof.profile.model import Stack, Tick, Weight
 from tidprof.profile.totals import function_totals
@@ -14,7 +15,7 @@ def timed(profile):
 def test_hidden_machinery_leaves_its_time_to_the_code_that_it_runs():
     f, machinery = native("f"), native("eval")._replace(is_machinery=True)
     profile = timed(profile_of((MAIN, [machinery, f, machinery], 2), (MAIN, [f], 1)))
-    hidden = filters.hide_machinery(profile)
+    hidden = without_interpreter(profile)
     assert hidden.stacks == {(MAIN, Stack((f,))): Weight(3, 30_000_000)}
     assert [tick.stack for tick in hidden.timeline] == [Stack((f,))] * 2
     assert len(profile.stacks) == 2

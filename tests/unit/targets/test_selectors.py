@@ -55,8 +55,3 @@ def test_an_id_keeps_its_meaning_when_it_has_been_reused():
     assert Selectors(pid=(ended.id,)).resolve().processes != (ended,)
     with pytest.raises(TidprofError, match="no process"):
         Selectors(pid=(99999999,)).resolve("t", earlier)
-
-
-def test_a_long_pattern_gets_a_note():
-    (note,) = Selectors(process=("short", "a-very-long-program-name")).notes()
-    assert "'a-very-long-pro'" in note

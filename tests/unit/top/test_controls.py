@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tidprof.export import pprof_reader
 from tidprof.pipeline.batch import Batch, Sample, Usage
+from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread
 from tidprof.top.controls import Controls
 from tidprof.top.drawing import plain_text, screen_lines
@@ -52,7 +53,7 @@ def test_the_window_drops_its_oldest_interval():
 
 
 def test_the_cursor_follows_its_thread_through_sorting_and_its_end():
-    controls = Controls(usual())
+    controls = Controls(usual(), FrameOptions())
     controls.press(["down", "down", "s"])
     assert [row.key for row in controls.view.threads.rows[1:]] == [TWO, ONE, IDLE]
     assert functions(controls) == [("other", 2, 2), ("main", 0, 2)]
@@ -63,7 +64,7 @@ def test_the_cursor_follows_its_thread_through_sorting_and_its_end():
 
 
 def test_callers_split_a_recursive_functions_time_once():
-    controls = Controls(usual())
+    controls = Controls(usual(), FrameOptions())
     assert functions(controls)[0] == ("leaf", 5, 7)
     controls.press(["tab", "enter"])
     assert functions(controls) == [("a", 4, 6), ("b", 1, 1)]
@@ -72,7 +73,7 @@ def test_callers_split_a_recursive_functions_time_once():
 
 
 def test_what_is_saved_is_what_was_shown_when_asked(tmp_path):
-    controls, path = Controls(usual()), tmp_path / "saved.pb.gz"
+    controls, path = Controls(usual(), FrameOptions()), tmp_path / "saved.pb.gz"
     controls.press(["down", "w"])
     controls.offer(snapshot(batch(ONE, "later", 1)))
     controls.press([*str(path), "enter"])
@@ -85,7 +86,7 @@ def test_what_is_saved_is_what_was_shown_when_asked(tmp_path):
 @pytest.mark.parametrize("path", ["-", "no/such/directory.html", "x" * 300 + ".html"])
 def test_a_bad_path_can_be_corrected(tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)
-    controls = Controls(usual())
+    controls = Controls(usual(), FrameOptions())
     controls.press(["w", *path, "enter"])
     assert controls.message.startswith("not saved")
     controls.press(["clear", "enter"])
@@ -93,7 +94,7 @@ def test_a_bad_path_can_be_corrected(tmp_path, monkeypatch, path):
 
 
 def test_names_are_not_markup():
-    assert " [b]二\n" in plain_text(Controls(usual()).view)
+    assert " [b]二\n" in plain_text(Controls(usual(), FrameOptions()).view)
 
 
 def test_keys():
@@ -106,7 +107,7 @@ KEYS = ["up", "down", "end", "page up", "tab", "enter", "escape", "backspace", *
 
 @given(st.lists(st.sampled_from(KEYS)), st.integers(1, 120), st.integers(1, 30))
 def test_any_keys_at_any_size_fill_the_screen_exactly(keys, width, height):
-    controls = Controls(usual())
+    controls = Controls(usual(), FrameOptions())
     controls.press(keys)
     lines = screen_lines(controls, False, width, height)
     assert len(lines) == height

@@ -93,7 +93,7 @@ def test_tiers_share_one_node_and_show_their_split(show):
     page = show(mixed_profile())
     assert page.names().count("render") == 1
     tooltip = page.hover("render")
-    assert "JIT · [jit] · 40 samples /srv/app.js:10" in tooltip
+    assert "JIT · [jit] · 40 samples starts at /srv/app.js:10" in tooltip
     assert "turbofan 75.0% 75.0% ignition 25.0% 25.0%" in tooltip
 
 
@@ -145,9 +145,9 @@ def test_an_empty_profile_says_what_to_try(show):
     assert page.frames() == []
 
 
-def test_the_interpreter_can_be_hidden_if_there_is_one(show):
-    assert show(mixed_profile()).text("machinery") == ""
-    loop = native("eval_loop")._replace(is_machinery=True)
+def test_the_interpreter_is_hidden_until_all_frames_are_asked_for(show):
+    assert show(mixed_profile()).text("interpreter") == ""
+    loop = native("eval_loop", module=Module("python3"))._replace(is_machinery=True)
     outer, inner = (script(name, "", kind=CodeKind.INTERPRETED) for name in ("outer", "inner"))
     page = show(
         profile_of(
@@ -156,9 +156,12 @@ def test_the_interpreter_can_be_hidden_if_there_is_one(show):
             (MAIN, [loop, loop], 1),
         )
     )
+    assert page.text("interpreter") == "All frames"
+    page.press("m")
     assert page.names(depth=1) == ["eval_loop"]
     page.press("m")
     assert page.names() == ["all", "outer", "eval_loop", "inner", "deflate"]
+    assert "[interpreted]" in page.hover("inner")
     page.open_view("functions")
     assert page.rows("function-rows")[0][:3] == ["60 ms 60.0%", "60 ms 60.0%", "inner"]
 
