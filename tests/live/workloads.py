@@ -16,7 +16,7 @@ OPTIMISED = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pth
 
 
 @functools.cache
-def _build_directory():
+def build_directory():
     directory = Path(tempfile.mkdtemp(prefix="tidprof-workloads-"))
     directory.chmod(0o755)  # some tests run a workload as another user
     atexit.register(shutil.rmtree, directory)
@@ -27,7 +27,7 @@ def _build_directory():
 def build(source, *flags):
     """The program is named after its source file, and so is its process."""
     prebuilt = program_path(PREBUILT, source, *flags)
-    return prebuilt if prebuilt.exists() else build_in(_build_directory(), source, *flags)
+    return prebuilt if prebuilt.exists() else build_in(build_directory(), source, *flags)
 
 
 def program_path(directory, source, *flags):

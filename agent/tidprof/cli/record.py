@@ -163,7 +163,9 @@ def _report(profile: Profile, frames: FrameOptions, to_stderr: bool) -> None:
     from tidprof.cli.terminal_report import print_report
 
     with contextlib.suppress(OSError):
-        print_report(profile, sys.stderr if to_stderr else sys.stdout, shown=frames.for_people(profile))
+        print_report(
+            profile, sys.stderr if to_stderr else sys.stdout, shown=frames.for_people(profile)
+        )
     for note in profile.notes:
         say(f"note: {note}")
 

@@ -27,6 +27,7 @@ _NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
 def take_dump(pipeline: Pipeline, target: Target, with_source: bool) -> Profile:
     """One stack for each thread. That of a thread off the CPU ends in its kind of wait."""
     profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode="wall")
+    pipeline.teaches_kernel = False
     pipeline.start([dataclasses.replace(target, mode="wall")])
     threads = {each.thread.tid: each.thread for each in pipeline.first_threads if each.targets}
     stacks = _collect(pipeline, set(filter(_is_running, threads.values())))

@@ -31,7 +31,7 @@ _FIRST_MISS = Outcome.NO_MAPPING.value
 
 class Follower:
     def __init__(
-        self, key: ProcessKey, program: Program, sampler: Sampler, symbols: Symbols
+        self, key: ProcessKey, program: Program, sampler: Sampler, symbols: Symbols, teaches: bool
     ) -> None:
         self.key = key
         self.program = program
@@ -40,6 +40,7 @@ class Follower:
         self.last_seen = 0
         self._walker = Walker(program)
         self._teacher = Teacher(key, program, sampler)
+        self._teaches = teaches
         self._namer = Namer(program, symbols)
         self._known = KnownStacks()
         self._kernel = symbols.kernel
@@ -192,7 +193,7 @@ class Follower:
         self._move_to(sample.time)
         walk = self._walker.finish(sample, self._teacher.table_used_by(sample))
         self._is_32_bit |= sample.outcome == Outcome.COMPAT
-        if sample.outcome >= _FIRST_MISS:
+        if self._teaches and sample.outcome >= _FIRST_MISS:
             self._teacher.teach(sample, walk)
         return walk
 

@@ -38,7 +38,7 @@ class Followers:
 
     def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
         self.history = History(functools.partial(_read_events, sampler, symbols))
-        self.reads_runtimes = True
+        self.reads_runtimes = self.teaches_kernel = True
         self._sampler = sampler
         self._symbols = symbols
         self._findings = findings
@@ -158,7 +158,7 @@ class Followers:
             parent = self._latest_by_pid.get(image.origin[0]) if image.origin else None
             if parent is not None and parent.key.exec_count == key.exec_count:
                 program.parents_reader = parent.program.reader
-            follower = Follower(key, program, self._sampler, self._symbols)
+            follower = Follower(key, program, self._sampler, self._symbols, self.teaches_kernel)
             self._followers[key] = self._latest_by_pid[key.pid] = follower
         return follower
 

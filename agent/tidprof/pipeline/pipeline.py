@@ -62,6 +62,8 @@ class Pipeline:
         self.complete_until = 0
         # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
         self.reads_runtimes = True
+        # Likewise, whether to give the kernel unwind rules. For a moment's look that does not pay.
+        self.teaches_kernel = True
         self.started_at = 0
         self.symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
@@ -89,6 +91,7 @@ class Pipeline:
 
     def start(self, targets: Sequence[Target]) -> None:
         self._followers.reads_runtimes = self.reads_runtimes
+        self._followers.teaches_kernel = self.teaches_kernel
         # The timers also report mappings, so they must run while the programs are looked at.
         self.sampler.timers.switch(on=True)
         self.sampler.selection.choose(targets)

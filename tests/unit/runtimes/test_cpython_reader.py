@@ -27,7 +27,9 @@ def make_reader(minor=12, read=lambda address, size: b""):
     module = SimpleNamespace(address_of=lambda name: 0x100 + len(name))
     module.elf, module.has_text = SimpleNamespace(holds_code=lambda *_: True), lambda _: True
     host = Host(1, module, 0, SimpleNamespace(read=read), Findings())
-    return CPythonReader(host, Build(minor, f"3.{minor}", 0, 0, {"runtime_interpreters": 0, "object_size": 16}))
+    return CPythonReader(
+        host, Build(minor, f"3.{minor}", 0, 0, {"runtime_interpreters": 0, "object_size": 16})
+    )
 
 
 def note(kind, subject=0, value=0):

@@ -74,6 +74,11 @@ def test_unnamed_code_is_one_series_for_each_module():
         ("GC Thread#0", "GC Thread#*"),
         ("bgworker7", "bgworker*"),
         ("4711", "*"),
+        ("http-nio-8080-exec-17", "http-nio-*-exec-*"),
+        ("ThreadPoolExecutor-0_3", "ThreadPoolExecutor-*_*"),
+        ("Thread-7 (serve)", "Thread-* (serve)"),
+        ("grpc_global_timeout", "grpc_global_timeout"),
+        ("n" * 500, "n" * 256),
         ("C2 CompilerThre", "C2 CompilerThre"),
         ("h2-1st", "h2-1st"),
         ("bad\\x80", "bad\\x80"),
@@ -85,7 +90,7 @@ def test_unnamed_code_is_one_series_for_each_module():
 )
 def test_thread_labels(name, label):
     naming = Naming(rules=(("grpc_global_timer", "grpc"), ("io[?]", "io")))
-    assert naming.thread_label("python3.11", name) == label
+    assert naming.thread_label(Thread(1, 2, "python3.11", name)) == label
 
 
 def test_a_request_names_threads_by_glob_or_by_label():
@@ -93,4 +98,4 @@ def test_a_request_names_threads_by_glob_or_by_label():
     threads = [Thread(1, 1, "p", name) for name in ("a1", "worker-1", "worker", "group")]
     for globs, wanted in ((("group",), ["a1", "group"]), (("worker-*",), ["worker-1"])):
         assert [t.name for t in threads if ThreadFilter(globs, naming).accepts(t)] == wanted
-    assert Naming(fold_numbers=False).thread_label("p", "worker-1") == "worker-1"
+    assert Naming(fold_numbers=False).thread_label(threads[1]) == "worker-1"

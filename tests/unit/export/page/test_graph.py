@@ -15,7 +15,7 @@ from tests.unit.export.examples import (
     profile_of,
     script,
 )
-from tidprof.profile.model import CodeKind, Stack, Thread
+from tidprof.profile.model import CodeKind, Module, Stack, Thread
 
 
 def test_the_page_states_the_recording_and_its_quality(show):
@@ -67,7 +67,7 @@ def test_picking_a_thread_narrows_graph_and_search(show):
 def test_a_crowd_is_one_entry_and_a_few_namesakes_can_be_picked_singly(show):
     profile = crowd_profile(5000)
     for tid in 1, 2:
-        profile.add(Thread(1, tid, "node", "js"), Stack((native(f"job{tid}"),)), 25 * 10**9, 2500)
+        profile.add(Thread(9, tid, "node", "js"), Stack((native(f"job{tid}"),)), 25 * 10**9, 2500)
     page = show(profile)
     assert sorted(page.thread_choices()) == [
         "All threads · 100.0%",

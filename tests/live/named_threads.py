@@ -1,0 +1,29 @@
+"""The commands that start one workload of long-named threads, in each runtime."""
+
+import functools
+import subprocess
+
+from tests.live.test_cpython import python
+from tests.live.test_hotspot import JAVA, jdk_tool
+from tests.live.tools import tool
+from tests.live.workloads import WORKLOADS, build_directory
+
+
+@functools.cache
+def _classes():
+    sources = JAVA / "Named.java", JAVA / "Workload.java"
+    subprocess.run([jdk_tool(17, "javac"), "-d", build_directory(), *sources], check=True)
+    return build_directory()
+
+
+def command(runtime, scenario, seconds):
+    """`runtime` is such as "jdk-21 -XX:+UseZGC", "python-3.11" or "node-22"."""
+    name, *flags = runtime.split()
+    kind, _, version = name.rpartition("-")
+    if kind == "jdk":
+        start = [jdk_tool(int(version), "java"), *flags, "-Xmx64m", "-cp", _classes(), "Named"]
+    elif kind == "python":
+        start = [python(version), WORKLOADS / "python/named.py"]
+    else:
+        start = [tool(name, "node").resolve(), WORKLOADS / "node/named.js"]
+    return [*start, scenario, seconds]
