@@ -37,7 +37,7 @@ struct config {
 	u8 selects_cgroups;
 	u8 selects_thread_ids;
 	u8 has_several_targets;
-	u32 unused;
+	u32 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
 };
 
 /* What is known of a process or thread by its id. */

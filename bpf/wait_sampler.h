@@ -190,7 +190,8 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	waiter->span.site =
 		mix(mix(task + state, saved[REGISTER_PC - first]), saved[REGISTER_SP - first]);
 	/* The wait is timed even without its stack. If it turns out long, a sweep takes that. */
-	if (ring_bytes_used() > config->ring_size / 2 || is_over_budget(now))
+	if (config->leaves_stacks_to_sweeps || ring_bytes_used() > config->ring_size / 2 ||
+	    is_over_budget(now))
 		return 0;
 	waiter->span.rarity = draw_lots(waiter->span.site, now);
 	if (!waiter->span.rarity)

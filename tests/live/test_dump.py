@@ -55,7 +55,7 @@ def test_a_deadlock_in_python_as_py_spy_sees_it(runtime):
         assert [
             (frame["function"].rpartition(".")[2], frame["file"], frame["line"])
             for frame in ours[name]["frames"]
-        ] == [(frame["name"], frame["filename"], frame["line"]) for frame in theirs[name]]
+        ] == [(f["name"].rpartition(".")[2], f["filename"], f["line"]) for f in theirs[name]]
     assert ours["busy"]["state"] in ("running", "waiting_for_cpu")
     assert "repeat" in functions(ours["busy"])
 

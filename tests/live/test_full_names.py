@@ -184,7 +184,7 @@ def test_a_services_targets_labels_and_routes(tmp_path):
         )
 
     def threads(scrape, target):
-        return set(scrape.by("thread", "tidprof_cpu_seconds_total", target=target))
+        return set(scrape.by("thread", "tidprof_thread_cpu_seconds_total", target=target))
 
     with Running(*command(JVM, "steady", 120)) as workload:
         workload.await_line("ready")

@@ -56,7 +56,7 @@ def _take(target: Target, arguments: argparse.Namespace) -> Profile:
         pipeline.reads_runtimes = not arguments.no_runtimes
         if not arguments.no_source:
             pipeline.symbols.keep_files()
-        profile = take_dump(pipeline, target, with_source=not arguments.no_source)
+        profile = take_dump(pipeline, target)
         threads = [each.thread for each in pipeline.first_threads]
         target_options.warn_of_unmatched_globs(target, threads)
         return profile

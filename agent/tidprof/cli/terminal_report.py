@@ -71,11 +71,11 @@ def console_for(file: TextIO) -> Console:
 
 def print_lines(console: Console, lines: list[Text], crop: bool = True) -> None:
     with console.capture() as capture:
-        for line in lines:
-            if crop:
+        if crop:
+            for line in lines:
                 console.print(line, no_wrap=True, overflow="ellipsis")
-            else:
-                console.print(line, soft_wrap=True)
+        elif lines:
+            console.print(Text("\n").join(lines), soft_wrap=True)
     # A terminal that cannot show a name must not cost the whole report.
     console.file.write(capture.get().encode(console.encoding, "replace").decode(console.encoding))
     console.file.flush()

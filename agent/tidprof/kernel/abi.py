@@ -122,7 +122,7 @@ class Config(Structure):
         ("selects_cgroups", c_uint8),
         ("selects_thread_ids", c_uint8),
         ("has_several_targets", c_uint8),
-        ("unused", c_uint32),
+        ("leaves_stacks_to_sweeps", c_uint32),
     )
 
 

@@ -98,6 +98,10 @@ class Selection:
                 self._add_descendants(target, bit)
         return changed
 
+    def leave_stacks_to_sweeps(self) -> None:
+        """From the next `choose` on, the scheduler's hooks only time waits."""
+        self._config.leaves_stacks_to_sweeps = True
+
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""
         choices = self._processes.items()

@@ -1,70 +1,102 @@
 """Takes one stack of each chosen thread, without stopping any.
 
-A blocked thread's is read from its memory by the sweep for waits. A running one's is the next that
-the timer or the scheduler gives.
+A blocked thread's is read from its memory by the sweep for waits, and a running one's is the next
+that the timer gives.
 """
 
 import dataclasses
 import time
+from collections.abc import Iterable
+from operator import attrgetter
 
+from tidprof.kernel.records import RawSample, Records, WaitReport
 from tidprof.pipeline.batch import Sample
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
-from tidprof.profile.cuts import Cut
+from tidprof.profile.cuts import Cut, may_improve
 from tidprof.profile.model import Profile, Stack, Thread
 from tidprof.source.detail import add_source_detail
 from tidprof.targets.target import Target
 
 _STEP_SECONDS = 0.005
-# Without any progress for this long, the threads that are left will not give a stack.
-_PATIENCE_SECONDS = 0.3
-_LONGEST_SECONDS = 10
-# Another try may do better than these.
-_PASSING_CUTS = (Cut.WAIT_NOT_CAPTURED, Cut.STACK_NOT_COPIED, Cut.STACK_SWITCH, Cut.CODE_REPLACED)
+# How often a thread is tried before a flawed stack will do, and before none will.
+_MAX_FLAWED_STACKS, _MAX_EMPTY_ROUNDS = 3, 10
 _NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
 
 
-def take_dump(pipeline: Pipeline, target: Target, with_source: bool) -> Profile:
+def take_dump(pipeline: Pipeline, target: Target) -> Profile:
     """One stack for each thread. That of a thread off the CPU ends in its kind of wait."""
     profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode="wall")
     pipeline.teaches_kernel = False
+    pipeline.sampler.selection.leave_stacks_to_sweeps()
     pipeline.start([dataclasses.replace(target, mode="wall")])
-    threads = {each.thread.tid: each.thread for each in pipeline.first_threads if each.targets}
-    stacks = _collect(pipeline, set(filter(_is_running, threads.values())))
+    threads = [each.thread for each in pipeline.first_threads if each.targets]
+    collector = _Collector(threads)
+    collector.run(pipeline)
     pipeline.abandon()
-    for tid, thread in threads.items():
-        if tid in stacks:
-            profile.add(stacks[tid].thread, stacks[tid].stack, 1)
-        elif _is_running(thread):
+    for thread in threads:
+        if sample := collector.samples.get(thread.tid):
+            profile.add(sample.thread, sample.stack, 1)
+        elif _is_alive(thread):
             profile.add(thread, _NOT_CAPTURED, 1)
-    if with_source:
-        add_source_detail(profile, pipeline.symbols, None)
+    add_source_detail(profile, pipeline.symbols)
     profile.notes = pipeline.findings.notes
     return profile
 
 
-def _collect(pipeline: Pipeline, threads: set[Thread]) -> dict[int, Sample]:
-    """By thread id, the first sample that has a sound stack, or else the best there is."""
-    missing, samples = {thread.tid for thread in threads}, dict[int, Sample]()
-    began = progressed = time.monotonic()
-    while missing and (now := time.monotonic()) - progressed < _PATIENCE_SECONDS:
-        if now - began > _LONGEST_SECONDS:
-            break
-        pipeline.wait(_STEP_SECONDS)
-        batch, wanted = pipeline.drain(), len(missing)
-        for sample in sorted((*batch.samples, *batch.waits), key=lambda sample: sample.time):
-            tid = sample.thread.tid
-            if tid in missing and sample.stack.cut not in _PASSING_CUTS:
-                samples[tid] = sample
-                missing.remove(tid)
-            elif tid in missing and (tid not in samples or sample.stack.cut != _NOT_CAPTURED.cut):
-                samples[tid] = sample
-        if len(missing) < wanted or pipeline.complete_until < pipeline.started_at:
-            progressed = time.monotonic()
-    return samples
+class _Collector:
+    """Walking a stack is slow, so each thread has only one under way at a time."""
+
+    def __init__(self, threads: Iterable[Thread]) -> None:
+        # By thread id: the first sample that has a sound stack, or else the latest.
+        self.samples: dict[int, Sample] = {}
+        self._tries_left = {thread.tid: _MAX_FLAWED_STACKS for thread in threads}
+        # The time of the record that the pipeline is working on.
+        self._under_way: dict[int, int] = {}
+
+    def run(self, pipeline: Pipeline) -> None:
+        pipeline.sift = self._first_of_each
+        empty_rounds, needs_sweep = 0, False  # the start has made one
+        while self._under_way or (self._tries_left and empty_rounds < _MAX_EMPTY_ROUNDS):
+            pipeline.wait(_STEP_SECONDS)
+            batch = pipeline.drain(sweep=needs_sweep)
+            empty_rounds = 0 if self._under_way else empty_rounds + 1
+            # A wait comes in two parts if the thread has been woken, and the later is true now.
+            latest = {sample.thread.tid: sample for sample in (*batch.samples, *batch.waits)}
+            for tid, moment in list(self._under_way.items()):
+                if tid in latest or moment <= pipeline.complete_until:
+                    self._settle(tid, latest.get(tid))
+            needs_sweep = bool(self._tries_left.keys() - self._under_way.keys())
+
+    def _settle(self, tid: int, sample: Sample | None) -> None:
+        del self._under_way[tid]
+        self._tries_left[tid] -= 1
+        if sample is not None:
+            self.samples[tid] = sample
+        if not self._tries_left[tid] or (sample is not None and not may_improve(sample.stack)):
+            del self._tries_left[tid]
+
+    def _first_of_each(self, records: Records) -> Records:
+        """A sample from the timer, or else the report of a wait and the sample with its stack."""
+        kept = Records([], [], [])
+        stacks = {(_tid(each), each.time): each for each in records.samples if not each.weight}
+        candidates: list[RawSample | WaitReport] = [each for each in records.samples if each.weight]
+        candidates += (wait for wait in records.waits if (_tid(wait), wait.captured_at) in stacks)
+        for record in sorted(candidates, key=attrgetter("time")):
+            if (tid := _tid(record)) in self._tries_left and tid not in self._under_way:
+                self._under_way[tid] = record.time
+                if isinstance(record, WaitReport):
+                    kept.waits.append(record)
+                    kept.samples.append(stacks[tid, record.captured_at])
+                else:
+                    kept.samples.append(record)
+        return kept
 
 
-def _is_running(thread: Thread) -> bool:
-    """Whether it has yet to end."""
+def _tid(record: RawSample | WaitReport) -> int:
+    return record.identity.thread.tid
+
+
+def _is_alive(thread: Thread) -> bool:
     stat = procfs.read_stat(thread.pid, thread.tid)
     return stat is not None and stat.state not in "ZX"

@@ -12,6 +12,7 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.pipeline.known_stacks import KnownStacks, fingerprint, refined
 from tidprof.process import procfs
+from tidprof.profile.cuts import may_improve
 from tidprof.profile.model import Stack
 from tidprof.program.program import Program
 from tidprof.unwind.teacher import Teacher
@@ -26,6 +27,8 @@ _MAX_WAITING_PAGES = 16384
 _MAX_WAITING_SAMPLES = 50_000
 # With fewer uncertain leaves than these, advice is not worth the user's attention.
 _NOTICEABLE_SAMPLES, _NOTICEABLE_SHARE = 20, 0.05
+# A wait's stack is taken once. If a collection spoils it before it is read, it is taken again.
+_MAX_RETAKES = 3
 _FIRST_MISS = Outcome.NO_MAPPING.value
 
 
@@ -49,7 +52,8 @@ class Follower:
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
         self._had_backlog_at = self._looked_at = self._uncertain = 0
-        self._is_32_bit = False
+        self._is_32_bit = self._wants_retake = False
+        self._retakes_left = _MAX_RETAKES
         self._premises = len(program.runtimes), program.code_map
 
     @property
@@ -86,6 +90,10 @@ class Follower:
             self._put_off(sample)
             pause()
         arrived.clear()
+        if self._wants_retake and self._retakes_left:
+            self._retakes_left -= 1
+            self._teacher.retake_waits()
+        self._wants_retake = False
         if not waiting:
             self._advance(drained_at, None)
         if (reader := self.program.reader) and reader.advice_on_inlining:
@@ -187,6 +195,8 @@ class Follower:
         stack, is_lasting = self._namer.name(sample, walk)
         if is_lasting:
             self._known.remember(key, stack, sample.time)
+        elif not sample.weight and may_improve(stack):
+            self._wants_retake = True
         return stack
 
     def _walk(self, sample: RawSample) -> Walk:

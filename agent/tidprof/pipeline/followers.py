@@ -110,6 +110,13 @@ class Followers:
         else:
             follower.add(sample)
 
+    def drop(self, sample: RawSample) -> None:
+        """For a sample that does not count."""
+        key = sample.identity.process
+        if sample.notes and (program := self.program_of(key)) and program.reader:
+            with self._containing_failure(key, self._salvaged):
+                program.reader.learn_from(sample.notes)
+
     def note_exit(self, key: ProcessKey) -> None:
         if key in self._followers:
             self._followers[key].has_exited = True

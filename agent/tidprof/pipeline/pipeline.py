@@ -5,7 +5,7 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from tidprof.kernel import abi
@@ -64,6 +64,8 @@ class Pipeline:
         self.reads_runtimes = True
         # Likewise, whether to give the kernel unwind rules. For a moment's look that does not pay.
         self.teaches_kernel = True
+        # If set, each drain takes all that the kernel has, and goes on with what this returns.
+        self.sift: Callable[[Records], Records] | None = None
         self.started_at = 0
         self.symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
@@ -97,7 +99,8 @@ class Pipeline:
         self.sampler.selection.choose(targets)
         self._prepare(self.sampler.sweep(), targets)
         self.first_threads = self.threads
-        self.sampler.drain()  # what came before the start does not count
+        for early in self.sampler.drain().samples:
+            self._followers.drop(early)
         self.started_at = self._swept_at = self.complete_until = time.monotonic_ns()
         self._accounting.start(self.started_at, self.sampler.sweep())
         self._follow_waits(self.started_at)
@@ -234,8 +237,19 @@ class Pipeline:
             self._adopts_waits_since = since
             self._sweep_waits(since, reports_all=True)
 
+    def _take_records(self) -> Records:
+        if self.sift is None:
+            return self.sampler.drain(self._portion)
+        records = self.sampler.drain()
+        kept = self.sift(records)
+        kept_samples = set(map(id, kept.samples))
+        for sample in records.samples:
+            if id(sample) not in kept_samples:
+                self._followers.drop(sample)
+        return kept
+
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
-        raw_samples, sent_readings, wait_reports = self.sampler.drain(self._portion)
+        raw_samples, sent_readings, wait_reports = self._take_records()
         self._names.poll()
         # After the samples, so that it has the mappings of all of them.
         self._followers.update()

@@ -85,6 +85,8 @@ class ThreadChooser:
                     settled[sample.identity] = identity
             if identity.targets:
                 chosen.append(new_tuple(RawSample, (sample.time, identity, *sample[2:])))
+            else:
+                self._followers.drop(sample)
         return chosen
 
     def _judge_sample(self, sample: RawSample) -> Identity:

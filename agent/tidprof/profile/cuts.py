@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from tidprof.profile.model import UNKNOWN_JIT, Stack
+
 
 class Cut(StrEnum):
     """These spellings appear in profiles and in metric labels."""
@@ -22,3 +24,11 @@ class Cut(StrEnum):
 class CutError(Exception):
     def __init__(self, reason: Cut) -> None:
         self.reason = reason
+
+
+_PASSING = (Cut.WAIT_NOT_CAPTURED, Cut.STACK_NOT_COPIED, Cut.STACK_SWITCH, Cut.CODE_REPLACED)
+
+
+def may_improve(stack: Stack) -> bool:
+    """Whether it has a flaw that comes from bad timing, and that another try may not have."""
+    return stack.cut in _PASSING or any(frame.function == UNKNOWN_JIT for frame in stack.frames)

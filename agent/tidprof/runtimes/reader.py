@@ -104,6 +104,9 @@ class Reader(ABC):
     def thread_name(self, thread: ThreadId) -> bytes | None:
         """In UTF-8. None if the runtime has none for it. This may raise UnreadableNameError."""
 
+    def learn_from(self, dropped_notes: bytes) -> None:  # noqa: B027
+        """For a sample that is dropped, if BPF leaves out of later notes what these have told."""
+
     def stepper(self, sample: RawSample) -> Stepper | None:
         """For a runtime whose BPF code takes steps inside the walk."""
         return None

@@ -76,6 +76,11 @@ class Teacher:
         if old_token not in (0, self._token):
             tables.drop_token(old_token)
 
+    def retake_waits(self) -> None:
+        """Have the next sweep take the stack of each wait that is going on once more."""
+        self._layout = b""
+        self.keep_current()
+
     def teach(self, sample: RawSample, walk: Walk) -> None:
         """Take the whole walk of a sample that the kernel could not finish."""
         if _tables.get(self._token) is not self._program.table or self._program.has_ended:

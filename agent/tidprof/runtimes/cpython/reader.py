@@ -39,6 +39,10 @@ class CPythonReader(Reader):
     def thread_name(self, thread: ThreadId) -> bytes | None:
         return self._thread_names.find(thread)
 
+    def learn_from(self, dropped_notes: bytes) -> None:
+        for code in notes.parse(dropped_notes)[1]:
+            self._functions.learn(code)
+
     def interpret(self, capture: Capture) -> list[Frame]:
         native, words = capture.frames, memoryview(capture.registers).cast("Q")
         states, codes = notes.parse(capture.notes)
