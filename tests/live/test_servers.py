@@ -1,23 +1,13 @@
 """Debian's PostgreSQL, nginx and Redis under load: at least 99% of their stacks are whole."""
 
-import contextlib
 import os
-import pwd
-import shutil
 import signal
-import socket
-import subprocess
-import tempfile
-import time
 from pathlib import Path
 
-import pytest
-
 from tests.live.recording import assert_share, count, recording
-from tests.live.running import PATIENCE_SECONDS, Running
+from tests.live.running import PATIENCE_SECONDS
+from tests.live.servers import run, server
 
-NOBODY = pwd.getpwnam("nobody")
-AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
 SECONDS = 2
 NGINX_CONFIG = """
 daemon off; pid nginx.pid; worker_processes 2; events {{}}
@@ -28,45 +18,6 @@ http {{
     server {{ listen 127.0.0.1:{port}; root .; rewrite ^/(\\w+)/\\d+$ /$1.txt; }}
 }}
 """
-
-
-@pytest.fixture
-def home():
-    with tempfile.TemporaryDirectory() as directory:
-        shutil.chown(directory, NOBODY.pw_uid)
-        yield Path(directory)
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextlib.contextmanager
-def server(home, port, *command):
-    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    with Running(*command, cwd=home, **quiet, **AS_NOBODY) as running:
-        try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while not is_listening(port):
-                assert running.process.poll() is None
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
-            yield running
-        finally:
-            running.process.terminate()  # which ends its workers too
-            running.process.wait(PATIENCE_SECONDS)
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return not client.connect_ex(("127.0.0.1", port))
-
-
-def run(home, *command):
-    words = [str(word) for word in command]
-    subprocess.run(words, cwd=home, check=True, capture_output=True, **AS_NOBODY)
 
 
 def assert_whole_under(running, function, home, *load):
