@@ -172,7 +172,8 @@ def _tracks(threads: set[Thread]) -> tuple[list[dict[str, object]], dict[Thread,
         for index, thread in enumerate(members):
             track_of[thread] = tracks if is_crowd else tracks + index
         tracks += len(tids)
-        groups.append({"process": process, "name": name, "count": len(members), "tids": tids})
+        group = {"process": process, "name": name, "count": len(members), "tids": tids}
+        groups.append(group | {"plain": [visible(members[0].process), visible(members[0].name)]})
     return groups, track_of
 
 

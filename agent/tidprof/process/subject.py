@@ -63,9 +63,11 @@ def _python_subject(words: Iterator[str]) -> str:
     return ""
 
 
-def _script_subject(words: Iterator[str], verbs: Sequence[str] = ()) -> str:
+def _script_subject(
+    words: Iterator[str], verbs: Sequence[str] = (), code_option: str | None = None
+) -> str:
     for word in words:
-        if _SCRIPT_CODE.fullmatch(word):
+        if _SCRIPT_CODE.fullmatch(word) or word == code_option:
             break
         if _SCRIPT_OPTIONS.fullmatch(word):
             next(words, "")
@@ -118,7 +120,8 @@ _Finder = Callable[[Iterator[str]], str]
 # By the executable's name, which may have a target before it and a version after it.
 _FINDERS: dict[str, _Finder] = {
     r"python|pypy": _python_subject,
-    r"node|nodejs|ruby|perl|php|bash|dash|sh|zsh": _script_subject,
+    r"node|nodejs|ruby|perl|bash|dash|sh|zsh": _script_subject,
+    r"php": partial(_script_subject, code_option="-r"),
     r"deno|bun": partial(_script_subject, verbs=("run",)),
     r"java": _java_subject,
     r"cc1|cc1plus|cc1obj|f951|gnat1|d21|(.*-)?(gcc|g\+\+|clang)|rustc": _source_subject,

@@ -90,7 +90,7 @@ def test_the_totals_agree_with_the_kernel(recorded):
 
 def test_ids_and_names_choose_their_threads_and_no_others(recorded):
     chosen = {(process, "shape") for process in (*EXPECTED, "wanted")}
-    chosen |= {("python3", thread) for thread in ("python3", *PYTHON_SHAPES)}
+    chosen |= {("python3", thread) for thread in ("MainThread", *PYTHON_SHAPES)}
 
     assert {(line.process, line.thread) for line in recorded.lines} == chosen
     assert count(recorded.of_process("wanted")) in about(SECONDS, RATE)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.guests.inside.layout import CLASSES, NODE_ROOT
 from tests.guests.inside.programs import SORTING
-from tests.live import test_hotspot, test_jit_runtimes, test_v8
+from tests.live import test_full_names, test_hotspot, test_jit_runtimes, test_v8
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
@@ -35,15 +35,19 @@ def test_the_guests_own_bcc_compiles_programs_that_work(tmp_path):
     assert_share(recorded.lines, lambda x: not x.cut and x.holds("__libc_start_main"), 0.98)
 
 
-def record_node(*flags, options=()):
-    """node stays when it is done, since the agent may not have read all its functions by then."""
+def node_command(*arguments):
     scripts = WORKLOADS / "node"
     mounts = "".join(f"mount --rbind {path} {NODE_ROOT}{path}; " for path in ("/proc", "/dev"))
     start = f'{mounts} cp {scripts}/* {NODE_ROOT}; exec chroot {NODE_ROOT} node "$@"'
     for directory in ("proc", "dev", "tmp"):
         Path(NODE_ROOT, directory).mkdir(exist_ok=True)
-    command = ["unshare", "--mount", "sh", "-c", start, "sh", *flags, "-r", "/stay.js", "/chain.js"]
-    return record([*command, 9], *options, chooser="-t", rate=99)
+    return ["unshare", "--mount", "sh", "-c", start, "sh", *arguments]
+
+
+def record_node(*flags, options=()):
+    """node stays when it is done, since the agent may not have read all its functions by then."""
+    command = node_command(*flags, "-r", "/stay.js", "/chain.js", 9)
+    return record(command, *options, chooser="-t", rate=99)
 
 
 def test_node_without_flags():
@@ -75,3 +79,12 @@ def test_java_through_a_native_callback():
 
 def test_java_prologues_stubs_and_adapters():
     test_hotspot.assert_true_calls(java(*test_hotspot.CALLS_FLAGS["mixed"], "Calls", 4))
+
+
+@pytest.mark.parametrize("runtime", ["java", "node"])
+def test_threads_by_their_full_names(runtime):
+    java = [test_hotspot.jdk_tool(17, "java"), "-cp", CLASSES, "Named"]
+    command = java if runtime == "java" else node_command("/named.js")
+    recorded = record([*command, "steady", 8], "--thread", test_full_names.ORDERS, rate=49)
+
+    assert test_full_names.names_in(recorded) == test_full_names.ORDERS_THREADS

@@ -7,9 +7,17 @@ import pytest
 
 import tidprof
 from tests.live.running import run_tidprof
-from tests.unit.export.examples import MAIN, mixed_profile, native, profile_of, waiting_profile
+from tests.unit.export.examples import (
+    MAIN,
+    mixed_profile,
+    native,
+    profile_of,
+    script,
+    waiting_profile,
+)
 from tidprof.cli.main import main
 from tidprof.export.formats import FORMATS
+from tidprof.profile.model import Module
 
 
 @pytest.fixture
@@ -166,3 +174,29 @@ def test_a_small_file_needs_little_memory(tmp_path):
 
 def limit_memory():
     resource.setrlimit(resource.RLIMIT_AS, (250_000 << 10,) * 2)
+
+
+def test_a_pattern_is_cut_only_for_a_name_that_may_be_and_that_is_said(run):
+    whole = MAIN._replace(name="pool-1-thread-1", kernel_name="pool-1-thread-1")
+    longer, cut = MAIN._replace(name="pool-1-thread-12"), whole._replace(tid=5, kernel_name="")
+    rows = [(thread, [native(name)], 1) for thread, name in ((whole, "one"), (longer, "twelve"))]
+    tidprof.save(profile_of(*rows), "java.pprof")
+    tidprof.save(profile_of((cut, [native("either")], 1)), "c.pprof")
+    for pattern, function in (("pool-1-thread-1", "one"), ("pool-1-thread-12", "twelve")):
+        lines, errors = run("report", "java.pprof", "--thread", pattern, "-o", "-")
+        assert (lines, errors) == ([f"app;{pattern};{function} 1"], "")
+    lines, errors = run("report", "c.pprof", "--thread", "pool-1-thread-12", "-o", "-")
+    assert lines == ["app;pool-1-thread-1;either 1"]
+    assert "'pool-1-thread-12' is ambiguous" in errors
+
+
+def test_tables_start_without_the_interpreter_and_files_keep_it(run):
+    helper = native("helper", module=Module("python3"))
+    tidprof.save(profile_of((MAIN, [script("f", ""), helper], 1)), "py.pprof")
+    for command in (["report", "py.pprof"], ["diff", "py.pprof", "py.pprof"]):
+        plain, whole = ("\n".join(run(*command, *more)[0]) for more in ([], ["--all-frames"]))
+        assert ["helper" in text for text in (plain, whole)] == [False, True]
+        assert ["--all-frames" in text for text in (plain, whole)] == [True, False]
+    assert run("report", "py.pprof", "-o", "-")[0] == ["app;main;f_[j];helper 1"]
+    assert run("report", "py.pprof", "-o", "-", "--hide-interpreter")[0] == ["app;main;f_[j] 1"]
+    assert "contradict" in run("report", "py.pprof", "--all-frames", "--hide-native", status=2)[1]

@@ -10,6 +10,7 @@ from tests.unit.export.examples import (
     MAIN,
     hostile_profile,
     mixed_profile,
+    native,
     profile_of,
     script,
     waiting_profile,
@@ -205,3 +206,14 @@ def test_any_text_is_usable_or_refused(data):
     except TidprofError:
         return
     assert pprof_reader.parse(pprof.render(profile)) == profile
+
+
+def test_a_threads_long_name_is_not_taken_for_a_frame():
+    names = "kafka-consumer-orders-1", "Thread-1 (serve_forever)", "MainThread"
+    rows = [
+        (Thread(0, 0, "java", name), [native("start_thread"), script("f", "")], 2) for name in names
+    ]
+    read = parse(folded.render(profile_of(*rows)), Hints())
+    assert {thread.name for thread, _ in read.stacks} == set(names)
+    of_perf = parse(b"app;a_function_with_a_long_name;leaf 3", Hints(expects_threads=True))
+    assert [thread.name for thread, _ in of_perf.stacks] == ["app"]

@@ -13,7 +13,7 @@ from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
 from tidprof.elf.source import BytesSource
 from tidprof.profile.findings import Findings
-from tidprof.runtimes.cpython import notes, qualified_names
+from tidprof.runtimes.cpython import notes, objects, qualified_names
 from tidprof.runtimes.cpython.builds import identify
 from tidprof.runtimes.cpython.layout import Layout, NoteKind
 from tidprof.runtimes.reader import UnsupportedRuntimeError
@@ -123,6 +123,19 @@ def test_offsets_are_those_of_the_headers(version, tmp_path):
     assert build.version.startswith(version.rstrip("t"))
     assert {n: build.offsets.get(n, 0) for n in names} == {n: expected.get(n, 0) for n in names}
     assert state_offset == 16
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_objects_that_lead_to_a_threads_name(version, tmp_path):
+    members = {
+        "PyTypeObject, tp_basicsize": objects.TYPE_SIZE,
+        "PyTypeObject, tp_flags": objects.TYPE_FLAGS,
+        "PyTypeObject, tp_dictoffset": objects.TYPE_DICT_OFFSET,
+        "PyDictObject, ma_keys": objects.DICT_KEYS,
+        "PyDictObject, ma_values": objects.DICT_KEYS + 8,
+    }
+    theirs = [f"offsetof({member}) - sizeof(PyObject)" for member in members]
+    assert list(members.values()) == evaluate(python(version), theirs, tmp_path)
 
 
 @pytest.mark.needs("python-3.10")

@@ -32,10 +32,10 @@ async function loadProfile(data) {
   }
 
   const tracks = [];
-  const groups = data.groups.map(({ process, name, count, tids }) => {
+  const groups = data.groups.map(({ process, name, count, tids, plain }) => {
     const label = namesakesLabel(name, count);
     const frame = addFrame([addFunction([label, process, "", 0, true]), "thread"]);
-    const group = { process, name, count, label, frame };
+    const group = { process, name, plain, count, label, frame };
     group.tracks = tids.map((tid, at) => ({
       index: tracks.length + at,
       group,

@@ -82,7 +82,9 @@ class Explorer {
 
   #render() {
     const { state, view } = this;
-    const choice = this.#choices.find(({ key }) => key === state.thread) ?? this.#choices[0];
+    const choice = this.#choices.find(({ key }) => key === state.thread)
+      ?? this.#choices.find(({ plainKey }) => plainKey === state.thread)
+      ?? this.#choices[0];
     const range = this.#activity && parseRange(state.range, this.#profile.endNs);
     const { tracks } = choice;
     const { allFrames } = state;

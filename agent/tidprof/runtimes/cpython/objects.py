@@ -13,7 +13,7 @@ from tidprof.runtimes.reader import MAX_THREAD_NAME, Host, UnreadableNameError
 
 # Counted from the end of the object's header, which is longer in a free-threaded build.
 TYPE_SIZE, TYPE_FLAGS, TYPE_DICT_OFFSET = 16, 152, 272
-DICT_KEYS, DICT_VALUES = 16, 24
+DICT_KEYS = 16  # the values follow
 MODULE_DICT = 0
 INTEGER_DIGITS = 8
 # dk_log2_index_bytes, dk_kind and dk_nentries; in 3.10, dk_size and dk_nentries.

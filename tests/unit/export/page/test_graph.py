@@ -160,7 +160,7 @@ def test_the_interpreter_is_hidden_until_all_frames_are_asked_for(show):
     page.press("m")
     assert page.names(depth=1) == ["eval_loop"]
     page.press("m")
-    assert page.names() == ["all", "outer", "eval_loop", "inner", "deflate"]
+    assert page.names() == ["all", "outer", "eval_loop", "inner", "deflate", "eval_loop"]
     assert "[interpreted]" in page.hover("inner")
     page.open_view("functions")
     assert page.rows("function-rows")[0][:3] == ["60 ms 60.0%", "60 ms 60.0%", "inner"]

@@ -1,11 +1,11 @@
 """The functions view and the quality view."""
 
-from tests.unit.export.examples import (
-    MAIN,
-    mixed_profile,
-    native,
-    profile_of,
-)
+import pytest
+
+from tests.unit.export.examples import LIBC, MAIN, mixed_profile, native, profile_of, script, wait
+from tidprof.profile.frame_options import FrameOptions
+from tidprof.profile.model import Module, Thread
+from tidprof.profile.totals import function_totals
 
 
 def test_the_table_sorts_filters_and_counts_recursion_once(show):
@@ -55,3 +55,45 @@ def test_the_quality_view_covers_each_thread_and_the_notes(show):
         "Names came from: perf_map, symtab. Run node with --perf-prof to name its code. "
         "Problems: bad_perf_map_line 3"
     )
+
+
+@pytest.mark.parametrize("all_frames", [False, True])
+def test_a_wait_is_charged_to_the_function_that_the_terminal_charges(show, all_frames):
+    python, ssl = Module("python3.11"), Module("libssl.so.3")
+    loop = native("eval", module=python)._replace(is_machinery=True)
+    acquire, futex = native("acquire", module=python), native("futex", module=LIBC)
+    profile = profile_of(
+        (MAIN, [loop, script("transfer", ""), acquire, futex, wait()], 5),
+        (
+            MAIN,
+            [
+                native("SSL_read", module=ssl),
+                script("verify", ""),
+                native("BIO", module=ssl),
+                wait(),
+            ],
+            3,
+        ),
+        (MAIN, [loop, script("add", ""), acquire, wait("[waiting for CPU]")], 2),
+    )
+    shown = FrameOptions(all_frames=all_frames).for_people(profile)
+    expected = [each.frame.function for each in function_totals(shown) if each.self_ns]
+
+    page = show(profile, "view=functions" + "&allFrames" * all_frames)
+    assert [row[2] for row in page.rows("function-rows") if row[0]] == expected
+    assert expected == ["transfer", "verify", "acquire" if all_frames else "add"]
+
+
+def test_namesakes_are_told_apart_by_their_subjects(show):
+    slow, quick = (
+        Thread(n, n, "cc1", "cc1", subject=s) for n, s in ((1, "slow.c"), (2, "quick.c"))
+    )
+    profile = profile_of((slow, [native("parse")], 9), (quick, [native("lex")], 1))
+    page = show(profile, "thread=cc1*cc1")
+    assert page.page.locator("#threads optgroup").evaluate_all(
+        "(all) => all.map((g) => g.label)"
+    ) == [
+        "cc1 slow.c",
+        "cc1 quick.c",
+    ]
+    assert page.names() == ["cc1 [main]", "parse"]
