@@ -201,8 +201,10 @@ def test_many_threads_a_forked_child_and_a_second_interpreter():
         "nested": "<module> in_first_interpreter Interpreter.exec <module> in_other_interpreter",
     }
 
-    for thread, chain in chains.items():
-        assert_share(recorded.of_thread(thread), lambda x, c=chain: python_chain(x) == c, 0.99)
+    # The main thread gives itself these names, and so gives them to its process.
+    for title, chain in chains.items():
+        lines = [line for line in recorded.of_process(title) if line.thread == "MainThread"]
+        assert_share(lines, lambda x, c=chain: python_chain(x) == c, 0.99)
 
 
 def test_an_unknown_version_has_its_native_frames_and_shows_the_gap():

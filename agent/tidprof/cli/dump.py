@@ -7,7 +7,7 @@ import sys
 from tidprof.cli import frame_options, target_options
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
-from tidprof.pipeline.startup import open_pipeline
+from tidprof.pipeline.startup import open_pipeline, raise_priority
 from tidprof.process import procfs
 from tidprof.profile.model import Profile
 from tidprof.targets.target import Target
@@ -50,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _take(target: Target, arguments: argparse.Namespace) -> Profile:
+    raise_priority()
     with contextlib.closing(open_pipeline(_RATE, "wall")) as pipeline:
         from tidprof.pipeline.dumping import take_dump
 

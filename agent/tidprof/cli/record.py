@@ -15,15 +15,13 @@ from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import TidprofError, UsageError
 from tidprof.export.destination import Destination
 from tidprof.export.formats import generated_name, renderer_for
-from tidprof.pipeline.startup import open_pipeline
+from tidprof.pipeline.startup import open_pipeline, raise_priority
 from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Profile
 from tidprof.targets.launch import Launch, sudo_caller
 from tidprof.targets.target import MODES, Target, find_process
 
 _PROGRESS_INTERVAL_SECONDS = 0.2
-# On a busy host the agent must get through its warm-up before the ring fills with stack copies.
-_NICENESS = -10
 # Ctrl-C reaches a launched command too, which then usually needs a moment to end.
 _GRACE_SECONDS = 2.0
 
@@ -103,8 +101,8 @@ def _record(
         pipeline.reads_runtimes = not arguments.no_runtimes
         if not arguments.no_source:
             pipeline.symbols.keep_files()
-        with contextlib.suppress(PermissionError):
-            os.nice(_NICENESS)
+        # It must get through its warm-up before the ring fills with stack copies.
+        raise_priority()
         signals = StopSignals()
         pipeline.sampler.watch(signals.descriptor)
         recording = Recording(pipeline, target)

@@ -7,7 +7,6 @@ that the timer gives.
 import dataclasses
 import time
 from collections.abc import Iterable
-from operator import attrgetter
 
 from tidprof.kernel.records import RawSample, Records, WaitReport
 from tidprof.pipeline.batch import Sample
@@ -77,12 +76,16 @@ class _Collector:
             del self._tries_left[tid]
 
     def _first_of_each(self, records: Records) -> Records:
-        """A sample from the timer, or else the report of a wait and the sample with its stack."""
+        """The report of a wait and the sample with its stack, or else the timer's latest sample.
+
+        A sweep sees all threads at nearly one instant, so their states then fit together.
+        """
         kept = Records([], [], [])
         stacks = {(_tid(each), each.time): each for each in records.samples if not each.weight}
-        candidates: list[RawSample | WaitReport] = [each for each in records.samples if each.weight]
+        candidates: list[RawSample | WaitReport] = []
         candidates += (wait for wait in records.waits if (_tid(wait), wait.captured_at) in stacks)
-        for record in sorted(candidates, key=attrgetter("time")):
+        candidates += (sample for sample in reversed(records.samples) if sample.weight)
+        for record in candidates:
             if (tid := _tid(record)) in self._tries_left and tid not in self._under_way:
                 self._under_way[tid] = record.time
                 if isinstance(record, WaitReport):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tidprof.profile.model import Thread
+from tidprof.profile.text import original_bytes
 from tidprof.targets.globs import NAME_BYTES
 
 # A runtime lists a new thread within this long, unless it is starved of the CPU or of a lock.
@@ -72,13 +74,13 @@ class NameHistory:
         spells.append(Spell(now, now, kernel_name, name, None if is_left_over else kernel_name))
         del spells[:-_MAX_SPELLS]
 
-    def candidates(self, moment: int, kernel_name: bytes) -> list[Spell]:
+    def candidates(self, moment: int, thread: Thread) -> list[Spell]:
         """The spells that a record may belong to, the likelier first.
 
-        There are two if the thread was renamed between the looks before and after it, and the
-        kernel's name does not tell when.
+        `thread` is as the kernel knew it then. There are two if it was renamed between the looks
+        before and after the record, and the kernel's name does not tell when.
         """
-        spells = self.spells
+        spells, kernel_name = self.spells, original_bytes(thread.name)
         index = len(spells)
         while index and spells[index - 1].since > moment:
             index -= 1
@@ -89,6 +91,8 @@ class NameHistory:
         else:
             around = spells[max(index - 1, 0) : index + 1]
         found = [spell for spell in around if spell.kernel_name == kernel_name]
+        if not found and thread.is_main:
+            found = around  # its name in the kernel is the title of the process
         if found[1:] and found[1].since - moment < moment - found[0].until:
             found.reverse()
         return found

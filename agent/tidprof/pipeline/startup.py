@@ -1,5 +1,6 @@
 """Brings the pipeline up."""
 
+import contextlib
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,14 @@ from tidprof.profile.findings import Findings
 
 if TYPE_CHECKING:
     from tidprof.pipeline.pipeline import Pipeline
+
+_NICENESS = -10
+
+
+def raise_priority() -> None:
+    """For a command that is in a hurry on a busy host, if it has the right to."""
+    with contextlib.suppress(PermissionError):
+        os.nice(_NICENESS)
 
 
 def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":

@@ -109,7 +109,7 @@ class ThreadChooser:
         if history is None:
             return process.reader is None
         latest = history.spells[-1:]
-        candidates = history.candidates(moment, original_bytes(identity.thread.name))
+        candidates = history.candidates(moment, identity.thread)
         return bool(latest) and candidates == latest and history.looked_at >= process.seen_at
 
     def _choose_reading(self, reading: ClockReading) -> ClockReading | None:

@@ -43,7 +43,7 @@ class ThreadJudge:
         details = identity.thread, identity.targets, process.executable, process.subject
         if history is None:
             return self._by_names(*details, None, None)
-        candidates = history.candidates(moment, original_bytes(identity.thread.name))
+        candidates = history.candidates(moment, identity.thread)
         if not candidates:
             return self._without_full_name(identity.thread, process, history)
         likely = self._by_names(*details, candidates[0].name, candidates[0].other_name)

@@ -13,6 +13,8 @@ from tidprof.profile.per_frame import PerFrame, distinct_frames
 
 # node has OpenSSL, zlib and others linked into it. What is its own is told by these names.
 _V8_NAME = re.compile(r"Builtins_|.*\b(v8|node|cppgc|std|heap)::|_?uv_")
+# Part of node, which distributions build as a library of its own.
+_EVENT_LOOP = "libuv.so"
 _COLLECTOR = re.compile(
     r"\(garbage collector\)"  # V8's reader puts this above a collection
     r"|gc_collect|_?PyGC_Collect|_Py_RunGC"
@@ -43,6 +45,8 @@ class InterpreterFrames:
         runtimes = {frame.module.name for frame in native if frame.is_machinery}
         runtimes.update(frame.module.name for frame in native if is_part_of_runtime(frame.module))
         with_v8 = {f.module.name for f in native if f.function.startswith(("Builtins_", "v8::"))}
+        if with_v8:
+            runtimes.update(f.module.name for f in native if f.module.name.startswith(_EVENT_LOOP))
         self._roles_of = PerFrame(partial(_role, runtimes - {""}, with_v8))
 
     def in_stack(self, stack: Stack) -> bytes:

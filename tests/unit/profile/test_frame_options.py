@@ -10,6 +10,7 @@ MODULES = {
     "node": Module("node", "/usr/bin/node"),
     "jvm": Module("libjvm.so"),
     "renamed": Module("my-service"),
+    "uv": Module("libuv.so.1"),
     "z": Module("libz.so.1"),
     "c": LIBC,
 }
@@ -54,6 +55,8 @@ def shown(text, **options):
             "f (garbage collector) v8::Scavenge",
         ),
         ("c!start_thread jvm!Thread::run f jvm!JVM_Sleep c!futex [sleeping]", "f futex [sleeping]"),
+        ("c!clone3 uv!uv_run node!Builtins_JSEntry~ f uv!uv_fs_read c!read", "f read"),
+        ("py!eval~ f uv!uv_run", "f uv_run"),
         ("renamed!run renamed!eval~ f renamed!helper", "f"),
     ],
 )
