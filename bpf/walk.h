@@ -27,9 +27,12 @@ static __always_inline void begin_walk(struct walk *walk)
 	const struct runtime *runtime = runtime_of(&sample->thread.process);
 
 	walk->runtime.known_since = 0;
-	if (runtime)
-		bpf_probe_read_kernel(&walk->runtime, sizeof(walk->runtime), runtime);
 	walk->note_words = walk->is_urgent = walk->window_size = 0;
+	if (runtime) {
+		bpf_probe_read_kernel(&walk->runtime, sizeof(walk->runtime), runtime);
+		/* A forked child: until the agent has met it, the names of its new threads go unread. */
+		walk->is_urgent = name_source_of(&sample->thread.process) == NAME_SOURCE_UNKNOWN;
+	}
 	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
 	sample->user_frames = 0;
 	sample->flags = 0;

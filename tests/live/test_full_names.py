@@ -121,11 +121,13 @@ def test_a_launched_command(runtime):
     assert count(recorded.lines) in about(used, recorded.rate)
 
 
-def test_a_forked_child():
-    recorded = record_workload(command(PYTHON, "forked", 0.5), "--children")
+def test_the_brief_threads_of_a_forked_child():
+    recorded = record_workload(command(PYTHON, "forked", 2), "--children")
 
-    (child,) = {t["pid"] for t in recorded.summary["threads"] if t["thread"] in ORDERS_THREADS}
-    own = [entry for entry in recorded.summary["threads"] if entry["pid"] == child]
+    threads = recorded.summary["threads"]
+    (child,) = {entry["pid"] for entry in threads if entry["thread"].startswith("kafka")}
+    own = [entry for entry in threads if entry["pid"] == child]
+    assert sum(entry["thread"].startswith("kafka") for entry in own) >= 0.95 * 40
     assert [entry["thread"] for entry in own if entry["main"]] == ["MainThread"]
     assert {entry["subject"] for entry in own} == {"named.py"}
 

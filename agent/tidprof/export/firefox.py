@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tidprof.export.firefox_tables import SharedTables, table
 from tidprof.export.labels import process_label, visible
 from tidprof.profile.model import Profile, Thread
+from tidprof.profile.per_frame import distinct_frames
 from tidprof.profile.quality import counted, headline, quality_line, total_quality
 from tidprof.profile.waits import wait_of
 
@@ -34,7 +35,7 @@ class _Span(NamedTuple):
 
 
 def render(profile: Profile) -> bytes:
-    tables = SharedTables()
+    tables = SharedTables(distinct_frames([profile]))
     spans = (_as_recorded if profile.timeline else _end_to_end)(profile, tables)
     time_of = {thread: sum(span.nanoseconds for span in spans[thread]) for thread in spans}
     # The profiler refuses a profile without a thread.

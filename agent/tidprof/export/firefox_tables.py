@@ -1,6 +1,6 @@
 """The tables of stacks, frames and functions that a Firefox profile's threads share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import cycle
 
@@ -35,7 +35,9 @@ _NONE = -1
 
 
 class SharedTables:
-    def __init__(self) -> None:
+    def __init__(self, frames: Iterable[Frame]) -> None:
+        # A function has one module, so it is shown as interpreted only if it never ran compiled.
+        self._compiled = {frame.identity for frame in frames if frame.kind is CodeKind.JIT}
         self._strings = Numbering[str]()
         self._categories = Numbering[str]()
         self._modules = Numbering[Module]()
@@ -115,9 +117,12 @@ class SharedTables:
     def _number_frame(self, frame: Frame, inline_depth: int) -> int:
         if frame.kind is CodeKind.WAITING:
             return self._label(frame.function, f"Wait: {frame.function.strip('[]')}")
+        module = frame.module
+        if frame.identity not in self._compiled:
+            module = module._replace(name=frame.module_label)
         function = self._functions[
             self._strings[visible(frame.function)],
-            self._modules[frame.module] if frame.module.name else _NONE,
+            self._modules[module] if module.name else _NONE,
             self._files[frame.file] if frame.file else None,
             frame.start_line or None,
         ]

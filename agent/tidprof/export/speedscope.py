@@ -10,7 +10,7 @@ from operator import attrgetter, itemgetter
 from tidprof import __version__
 from tidprof.export.labels import cut_label, thread_label, visible
 from tidprof.export.numbering import Numbering
-from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.model import JIT_MODULE, Profile, Stack, Thread
 from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.quality import headline, total_quality
 
@@ -78,5 +78,5 @@ def _view(name: str, rows: Iterable[tuple[_Path, int]]) -> dict[str, object]:
 
 
 def _frame(name: str, module: str, file: str, start_line: int) -> dict[str, object]:
-    details = {"file": file or module, "line": start_line}
+    details = {"file": file or ("" if module == JIT_MODULE.name else module), "line": start_line}
     return {"name": visible(name), **{key: value for key, value in details.items() if value}}

@@ -94,11 +94,11 @@ def renamed(seconds):
 
 
 def forked(seconds):
+    repeat(spin, 0.3)
     if os.fork():
         os.wait()
         sys.exit()
-    repeat(spin, 0.3)
-    steady(seconds)
+    brief(seconds)
 
 
 def transfer(first, second, both_hold_one):

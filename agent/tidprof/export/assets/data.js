@@ -33,14 +33,17 @@ async function loadProfile(data) {
 
   const tracks = [];
   const groups = data.groups.map(({ process, name, count, tids, plain }) => {
-    const label = namesakesLabel(name, count);
+    // A thread that only has its process's name is better known by that process's subject.
+    const isUnnamed = plain[0] === plain[1];
+    const title = isUnnamed ? process + name.slice(plain[1].length) : name;
+    const label = namesakesLabel(title, count);
     const frame = addFrame([addFunction([label, process, "", 0, true]), "thread"]);
-    const group = { process, name, plain, count, label, frame };
+    const group = { process, name, plain, isUnnamed, count, label, frame };
     group.tracks = tids.map((tid, at) => ({
       index: tracks.length + at,
       group,
       tid,
-      label: tids.length > 1 ? `${name} (tid ${tid})` : label,
+      label: tids.length > 1 ? `${title} (tid ${tid})` : label,
       ns: 0,
     }));
     tracks.push(...group.tracks);

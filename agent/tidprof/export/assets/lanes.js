@@ -8,8 +8,8 @@ function lanesOf(profile) {
   const own = tracks.length > MAX_LANES ? MAX_LANES - 1 : tracks.length;
   const severalProcesses = new Set(profile.groups.map((group) => group.process)).size > 1;
   const lanes = tracks.slice(0, own).map((track) => {
-    const { process, name } = track.group;
-    const prefix = severalProcesses && process !== name ? `${process}: ` : "";
+    const { process, isUnnamed } = track.group;
+    const prefix = severalProcesses && !isUnnamed ? `${process}: ` : "";
     return { label: prefix + track.label, key: trackKey(track), tracks: [track] };
   });
   if (own < tracks.length) lanes.push({ label: "other threads", key: null, tracks: tracks.slice(own) });

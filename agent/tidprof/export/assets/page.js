@@ -5,7 +5,10 @@ const MAX_TITLE_NAMES = 3;
 
 function showHeader(data, groups) {
   // Other tools' profiles may name no process.
-  const names = [...new Set(groups.map((group) => group.process))].filter((n) => n !== "[no name]");
+  const distinct = (nameOf) => [...new Set(groups.map(nameOf))].filter((n) => n !== "[no name]");
+  // Several subjects would leave no room for the rest.
+  const withSubjects = distinct((group) => group.process);
+  const names = withSubjects.length > 1 ? distinct((group) => group.plain[0]) : withSubjects;
   if (names.length) {
     const more = names.length - MAX_TITLE_NAMES;
     const title = names.slice(0, MAX_TITLE_NAMES).join(", ") + (more > 0 ? ` and ${more} more` : "");

@@ -96,4 +96,4 @@ def test_namesakes_are_told_apart_by_their_subjects(show):
         "cc1 slow.c",
         "cc1 quick.c",
     ]
-    assert page.names() == ["cc1 [main]", "parse"]
+    assert page.names() == ["cc1 slow.c [main]", "parse"]
