@@ -49,3 +49,10 @@ def test_musls_memcpy_whose_symbol_has_no_size(tmp_path):
 
     assert count(recorded.lines, lambda x: x.holds("main", "memcpy")) > count(recorded.lines) / 2
     assert recorded.summary["total"]["unnamed_frames"] == 0
+
+
+def test_generated_code_beside_a_second_mapping_of_a_file_is_not_named_from_that_file():
+    recorded = record_workload([build("second_copy.c"), 0.6])
+
+    assert_share(recorded.lines, lambda x: x.holds("main", "[unknown jit]_[j]", "compute"), 0.98)
+    assert not [line for line in recorded.lines if "filler" in line.frames]

@@ -3,6 +3,7 @@
 import os
 import select
 import sys
+import time
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
@@ -99,9 +100,10 @@ class Sampler:
 
     def wait_for_birth(self, seconds: float) -> None:
         """Sleep, unless a thread is born whose name must be read."""
-        # Unlike epoll's own wait, this one is not rounded up to a whole millisecond.
-        if select.select([self._births], [], [], max(seconds, 0))[0]:
-            self._births.poll(0)
+        end = time.monotonic() + seconds
+        # epoll rounds up to a whole millisecond, which would keep the agent in step with a timer.
+        if not self._births.poll(max(seconds - 0.001, 0)):
+            time.sleep(max(end - time.monotonic(), 0))
 
     def watch(self, descriptor: int) -> None:
         # Edge-triggered: the ring nearly always holds something, and BPF says when it is urgent.

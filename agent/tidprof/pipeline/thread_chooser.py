@@ -116,7 +116,10 @@ class ThreadChooser:
         process = self._process_of(reading.identity)
         history = process and process.threads.get(reading.identity.thread.tid)
         kernel_name = original_bytes(reading.identity.thread.name)
-        if history and not reading.is_final and history.is_starting(reading.time, kernel_name):
+        is_unnamed = (
+            history and not history.spells and history.is_starting(reading.time, kernel_name)
+        )
+        if is_unnamed and not reading.is_final:
             return None  # its time is left for the next reading
         return _with(reading, self._judge_reading(reading))
 
@@ -151,7 +154,13 @@ class ThreadChooser:
     def _meet_processes(self, records: Records) -> None:
         sampled = {each.identity.process: each for each in records.samples}
         others: list[RawSample | ClockReading | WaitReport] = [*records.clocks, *records.waits]
-        latest = {each.identity.process: each for each in others if each.identity.targets}
+        # One whose threads are all unwanted by the kernel's names may yet load a runtime.
+        latest = {
+            each.identity.process: each
+            for each in others
+            if each.identity.targets
+            or (each.identity.thread.tid and self._process_of(each.identity))
+        }
         ended = {
             each.identity.process
             for each in records.clocks

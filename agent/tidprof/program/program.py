@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from collections.abc import Iterable
 
 from tidprof.elf.go_table import is_go
 from tidprof.elf.module import ElfModule
@@ -20,7 +19,7 @@ from tidprof.process.mounts import remote_mounts
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 from tidprof.program.binaries import Binaries, host_root
-from tidprof.program.regions import Region, RegionFinder, may_be_huge_pages
+from tidprof.program.regions import Region, RegionFinder, is_second_copy, may_be_huge_pages
 from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
 from tidprof.runtimes.registry import UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
@@ -137,7 +136,7 @@ class Program:
         for mapping in sorted(files - self._surveyed):
             if _is_jitdump(mapping):
                 self._follow_jitdump(self.code_map, mapping)
-            elif not _is_second_copy(mapping, files):
+            elif not is_second_copy(mapping, files):
                 self._inspect(self.code_map, self._region_of(mapping))
         self._surveyed = files
 
@@ -265,16 +264,6 @@ class Program:
             self._findings.problem("unsupported_runtime", note)
         if self.reader is not None:
             self._read_runtime = runtime
-
-
-def _is_second_copy(mapping: Mapping, others: Iterable[Mapping]) -> bool:
-    """V8 maps its builtins again, near its generated code and far from the library's data."""
-    size = mapping.end - mapping.start
-    return bool(mapping.inode) and any(
-        (other.inode, other.device) == (mapping.inode, mapping.device)
-        and other.offset < mapping.offset <= other.offset + other.end - other.start - size
-        for other in others
-    )
 
 
 def _is_jitdump(mapping: Mapping) -> bool:

@@ -1,6 +1,6 @@
 """Finds the binary, and its place, behind each of a process's executable mappings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tidprof.elf.file import ElfError
@@ -34,6 +34,16 @@ class Region(NamedTuple):
     @property
     def path(self) -> bytes:
         return self.copied_from or self.mapping.path
+
+
+def is_second_copy(mapping: Mapping, others: Iterable[Mapping]) -> bool:
+    """V8 maps its builtins again, beside its generated code and far from the rest of their file."""
+    size = mapping.end - mapping.start
+    return bool(mapping.inode) and any(
+        (other.inode, other.device) == (mapping.inode, mapping.device)
+        and other.offset < mapping.offset <= other.offset + other.end - other.start - size
+        for other in others
+    )
 
 
 def may_be_huge_pages(mapping: Mapping) -> bool:
@@ -132,7 +142,8 @@ class RegionFinder:
         """Mappings of files that touch this one, or that it has replaced."""
         for table in reversed(self._image.tables[-4:]):
             touching = table.overlapping(mapping.start - 1, mapping.end + 1)
-            yield from (m for m in touching if m.inode and not m.is_memory and m != mapping)
+            files = (m for m in touching if m.inode and not m.is_memory and m != mapping)
+            yield from (m for m in files if not is_second_copy(m, table.mappings))
         if may_be_huge_pages(mapping) and not mapping.since:
             # If all of the code was moved, only the file's data is left beside it.
             if self._listed_files is None:
