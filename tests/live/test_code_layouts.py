@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.tools import default_node
 from tests.live.workloads import WORKLOADS, build
@@ -28,8 +30,11 @@ def test_a_library_whose_code_was_all_moved_before_the_recording():
     assert_share(recorded.lines, lambda x: not x.cut and x.holds("main", "moved_leaf"), 0.99)
 
 
-def test_node_with_large_pages():
+@pytest.mark.parametrize("flags", [[], ["--always-sparkplug"]])
+def test_node_with_large_pages(flags):
     command = [default_node(), "--use-largepages=on", WORKLOADS / "node/json.js", 1.5]
+    # Compiled code calls the copy of V8's builtins, which is then in anonymous memory too.
+    command[2:2] = flags
     with recording("--no-source", "--", *command) as recorded:
         pass
     lines = [line for line in recorded.lines if "roundTrip" in ";".join(line.frames)]

@@ -46,6 +46,7 @@ class Program:
         self.table: MappingTable = image.tables[0]
         self.runtimes: list[Runtime] = []
         self._modules: dict[Runtime, ElfModule] = {}
+        self._movable_code: list[tuple[Region, range]] = []
         self.unread_interpreters: list[Runtime] = []
         # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
         self.runtime: Runtime = UNKNOWN
@@ -175,11 +176,18 @@ class Program:
         region = self._regions.get(mapping)
         if region is None:
             self._notice_mount(mapping.device)
-            region = self._regions[mapping] = self.finder.find(mapping, seen_at)
+            region = self._moved_code(mapping) or self.finder.find(mapping, seen_at)
+            self._regions[mapping] = region
             self.has_go |= region.binary is not None and is_go(region.binary.module.elf)
             if self.code_map is None and region.binary and region.binary.runtime:
                 self._surveyed_changes = -1
         return region
+
+    def _moved_code(self, mapping: Mapping) -> Region | None:
+        movable = self._movable_code if mapping.is_anonymous else []
+        return next(
+            filter(None, (self.finder.moved_code(mapping, *each) for each in movable)), None
+        )
 
     def _notice_mount(self, device: int) -> None:
         """It may have been mounted since the process was first seen. Local disks have a major."""
@@ -244,6 +252,8 @@ class Program:
         if runtime is not None and runtime not in self.runtimes:
             self.runtimes.append(runtime)
             self._modules[runtime] = module
+            if code := runtime.movable_code(module):
+                self._movable_code.append((region, code))
             self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
             self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
             if self._reads_runtimes and self.reader is None:

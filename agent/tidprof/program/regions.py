@@ -1,5 +1,6 @@
 """Finds the binary, and its place, behind each of a process's executable mappings."""
 
+import mmap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -91,6 +92,17 @@ class RegionFinder:
             return unknown._replace(is_hung=isinstance(error, HungMountError))
         biases = [] if binary is None else self._biases(binary, mapping)
         return Region(mapping, binary, biases[0]) if biases else unknown
+
+    def moved_code(self, mapping: Mapping, original: Region, code: range) -> Region | None:
+        """If the anonymous mapping is a copy of exactly that part of the original's file."""
+        binary, bias = original.binary, mapping.start - code.start
+        pages = -(-len(code) // mmap.PAGESIZE)
+        if binary is None or mapping.end - mapping.start != pages * mmap.PAGESIZE:
+            return None
+        # The rest of the last page is not copied.
+        is_copy = self._is_copy(mapping._replace(end=mapping.start + len(code)), binary, bias)
+        path = original.copied_from or original.mapping.path
+        return Region(mapping, binary, bias, copied_from=path) if is_copy else None
 
     def _open(self, mapping: Mapping, moment: int) -> OpenFile:
         image = self._image

@@ -76,6 +76,10 @@ class Runtime:
         """Whether a frame with no rule may be found from its code and the frame pointer."""
         return True
 
+    def movable_code(self, module: ElfModule) -> range:
+        """The addresses in its file of code that it may copy to anonymous memory, and run there."""
+        return range(0)
+
     def attach(self, host: Host) -> Reader | None:
         """None if there is no reader for this runtime. Raises UnsupportedRuntimeError."""
         return None

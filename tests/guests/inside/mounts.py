@@ -126,6 +126,9 @@ def hang(tmp_path_factory):
         with recording(*chosen, "--mode", "wall", "--no-source", rate=RATE) as seen.recorded:
             before = cpu_seconds(seen.pids["bystander"])
             time.sleep(SECONDS)
+            # On a slow host the agent leaves it too little of that time to count on.
+            while cpu_seconds(seen.pids["bystander"]) - before < 1.5:
+                time.sleep(0.5)
             seen.bystander_seconds = cpu_seconds(seen.pids["bystander"]) - before
             seen.recorded.tidprof.process.send_signal(signal.SIGINT)
 

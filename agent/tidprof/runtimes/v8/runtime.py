@@ -13,6 +13,7 @@ _SCRIPT = re.compile(
     rb"((?:[gs]et )?.*?) (.*?)(?::(\d+))?(?::\d+)?",
     re.DOTALL,
 )
+_BUILTINS = b"v8_Default_embedded_blob_code_"
 _WASM = re.compile(rb"JS:(.*)-\d+-(liftoff|turbofan)", re.DOTALL)
 
 
@@ -22,6 +23,13 @@ class V8(Runtime):
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True
+
+    def movable_code(self, module: ElfModule) -> range:
+        """Its builtins, which it wants near its generated code (src/heap/code-range.cc)."""
+        start, size = module.address_of(_BUILTINS), module.address_of(_BUILTINS + b"size_")
+        if start is None or size is None:
+            return range(0)
+        return range(start, start + int.from_bytes(module.elf.read_at(size, 4), "little"))
 
     def attach(self, host: Host) -> Reader | None:
         from tidprof.runtimes.v8.reader import V8Reader
