@@ -5,7 +5,7 @@
  */
 
 BPF_TABLE("lru_hash", struct process_key, u32, name_sources, 4096);
-BPF_TABLE("lru_hash", struct thread_key, struct thread_verdict, thread_verdicts, 16384);
+BPF_TABLE("lru_hash", struct thread_key, struct thread_verdict, thread_verdicts, 8192);
 
 static __always_inline enum name_source name_source_of(struct process_key *process)
 {

@@ -9,8 +9,8 @@ from tidprof.kernel.maps import Map
 from tidprof.kernel.records import NameRequest, ProcessKey, decode_name_requests
 from tidprof.kernel.ring import Ring
 
-# Room for 4,000 requests. One that is lost only puts off the reading of a name.
-REQUEST_RING_SIZE = 512 << 10
+# Room for 2,000 requests. One that is lost only puts off the reading of a name.
+REQUEST_RING_SIZE = 256 << 10
 
 
 class Verdicts:

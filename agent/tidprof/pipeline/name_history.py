@@ -37,6 +37,8 @@ class NameHistory:
     kernel_name: bytes
     seen_at: int
     spells: list[Spell] = field(default_factory=list)
+    # When its names were last looked for, with or without success.
+    looked_at: int = 0
     # If its birth was seen: when, and the kernel's name for the thread that started it.
     born: int = 0
     inherited_name: bytes | None = None
@@ -51,10 +53,6 @@ class NameHistory:
     @property
     def name(self) -> bytes | None:
         return self.spells[-1].name if self.spells else None
-
-    @property
-    def looked_at(self) -> int:
-        return self.spells[-1].until if self.spells else 0
 
     def is_starting(self, moment: int, kernel_name: bytes) -> bool:
         """Whether it was so new then that it may have been about to get a name of its own."""

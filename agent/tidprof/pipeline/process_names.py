@@ -57,6 +57,7 @@ class ProcessNames:
         """Add the thread's present names to its history. Returns False if it has ended."""
         if self.reader is None:
             return True
+        history.looked_at = time.monotonic_ns()
         if history.own_tid is None:
             history.own_tid = procfs.read_own_tid(self.pid, tid) if self._has_own_ids else tid
         is_main, kernel_name = tid == self.pid, history.kernel_name

@@ -80,8 +80,11 @@ class ThreadChooser:
         for sample in samples:
             identity = settled.get(sample.identity)
             if identity is None:
-                identity = self._judge_sample(sample)
-                if self._is_settled(sample.identity, sample.time):
+                judgement = self._judge_sample(sample)
+                # The stack of a wait counts for nothing by itself, and the wait may be wanted.
+                kept = judgement if sample.weight else judgement._replace(undecided=0)
+                identity = _with(sample, kept).identity
+                if not judgement.undecided and self._is_settled(sample.identity, sample.time):
                     settled[sample.identity] = identity
             if identity.targets:
                 chosen.append(new_tuple(RawSample, (sample.time, identity, *sample[2:])))
@@ -89,18 +92,14 @@ class ThreadChooser:
                 self._followers.drop(sample)
         return chosen
 
-    def _judge_sample(self, sample: RawSample) -> Identity:
+    def _judge_sample(self, sample: RawSample) -> Judgement:
         identity = sample.identity
-        if sample.weight:
-            judgement = self._judge_and_count(identity, sample.time)
-        else:
-            # The stack of a wait counts for nothing by itself, and the wait may be wanted.
-            judgement = self._judge(identity, sample.time)._replace(undecided=0)
+        judgement = (self._judge_and_count if sample.weight else self._judge)(identity, sample.time)
         process = self.watcher.processes[identity.process]
         if process.reader is None and identity.targets & judgement.rejecting:
             name = original_bytes(identity.thread.name)
             self._verdicts.reject(process.key, identity.thread.tid, name, judgement.rejecting)
-        return _with(sample, judgement).identity
+        return judgement
 
     def _is_settled(self, identity: Identity, moment: int) -> bool:
         """Whether all later samples of this drain with that identity get the same judgement."""
@@ -108,9 +107,8 @@ class ThreadChooser:
         history = process.threads.get(identity.thread.tid)
         if history is None:
             return process.reader is None
-        latest = history.spells[-1:]
-        candidates = history.candidates(moment, identity.thread)
-        return bool(latest) and candidates == latest and history.looked_at >= process.seen_at
+        now, last = (history.candidates(at, identity.thread) for at in (moment, process.seen_at))
+        return history.looked_at >= process.seen_at and now == last and len(now) < 2
 
     def _choose_reading(self, reading: ClockReading) -> ClockReading | None:
         process = self._process_of(reading.identity)
