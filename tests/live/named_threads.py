@@ -21,7 +21,9 @@ def command(runtime, scenario, seconds):
     name, *flags = runtime.split()
     kind, _, version = name.rpartition("-")
     if kind == "jdk":
-        start = [jdk_tool(int(version), "java"), *flags, "-Xmx64m", "-cp", _classes(), "Named"]
+        # Without inlining, each sample is sure to show which method its thread runs.
+        flags += "-Xmx64m", "-XX:-Inline"
+        start = [jdk_tool(int(version), "java"), *flags, "-cp", _classes(), "Named"]
     elif kind == "python":
         start = [python(version), WORKLOADS / "python/named.py"]
     else:

@@ -91,7 +91,7 @@ def test_threads_that_live_fifty_milliseconds(runtime):
     assert all(name.startswith(ORDERS[:-1]) for name in names_in(recorded))
     assert count(recorded.lines, runs("payments")) == 0
     assert len(names_in(recorded)) >= 0.95 * 40
-    assert kept >= 0.95 * used * RATE
+    assert kept >= 0.95 * (kept + undecided)
     assert kept + undecided >= about(used, RATE).lowest
     assert undecided or total(recorded, "accounted_cpu_seconds") == pytest.approx(used, rel=0.02)
 
@@ -158,7 +158,8 @@ def test_waits_are_those_of_the_chosen_threads():
             pass
 
     assert names_in(recorded) == {"transfer-from-savings", "transfer-from-current"}
-    assert all(0.95 < each["off_cpu_seconds"] < 1.3 for each in recorded.summary["threads"])
+    for entry in recorded.summary["threads"]:
+        assert entry["off_cpu_seconds"] == pytest.approx(recorded.summary["duration_seconds"], 0.1)
 
 
 @pytest.mark.parametrize("runtime", [JVM, PYTHON, NODE])
@@ -193,7 +194,9 @@ def test_a_services_targets_labels_and_routes(tmp_path):
         configure("kafka-consumer-orders-?")
         with serving("--config", config) as served:
             workload.send()
-            first = served.scrape_until(lambda scrape: threads(scrape, "orders"))
+            first = served.scrape_until(
+                lambda scrape: scrape.total("tidprof_samples_total", target="orders") > 30
+            )
             of_one = served.folded("last=1m&thread=pool-1-thread-1&hide_native=1")
             configure("kafka-consumer-payments-1")
             served.reload()
@@ -204,6 +207,5 @@ def test_a_services_targets_labels_and_routes(tmp_path):
     assert threads(later, "orders") == {"kafka-consumer-orders-*", "kafka-consumer-payments-*"}
     assert threads(later, "pools") == {"pool-*-thread-*"}
     assert {line.thread for line in of_one} == {"pool-1-thread-1"}
-    assert {line.frames[0] for line in of_one if runs("spin")(line) and not line.cut} == {
-        "java.lang.Thread.run()_[j]"
-    }
+    in_java = [line for line in of_one if runs("spin")(line)]
+    assert {frame[-4:] for line in in_java for frame in line.frames} == {"_[j]"}

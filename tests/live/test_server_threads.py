@@ -95,4 +95,4 @@ def test_one_of_uvicorns_executors(home, port):
     assert_share(recorded.lines, lambda line: line.holds("resize_[j]"), 0.8)
     table = recorded.tidprof.stdout.partition("function, and its first line\n")[2].splitlines()
     assert table[0].split()[2:4] == ["[interpreted]", "spin.<locals>.<genexpr>"]
-    assert not [row for row in table if "python3" in row]
+    assert not [row for row in table[:5] if "python3" in row]

@@ -5,6 +5,7 @@ script, main class or source file is taken, and only if it looks like one.
 """
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -12,6 +13,8 @@ from tidprof.process.guarded import read_memory_file
 from tidprof.profile.text import printable
 
 _MAX_LENGTH = 120
+# An exec sets the command line about this long after it has set the executable, at the latest.
+_EXEC_SECONDS = 0.002
 # No URL, assignment or piece of code is like this.
 _PLAIN_PATH = re.compile(r"[\w ./@+~-]+")
 _DOTTED_NAME = re.compile(r"[\w$]+([./][\w$]+)*")
@@ -40,8 +43,10 @@ def read_subject(pid: int, executable: str) -> str:
     """Empty if there is none."""
     if _finder_for(executable) is None:
         return ""
-    words = read_memory_file(pid, "cmdline").split(b"\0")[:-1]
-    return subject_of(executable, list(map(printable, words)))
+    if not (text := read_memory_file(pid, "cmdline")):
+        time.sleep(_EXEC_SECONDS)
+        text = read_memory_file(pid, "cmdline")
+    return subject_of(executable, list(map(printable, text.split(b"\0")[:-1])))
 
 
 def subject_of(executable: str, command: Sequence[str]) -> str:
