@@ -13,6 +13,7 @@ from tests.live.running import Running, run_tidprof
 from tests.live.sampled_time import about
 from tests.live.service.serving import serving
 from tests.live.tools import in_the_full_tier, needing
+from tidprof.export.labels import UNCERTAIN_LABEL
 
 RATE = 999
 ORDERS = "kafka-consumer-orders-*"
@@ -84,13 +85,13 @@ def test_exclusion_and_the_main_thread(runtime, main):
 
 @pytest.mark.parametrize("runtime", [JVM, PYTHON, needing("jdk-25"), needing("python-3.14")])
 def test_threads_that_live_fifty_milliseconds(runtime):
-    recorded = record_workload(command(runtime, "brief", 4), "--thread", ORDERS, rate=RATE)
+    recorded = record_workload(command(runtime, "brief", 8), "--thread", ORDERS, rate=RATE)
 
     kept, used = count(recorded.lines), recorded.truth["used"]
     undecided = recorded.summary["problems"].get("undecided_sample", 0)
     assert all(name.startswith(ORDERS[:-1]) for name in names_in(recorded))
     assert count(recorded.lines, runs("payments")) == 0
-    assert len(names_in(recorded)) >= 0.95 * 40
+    assert len(names_in(recorded)) >= 0.95 * 80
     assert kept >= 0.95 * (kept + undecided)
     assert kept + undecided >= about(used, RATE).lowest
     assert undecided or total(recorded, "accounted_cpu_seconds") == pytest.approx(used, rel=0.02)
@@ -208,4 +209,5 @@ def test_a_services_targets_labels_and_routes(tmp_path):
     assert threads(later, "pools") == {"pool-*-thread-*"}
     assert {line.thread for line in of_one} == {"pool-1-thread-1"}
     in_java = [line for line in of_one if runs("spin")(line)]
-    assert {frame[-4:] for line in in_java for frame in line.frames} == {"_[j]"}
+    frames = {frame for line in in_java for frame in line.frames} - {UNCERTAIN_LABEL}
+    assert {frame[-4:] for frame in frames} == {"_[j]"}

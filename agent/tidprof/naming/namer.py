@@ -43,6 +43,13 @@ class Namer:
         self._frames.clear()
         self.nameless.clear()
 
+    def warm_up(self) -> None:
+        """Do now the slow part of naming a runtime's first stack: reading the large tables."""
+        for mapping in self._program.table.mappings:
+            region = None if mapping.is_anonymous else self._program.region_at(mapping.start)
+            if region and region.binary and (region.binary.runtime or b"/libc." in region.path):
+                self._symbols.native_frame(region, (mapping.start + mapping.end) // 2)
+
     def forget(self, changed: Sequence[tuple[int, int]]) -> bool:
         """Take the ranges that a move of the code map reported. Returns whether any name went."""
         code_map = self._program.code_map

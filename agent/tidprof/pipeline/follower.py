@@ -114,6 +114,11 @@ class Follower:
             advice = ["It is a 32-bit process, so its stacks have only one user frame."]
         return [f"{self.name}: {' '.join(advice)}"] if advice else []
 
+    def warm_up(self, now: int) -> None:
+        if self.program.reader is not None:
+            self._move_to(now)
+            self._namer.warm_up()
+
     def close(self) -> None:
         self._teacher.close()
 

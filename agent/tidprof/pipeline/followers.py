@@ -60,7 +60,7 @@ class Followers:
         self.history.update()
         self._symbols.kernel.refresh()
 
-    def prepare(self, key: ProcessKey) -> None:
+    def prepare(self, key: ProcessKey, warms_up: bool = False) -> None:
         """Find the program's runtime now, so that even its first sample has that one's frames."""
         now = time.monotonic_ns()
         self.history.update()
@@ -69,6 +69,8 @@ class Followers:
                 follower = self._follower_of(key, now)
                 follower.last_seen = now
                 follower.look_around(now)
+                if warms_up:
+                    follower.warm_up(now)
 
     def find_runtime(self, key: ProcessKey, moment: int, is_sampled: bool, has_ended: bool) -> None:
         """As `prepare`, for a process that a record from `moment` has come from."""

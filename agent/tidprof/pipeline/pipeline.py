@@ -225,8 +225,10 @@ class Pipeline:
             self._gone_by[key] = math.inf
         if len(chosen) > _MAX_PREPARED:
             chosen = {each.identity.process for each in readings if each.identity.targets & waiting}
+        # Later, a brief thread could come and go, its name unread, during such slow work.
+        warms_up = any(each and each.name_globs for each in targets)
         for key in chosen:
-            self._followers.prepare(key)
+            self._followers.prepare(key, warms_up)
         self._wants_waits = bool(waiting)
         self._names.retarget(targets)
         self.threads = self._chooser.identify(readings)
