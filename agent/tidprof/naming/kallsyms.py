@@ -57,13 +57,16 @@ class KernelSymbols:
         """`moment` is that of the sample, by CLOCK_MONOTONIC."""
         if not self.is_loadable(address):
             return (self._vmlinux or self._load_vmlinux()).lookup(address)
-        if self._loadable is None:
-            self._reload_loadable()
+        self.load_loadable()
         found = self._loadable.lookup(address) if self._loadable else None
         if found is None or (since := self._known_since.get(found.module)) is None:
             self._wants_reload = True
             return None
         return found if moment >= since else None
+
+    def load_loadable(self) -> None:
+        if self._loadable is None:
+            self._reload_loadable()
 
     def refresh(self) -> bool:
         """Notice the modules that have come or gone. Returns whether any answer may differ now."""

@@ -51,6 +51,11 @@ class KernelFrames:
         if self._has_met_loadable_code and self._symbols.refresh():
             self._forget(time.monotonic_ns())
 
+    def warm_up(self) -> None:
+        """Read now what the first sample in a module or in a BPF program would wait for."""
+        self._has_met_loadable_code = True
+        self._symbols.load_loadable()
+
     def frames(self, addresses: bytes, moment: int) -> tuple[Frame, ...]:
         """From the root, given addresses from the leaf."""
         if moment >= self.changed_at:

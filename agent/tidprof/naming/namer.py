@@ -45,6 +45,7 @@ class Namer:
 
     def warm_up(self) -> None:
         """Do now the slow part of naming a runtime's first stack: reading the large tables."""
+        self._symbols.kernel.warm_up()
         for mapping in self._program.table.mappings:
             region = None if mapping.is_anonymous else self._program.region_at(mapping.start)
             if region and region.binary and (region.binary.runtime or b"/libc." in region.path):

@@ -75,7 +75,10 @@ class ProcessNames:
             present = procfs.read_thread_name(self.pid, tid)
             if present is None and name is None:
                 return False  # its runtime may have known it
-            history.kernel_name = kernel_name = kernel_name if present is None else present
+            if present is not None and present != kernel_name:
+                history.kernel_name = kernel_name = present
+                if name is None:
+                    return True  # its runtime may have listed it since, along with that change
         if name is not None or not history.is_starting(now, kernel_name):
             history.add(now, kernel_name, name)
         return True
