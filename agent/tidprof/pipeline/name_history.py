@@ -72,6 +72,12 @@ class NameHistory:
         spells.append(Spell(now, now, kernel_name, name, None if is_left_over else kernel_name))
         del spells[:-_MAX_SPELLS]
 
+    def note_kernel_name(self, kernel_name: bytes) -> None:
+        """A new thread may have been looked at only before it told the kernel its name."""
+        first = self.spells[0] if len(self.spells) == 1 else None
+        if first and self._is_inherited(first) and first.gave_kernel_name(kernel_name):
+            first.kernel_name = first.other_name = kernel_name
+
     def candidates(self, moment: int, thread: Thread) -> list[Spell]:
         """The spells that a record may belong to, the likelier first.
 
@@ -82,7 +88,7 @@ class NameHistory:
         index = len(spells)
         while index and spells[index - 1].since > moment:
             index -= 1
-        if not index and kernel_name == self.inherited_name:
+        if kernel_name == self.inherited_name and (not index or len(spells) == 1):
             return spells[:1]
         if index and moment <= spells[index - 1].until:
             around = spells[index - 1 : index]

@@ -39,11 +39,12 @@ class ProcessNames:
     def note(self, identity: Identity, moment: int) -> NameHistory:
         """Take note of a record from one of its threads."""
         history = self.threads.get(identity.thread.tid)
-        if history is None or moment > history.seen_at:
-            kernel_name = original_bytes(identity.thread.name)
-            if history is None:
-                history = self.threads[identity.thread.tid] = NameHistory(kernel_name, moment)
+        kernel_name = original_bytes(identity.thread.name)
+        if history is None:
+            history = self.threads[identity.thread.tid] = NameHistory(kernel_name, moment)
+        elif moment > history.seen_at:
             history.kernel_name, history.seen_at = kernel_name, moment
+        history.note_kernel_name(kernel_name)
         return history
 
     def note_birth(self, identity: Identity, moment: int) -> None:

@@ -62,6 +62,15 @@ def test_a_new_thread_does_not_go_by_the_name_of_the_one_that_started_it():
     assert verdict("child", history, 5, "parent") == "child"
 
 
+def test_a_thread_that_was_looked_at_only_before_it_told_the_kernel_its_name():
+    history = history_of((10, "app", ORDERS), inherited=b"app")
+    history.note_kernel_name(ORDERS[:15].encode())
+    assert (
+        verdict(ORDERS, history, 20, ORDERS[:15]) == verdict(ORDERS, history, 15, "app") == ORDERS
+    )
+    assert verdict("app", history, 15, "app") == "dropped"
+
+
 def test_a_name_left_in_the_kernel_by_a_rename_does_not_match():
     history = history_of((10, "old", "old"), (20, "old", "new"), (30, "old", "newer"))
     assert verdict("old", history, 35, "old") == "dropped"
