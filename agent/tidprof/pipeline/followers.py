@@ -72,15 +72,18 @@ class Followers:
                 if warms_up:
                     follower.warm_up(now)
 
-    def find_runtime(self, key: ProcessKey, moment: int, is_sampled: bool, has_ended: bool) -> None:
-        """As `prepare`, for a process that a record from `moment` has come from."""
+    def find_runtime(self, key: ProcessKey, moment: int, sampled_at: int, has_ended: bool) -> None:
+        """As `prepare`, for a process that a record from `moment` has come from.
+
+        `sampled_at` is the time of its latest sample, or 0.
+        """
         if key not in self._set_aside:
             with self._containing_failure(key, self._salvaged):
                 follower = self._follower_of(key, moment)
                 follower.has_exited |= has_ended
                 follower.last_seen = now = time.monotonic_ns()
-                if is_sampled:
-                    follower.program.finder.last_sampled_at = moment
+                if sampled_at:
+                    follower.program.finder.last_sampled_at = sampled_at
                 follower.look_around(now)
 
     def program_of(self, key: ProcessKey) -> Program | None:

@@ -164,14 +164,17 @@ class ThreadChooser:
             for each in records.clocks
             if each.is_final and each.identity.thread.is_main
         }
+        # A program's last sample may come after the kernel has reported the exec that ends it.
+        first_sampled_at = {each.identity.process: each.time for each in reversed(records.samples)}
         for key, record in (latest | sampled).items():
+            since = first_sampled_at.get(key, record.time)
             process = self.watcher.processes.get(key)
             if process is None:
-                process = self.watcher.processes[key] = self._describe(key, record.time)
+                process = self.watcher.processes[key] = self._describe(key, since)
             process.seen_at, process.name = record.time, record.identity.thread.process
             name = process.executable or process.name
             if key in sampled or self.watcher.judge.tests_names or _LIKELY_RUNTIME.match(name):
-                self._find_runtime(process, key in sampled, key in ended)
+                self._find_runtime(process, since, key in sampled, key in ended)
 
     def _describe(self, key: ProcessKey, moment: int) -> ProcessNames:
         executable = printable(procfs.executable_name(key.pid))
@@ -183,11 +186,14 @@ class ThreadChooser:
                 executable = subject = ""
         return ProcessNames(key, executable, subject)
 
-    def _find_runtime(self, process: ProcessNames, is_sampled: bool, has_ended: bool) -> None:
+    def _find_runtime(
+        self, process: ProcessNames, since: int, is_sampled: bool, has_ended: bool
+    ) -> None:
         key, began = process.key, process.began
         is_starting = began is not None and time.monotonic_ns() - began < _SETTLING_NS
         if began is None or (is_starting and self._followers.program_of(key)):
-            self._followers.find_runtime(key, process.seen_at, is_sampled, has_ended)
+            sampled_at = process.seen_at if is_sampled else 0
+            self._followers.find_runtime(key, since, sampled_at, has_ended)
         if process.reader is not None or (program := self._followers.program_of(key)) is None:
             return
         began = process.take_reader(program)
