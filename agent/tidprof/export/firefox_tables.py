@@ -129,7 +129,7 @@ class SharedTables:
         category = _KINDS[frame.kind]
         if frame.kind is CodeKind.JIT and frame.tier:
             category += f": {frame.tier}"
-        if frame.kind in (CodeKind.JIT, CodeKind.INTERPRETED):
+        if frame.is_of_language:
             self._scripted.add(function)
         # The profiler holds addresses in 32 signed bits.
         address = frame.address if 0 < frame.address < 2**31 else _NONE

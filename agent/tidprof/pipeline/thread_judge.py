@@ -27,7 +27,6 @@ class Judgement(NamedTuple):
 
 class ThreadJudge:
     def __init__(self, targets: Sequence[Target | None], findings: Findings) -> None:
-        self._findings = findings
         self._targets = [(1 << position, each) for position, each in enumerate(targets) if each]
         self._testing = [(bit, each) for bit, each in self._targets if each.name_globs]
         self.tests_names = bool(self._testing)

@@ -132,5 +132,5 @@ def _name(frame: Frame) -> str:
 
 def _place(frame: Frame) -> str:
     # Native code has a file only in a build with debug information.
-    is_script = frame.kind in (CodeKind.JIT, CodeKind.INTERPRETED)
+    is_script = frame.is_of_language
     return frame.file.rpartition("/")[2] if is_script else frame.module.name

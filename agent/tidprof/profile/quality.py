@@ -8,7 +8,7 @@ from math import sqrt
 from operator import attrgetter
 from typing import NamedTuple
 
-from tidprof.profile.model import CodeKind, Profile, Stack, Thread
+from tidprof.profile.model import Profile, Stack, Thread
 from tidprof.profile.waits import wait_of
 
 # Below these shares the picture is missing enough to mislead, so the reader is warned.
@@ -21,7 +21,6 @@ GOOD_TIME_ERROR = 0.05
 NOISE_DEVIATIONS = 3
 
 MODE_TITLES = {"cpu": "CPU time", "off-cpu": "off-CPU time", "wall": "wall-clock time"}
-_LANGUAGE_KINDS = (CodeKind.JIT, CodeKind.INTERPRETED)
 # Another tool's off-CPU profile does not say what kind each wait is.
 _ANY_WAIT = "[unspecified]"
 _is_named = attrgetter("named")
@@ -99,7 +98,7 @@ def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
 
 
 def _traits_of(stack: Stack) -> _Traits:
-    own = [frame for frame in stack.frames if frame.kind in _LANGUAGE_KINDS]
+    own = [frame for frame in stack.frames if frame.is_of_language]
     return _Traits(
         sum(map(_is_named, stack.frames)),
         bool(own),

@@ -5,7 +5,7 @@ and what lies above that belongs to another greenlet by now, or is stale.
 """
 
 from tidprof.profile.cuts import Cut
-from tidprof.profile.model import CodeKind, Frame, Stack
+from tidprof.profile.model import Frame, Stack
 
 _ENTRIES = ("g_initialstub", "inner_bootstrap")
 # These copy one greenlet's part of the stack over another's.
@@ -34,4 +34,4 @@ def _from_unnamed(stack: Stack, index: int) -> Stack:
 
 
 def _is_python(frame: Frame) -> bool:
-    return frame.named and frame.kind in (CodeKind.INTERPRETED, CodeKind.JIT)
+    return frame.named and frame.is_of_language
