@@ -80,10 +80,10 @@ struct process_key {
 };
 
 /* Where the names of a process's threads come from. Until the agent has looked, it is unknown. */
-enum name_source {
-	NAME_SOURCE_UNKNOWN,
-	NAME_SOURCE_KERNEL,
-	NAME_SOURCE_RUNTIME,
+enum name_origin {
+	NAME_ORIGIN_UNKNOWN,
+	NAME_ORIGIN_KERNEL,
+	NAME_ORIGIN_RUNTIME,
 };
 
 struct thread_key {
@@ -112,7 +112,7 @@ struct thread_identity {
 
 struct address_space {
 	u64 perf_map_inode;
-	u32 token; /* changes whenever something that the kernel was taught stops being true */
+	u32 token; /* changes whenever something that the kernel was uploaded stops being true */
 	u32 switches_stacks; /* or may do, and link them by frame pointers, as Go does */
 };
 
@@ -215,7 +215,7 @@ enum loss {
 };
 
 /* What each combination of targets has lost, and has lately taken of what is shared. */
-struct target_tally {
+struct target_losses {
 	u64 lost[LOSS_COUNT];
 	u64 second;
 	u64 reserve_bytes;

@@ -156,7 +156,7 @@ int sweep(unsigned long long *ctx)
 		return 0;
 	/* A JVM may have thousands of unwanted threads. The timer reports those that run. */
 	if (clock.thread.targets || clock.thread.tid == clock.thread.process.pid ||
-	    name_source_of(&clock.thread.process) != NAME_SOURCE_RUNTIME)
+	    name_origin_of(&clock.thread.process) != NAME_ORIGIN_RUNTIME)
 		bpf_seq_write(*state, &clock, sizeof(clock));
 	return 0;
 }

@@ -45,7 +45,7 @@ struct hotspot_layout {
 	u64 running_size;
 	u64 call_stub_return;
 	u64 collection_count;
-	u64 sweep_count; /* if the JVM shows none, any address that can be read */
+	u64 scan_count; /* if the JVM shows none, any address that can be read */
 	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
 	u16 segment_shift;
 	u16 block_size;
@@ -70,7 +70,7 @@ struct hotspot_layout {
 	u16 symbol_tag;
 };
 
-/* One for each frame in generated code. A sample's first counts sweeps and collections. */
+/* One for each frame in generated code. A sample's first counts scans and collections. */
 struct hotspot_note {
 	u32 sp;
 	u32 position; /* a bytecode index, or the pc's offset from the blob */
@@ -124,7 +124,7 @@ static __always_inline void begin_hotspot_walk(const struct context *context)
 
 	if (note) {
 		note->sp = note->subject = 0;
-		note->position = user_u32(context, hotspot_layout(context)->sweep_count);
+		note->position = user_u32(context, hotspot_layout(context)->scan_count);
 		note->identity = user_u32(context, hotspot_layout(context)->collection_count);
 	}
 }

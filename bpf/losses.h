@@ -7,11 +7,11 @@
 #define RESERVE_ONE_PART_IN 32
 
 /* By the bits of the targets. The entry for 0 takes whatever finds the map full. */
-BPF_HASH(target_tallies, u64, struct target_tally, 1024);
+BPF_HASH(target_tallies, u64, struct target_losses, 1024);
 
-static __always_inline struct target_tally *tally_of(u64 targets)
+static __always_inline struct target_losses *tally_of(u64 targets)
 {
-	struct target_tally *tally = target_tallies.lookup(&targets), fresh = {};
+	struct target_losses *tally = target_tallies.lookup(&targets), fresh = {};
 
 	if (tally)
 		return tally;
@@ -22,7 +22,7 @@ static __always_inline struct target_tally *tally_of(u64 targets)
 
 static __always_inline void count_loss(u64 targets, enum loss reason)
 {
-	struct target_tally *tally = tally_of(targets);
+	struct target_losses *tally = tally_of(targets);
 
 	if (tally)
 		__sync_fetch_and_add(&tally->lost[reason], 1);
@@ -38,7 +38,7 @@ static __always_inline bool is_ring_in_reserve(const struct config *config)
 static __always_inline bool may_use_reserve(const struct config *config, u64 targets, u64 now,
 					    u64 size)
 {
-	struct target_tally *tally = config->has_several_targets ? tally_of(targets) : NULL;
+	struct target_losses *tally = config->has_several_targets ? tally_of(targets) : NULL;
 
 	if (!tally)
 		return true;

@@ -19,7 +19,7 @@ static __always_inline void request_name_at_birth(const struct config *config, u
 	int zero = 0;
 
 	describe_process(task, visible_id(config, leader_of(task)), &thread->process);
-	if (name_source_of(&thread->process) != NAME_SOURCE_RUNTIME)
+	if (name_origin_of(&thread->process) != NAME_ORIGIN_RUNTIME)
 		return;
 	u64 *woken_at = name_wakeups.lookup(&zero), flags = BPF_RB_NO_WAKEUP;
 	struct thread_key key = { thread->process, visible_id(config, task) };
@@ -39,7 +39,7 @@ static __always_inline void request_name_at_birth(const struct config *config, u
 
 static __always_inline void request_name_if_due(u64 task, struct thread_identity *thread, u64 now)
 {
-	if (name_source_of(&thread->process) != NAME_SOURCE_RUNTIME)
+	if (name_origin_of(&thread->process) != NAME_ORIGIN_RUNTIME)
 		return;
 	struct thread_key key = { thread->process, thread->tid };
 	struct thread_verdict *verdict = thread_verdicts.lookup(&key);

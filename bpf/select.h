@@ -34,7 +34,7 @@ static __always_inline u64 narrow_to_thread(const struct config *config, u64 tas
 	u32 tid = thread->tid;
 
 	if (targets & config->name_testing_targets) {
-		if (name_source_of(&thread->process) == NAME_SOURCE_KERNEL) {
+		if (name_origin_of(&thread->process) == NAME_ORIGIN_KERNEL) {
 			judge_name(config, task + OFFSET_task_struct__comm, &verdict);
 		} else {
 			verdict.thread_targets = config->thread_glob_targets;

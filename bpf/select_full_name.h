@@ -4,14 +4,14 @@
  * A thread with no verdict is sampled, and the agent keeps or drops those samples.
  */
 
-BPF_TABLE("lru_hash", struct process_key, u32, name_sources, 4096);
+BPF_TABLE("lru_hash", struct process_key, u32, name_origins, 4096);
 BPF_TABLE("lru_hash", struct thread_key, struct thread_verdict, thread_verdicts, 8192);
 
-static __always_inline enum name_source name_source_of(struct process_key *process)
+static __always_inline enum name_origin name_origin_of(struct process_key *process)
 {
-	u32 *source = name_sources.lookup(process);
+	u32 *source = name_origins.lookup(process);
 
-	return source ? *source : NAME_SOURCE_UNKNOWN;
+	return source ? *source : NAME_ORIGIN_UNKNOWN;
 }
 
 static __always_inline u64 rejecting_targets(const struct config *config,

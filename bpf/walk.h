@@ -31,7 +31,7 @@ static __always_inline void begin_walk(struct walk *walk)
 	if (runtime) {
 		bpf_probe_read_kernel(&walk->runtime, sizeof(walk->runtime), runtime);
 		/* A forked child: until the agent has met it, the names of its new threads go unread. */
-		walk->is_urgent = name_source_of(&sample->thread.process) == NAME_SOURCE_UNKNOWN;
+		walk->is_urgent = name_origin_of(&sample->thread.process) == NAME_ORIGIN_UNKNOWN;
 	}
 	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
 	sample->user_frames = 0;

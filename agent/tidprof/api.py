@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tidprof.errors import UsageError
-from tidprof.export import loading
-from tidprof.export.destination import Destination
-from tidprof.export.folded_reader import PREFIXES, Hints
-from tidprof.export.formats import renderer_for
+from tidprof.files import loading
+from tidprof.files.destination import Destination
+from tidprof.files.endings import renderer_for
+from tidprof.formats.folded.reader import PREFIXES, Hints
 from tidprof.profile.merging import merged
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import MODE_TITLES

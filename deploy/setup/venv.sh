@@ -17,4 +17,4 @@ if ! has dev && ! has "$extra"; then
     echo "$wanted" >".venv/.installed-$extra"
 fi
 # Otherwise the first run under sudo would leave __pycache__ directories that belong to root.
-.venv/bin/python -m compileall -q agent/tidprof bpf
+.venv/bin/python -m compileall -q agent/tidprof

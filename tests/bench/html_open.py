@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from tests.consumers.browser import FlameGraphPage, chromium
-from tidprof.export import html
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread, Tick
+from tidprof.viewer import html
 
 MAX_OPEN_SECONDS = 2
 STACKS = 100_000

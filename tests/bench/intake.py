@@ -22,7 +22,7 @@ from tests.bench.relay import FIRST_TID, RATE, relaying
 from tests.live.running import Running
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 
 CAPTURE_RATE = 1999
 WANTED_A_SECOND = 25_000

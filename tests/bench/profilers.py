@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tests.bench import usage
 from tests.live.running import TIDPROF, Running
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.kernel import syscall
 from tidprof.kernel.timers import Timers
 from tidprof.profile.model import CodeKind

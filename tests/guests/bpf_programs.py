@@ -5,7 +5,7 @@ import struct
 import subprocess
 from unittest import mock
 
-from tidprof.kernel.compiler import Platform, compile_programs
+from tidprof.kernel.loading.compiler import Platform, compile_programs
 
 # The magic number, version 1, no flags, a header of 24 bytes, and types right after it.
 _BTF_START = struct.pack("<HBBII", 0xEB9F, 1, 0, 24, 0)

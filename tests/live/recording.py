@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.live import chance
 from tests.live.running import TIDPROF, Running
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 
 
 class Line(NamedTuple):

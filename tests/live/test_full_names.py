@@ -13,7 +13,7 @@ from tests.live.running import Running, run_tidprof
 from tests.live.sampled_time import about
 from tests.live.service.serving import serving
 from tests.live.tools import in_the_full_tier, needing
-from tidprof.export.labels import UNCERTAIN_LABEL
+from tidprof.formats.labels import UNCERTAIN_LABEL
 
 RATE = 999
 ORDERS = "kafka-consumer-orders-*"

@@ -16,7 +16,7 @@ from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS, build
-from tidprof.export.labels import UNCERTAIN_LABEL
+from tidprof.formats.labels import UNCERTAIN_LABEL
 
 JAVA = WORKLOADS / "java"
 DEBIANS_VERSION = 17

@@ -17,7 +17,7 @@ from tests.live.sampled_time import near
 from tests.live.service.serving import serving
 from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.totals import function_totals
 
 UNKNOWN = "[unknown jit]_[j]"

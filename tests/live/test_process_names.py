@@ -10,7 +10,7 @@ from tests.live.running import run_tidprof
 from tests.live.sampled_time import about
 from tests.live.service.workers import Worker, unique_name
 from tests.live.workloads import WORKLOADS
-from tidprof.export import pprof
+from tidprof.formats.pprof import writer as pprof
 
 # The compiler takes about half a second to work this out.
 SLOW_SOURCE = """

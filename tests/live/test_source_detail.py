@@ -7,9 +7,9 @@ from pathlib import Path
 from tests.live.recording import assert_share, count, record_workload, recording
 from tests.live.running import Running, run_tidprof
 from tests.live.workloads import build
+from tests.unit.debuginfo.debug_server import debug_server, sending
+from tests.unit.debuginfo.detailed import addr2line, split_off_debug_file
 from tests.unit.elf.programs import parse
-from tests.unit.source.debug_server import debug_server, sending
-from tests.unit.source.detailed import addr2line, split_off_debug_file
 
 SECONDS = 1
 

@@ -7,12 +7,12 @@ from tidprof.cli import frame_options, outputs, saved_profiles, values
 from tidprof.cli.diff_table import print_comparison
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError, UsageError
-from tidprof.export.diff_graph import render_html, render_svg
-from tidprof.export.imported import RATE_NOTE
+from tidprof.formats.imported import RATE_NOTE
 from tidprof.profile.comparison import Comparison, compare
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import duration_text, headline, plural, quality_line, total_quality
 from tidprof.profile.text import printable
+from tidprof.viewer.diff_graph import render_html, render_svg
 
 _DEFAULT_ROWS = 25
 

@@ -6,7 +6,7 @@ from typing import TextIO
 from rich.text import Text
 
 from tidprof.cli.terminal_report import console_for, print_lines
-from tidprof.export.labels import visible
+from tidprof.formats.labels import visible
 from tidprof.profile.comparison import Change, Comparison
 from tidprof.profile.quality import plural
 

@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not profile.stacks:
         raise TidprofError("no thread is chosen. 'tidprof threads' shows which ones exist.")
     from tidprof.cli.terminal_report import console_for, print_lines
-    from tidprof.export import dump
+    from tidprof.formats import dump
 
     stats = {each.tid: procfs.read_stat(each.pid, each.tid) for each, _ in profile.stacks}
     stopped = {tid for tid, stat in stats.items() if stat and stat.state in "Tt"}

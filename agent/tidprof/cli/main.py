@@ -13,8 +13,17 @@ from tidprof import __version__
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
 
-# Each is a module of this package, with `add_arguments` and `run`.
-_COMMANDS = ("record", "serve", "top", "dump", "threads", "report", "diff", "doctor")
+# By command: the module of this package that has its `add_arguments` and `run`.
+_COMMANDS = {
+    "record": "record",
+    "serve": "serve",
+    "top": "top.command",
+    "dump": "dump",
+    "threads": "threads",
+    "report": "report",
+    "diff": "diff",
+    "doctor": "doctor.command",
+}
 # What lasts is nearly all modules, names and stacks, and hardly ever garbage.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
@@ -29,7 +38,7 @@ def _build_parser(first_word: str) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tidprof {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
-        module = import_module(f"{__package__}.{name}")
+        module = import_module(f"{__package__}.{_COMMANDS[name]}")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
-from tidprof.export.destination import Destination
-from tidprof.export.formats import FORMATS, STDOUT
+from tidprof.files.destination import Destination
+from tidprof.files.endings import FORMATS, STDOUT
 from tidprof.profile.model import Profile
 from tidprof.profile.text import printable
 from tidprof.targets.launch import sudo_caller
@@ -37,7 +37,7 @@ def prepare(
     wanted: Sequence[tuple[str, Renderer]], summary: str | None, inputs: Sequence[str] = ()
 ) -> list[Output]:
     if summary is not None:
-        from tidprof.export.summary import render
+        from tidprof.formats.summary import render
 
         wanted = [*wanted, (summary, render)]
     places = destinations([path for path, _ in wanted], inputs)

@@ -13,8 +13,8 @@ from tidprof.cli import frame_options, outputs, target_options, values
 from tidprof.cli.messages import say, show_progress
 from tidprof.cli.stop_signals import StopSignals
 from tidprof.errors import TidprofError, UsageError
-from tidprof.export.destination import Destination
-from tidprof.export.formats import generated_name, renderer_for
+from tidprof.files.destination import Destination
+from tidprof.files.endings import generated_name, renderer_for
 from tidprof.pipeline.startup import open_pipeline, raise_priority
 from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Profile
@@ -92,7 +92,7 @@ def _record(
 ) -> tuple[Profile, StopSignals]:
     debuginfod = None
     if arguments.debuginfod:
-        from tidprof.source.debuginfod import Debuginfod
+        from tidprof.debuginfo.debuginfod import Debuginfod
 
         debuginfod = Debuginfod()
     with contextlib.closing(open_pipeline(arguments.frequency, target.mode)) as pipeline:

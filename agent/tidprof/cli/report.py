@@ -7,7 +7,7 @@ from functools import partial
 from tidprof.cli import frame_options, outputs, saved_profiles, values
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
-from tidprof.export.formats import renderer_for
+from tidprof.files.endings import renderer_for
 from tidprof.profile.merging import merged
 from tidprof.profile.model import Profile
 
@@ -69,7 +69,7 @@ def _prepare_outputs(arguments: argparse.Namespace) -> list[outputs.Output]:
 
 
 def _order(profile: Profile, module: str | None) -> bytes:
-    from tidprof.export.order import order_file
+    from tidprof.formats.order import order_file
 
     path, symbols = order_file(profile, module)
     say(f"ordering the symbols of {path}{'' if module else '; --module chooses another'}")

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from tidprof.cli.terminal_report import self_split
 from tidprof.errors import TidprofError
-from tidprof.export.labels import cut_label, visible
-from tidprof.export.terminal_text import (
+from tidprof.formats.labels import cut_label, visible
+from tidprof.formats.terminal_text import (
     MAX_MODULE_WIDTH,
     cell,
     function_heading,

@@ -9,8 +9,8 @@ from functools import cache
 
 from tidprof.cli import frame_options, values
 from tidprof.errors import TidprofError
-from tidprof.export import loading
-from tidprof.export.folded_reader import PREFIXES, Hints
+from tidprof.files import loading
+from tidprof.formats.folded.reader import PREFIXES, Hints
 from tidprof.profile import filters
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame, Profile, Stack, Thread

@@ -6,7 +6,7 @@ import os
 from tidprof.cli import target_options
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
-from tidprof.service.address import DEFAULT_ADDRESS, Address, parse_address
+from tidprof.service.config.address import DEFAULT_ADDRESS, Address, parse_address
 from tidprof.targets.selectors import Selectors
 
 DEFAULT_CONFIG = "/etc/tidprof/tidprof.toml"
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tidprof.service.config import ConfigSource
+    from tidprof.service.config.settings import ConfigOrigin
 
     selectors, path = target_options.read_selectors(arguments), arguments.config
     if not selectors.chooses_processes:
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or "
                 f"--cgroup PATH, or name targets in {DEFAULT_CONFIG} or with --config."
             )
-    source = ConfigSource(
+    source = ConfigOrigin(
         path,
         selectors if selectors.chooses_processes else None,
         arguments.listen,

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from tidprof.cli.frame_options import HIDDEN_HINT
-from tidprof.export.labels import shown_names, thread_label_parts
-from tidprof.export.terminal_text import (
+from tidprof.formats.labels import shown_names, thread_label_parts
+from tidprof.formats.terminal_text import (
     MAX_MODULE_WIDTH,
     cell,
     function_heading,

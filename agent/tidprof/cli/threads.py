@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from tidprof.cli import target_options, values
 from tidprof.cli.messages import say
 from tidprof.errors import TidprofError
-from tidprof.export.labels import process_label, thread_name
+from tidprof.formats.labels import process_label, thread_name
 from tidprof.process import procfs
 from tidprof.profile.findings import Findings
 from tidprof.targets.matching import notes_on_cuts
 
 if TYPE_CHECKING:
-    from tidprof.program.thread_listing import ListedThread
+    from tidprof.address_space.thread_listing import ListedThread
 
 _NARROWEST_PROCESS_COLUMN = 15
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tidprof.program.thread_listing import list_threads
+    from tidprof.address_space.thread_listing import list_threads
 
     target, findings = target_options.require_target(arguments), Findings()
     listed = list_threads(target, findings)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.cfi_entries import FrameSection
 from tidprof.elf.corrected_rules import corrected
 from tidprof.elf.cursor import DwarfError
 from tidprof.elf.rules import Row
-from tidprof.elf.source import BytesSource
 
 # About 2 MB for each file, and enough for the hot code of a large one.
 MAX_CACHED_ROWS = 1 << 14
@@ -19,13 +19,13 @@ MAX_CACHED_ROWS = 1 << 14
 _row_start = itemgetter(0)
 
 
-class Function(NamedTuple):
+class FunctionRules(NamedTuple):
     start: int
     end: int
     rows: list[Row]
 
 
-_UNUSABLE = Function(0, 0, [])
+_UNUSABLE = FunctionRules(0, 0, [])
 
 
 def ignore_corruption() -> None:
@@ -42,7 +42,7 @@ class RowIndex(ABC):
         self._starts = starts
         self._base = base
         self._on_corrupt = on_corrupt
-        self._cache: dict[int, Function] = {}
+        self._cache: dict[int, FunctionRules] = {}
         self._cached_rows = 0
 
     def row_at(self, address: int) -> Row | None:
@@ -53,7 +53,7 @@ class RowIndex(ABC):
         row = function.rows[position - 1] if position else None
         return row if row and address < row.end else None
 
-    def function_at(self, address: int) -> Function | None:
+    def function_at(self, address: int) -> FunctionRules | None:
         position = bisect_right(self._starts, address - self._base)
         function = self._function(position - 1) if position else _UNUSABLE
         return function if function.start <= address < function.end else None
@@ -72,7 +72,7 @@ class RowIndex(ABC):
             if row.start < end and row.end > start
         ]
 
-    def _functions(self, start: int, end: int) -> Iterator[Function]:
+    def _functions(self, start: int, end: int) -> Iterator[FunctionRules]:
         first = max(bisect_right(self._starts, start - self._base) - 1, 0)
         covered = 0
         for position in range(first, bisect_right(self._starts, end - 1 - self._base)):
@@ -81,7 +81,7 @@ class RowIndex(ABC):
                 covered = function.end
                 yield function
 
-    def _function(self, position: int) -> Function:
+    def _function(self, position: int) -> FunctionRules:
         function = self._cache.get(position)
         if function is None:
             try:
@@ -97,7 +97,7 @@ class RowIndex(ABC):
         return function
 
     @abstractmethod
-    def _decode(self, position: int) -> Function:
+    def _decode(self, position: int) -> FunctionRules:
         """Raises DwarfError."""
 
 
@@ -116,7 +116,7 @@ class FrameIndex(RowIndex):
         self._section = section
         self._offsets = offsets
 
-    def _decode(self, position: int) -> Function:
+    def _decode(self, position: int) -> FunctionRules:
         fde = self._section.fde_at(self._offsets[position])
         if fde is None:
             return _UNUSABLE
@@ -126,7 +126,7 @@ class FrameIndex(RowIndex):
             following = self._base + self._starts[position + 1]
             if fde.start <= following < fde.end:
                 fde = fde._replace(end=following)
-        return Function(fde.start, fde.end, corrected(fde.decode()))
+        return FunctionRules(fde.start, fde.end, corrected(fde.decode()))
 
 
 def scan_section(
@@ -150,7 +150,7 @@ class FrameTable(FrameIndex):
     def __init__(
         self, data: bytes, address: int, on_corrupt: Callable[[], None] = ignore_corruption
     ) -> None:
-        section = FrameSection(BytesSource(data).read, address)
+        section = FrameSection(BytesReader(data).read, address)
         super().__init__(section, *scan_section(section, on_corrupt), 0, on_corrupt)
 
     def ranges(self) -> list[tuple[int, int]]:

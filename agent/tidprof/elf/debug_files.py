@@ -4,9 +4,9 @@ import posixpath
 import zlib
 from collections.abc import Callable, Iterator
 
+from tidprof.elf.byte_reader import ByteReader, BytesReader, read_chunks
 from tidprof.elf.compression import unpack_xz
 from tidprof.elf.file import MAX_BUILD_ID_BYTES, SHT_NOBITS, SHT_SYMTAB, ElfError, ElfFile
-from tidprof.elf.source import ByteSource, BytesSource, read_chunks
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 
@@ -20,7 +20,7 @@ _USEFUL = ("debug_frame", "debug_info")
 
 
 def find_debug_file(
-    elf: ElfFile, path: bytes, open_file: Callable[[bytes], ByteSource | None], findings: Findings
+    elf: ElfFile, path: bytes, open_file: Callable[[bytes], ByteReader | None], findings: Findings
 ) -> ElfFile | None:
     """Return the separate debug file, if one is installed that belongs to this very build."""
     link_name, checksum = _debug_link(elf)
@@ -52,7 +52,7 @@ def supplement_link(debug: ElfFile) -> tuple[bytes, str]:
 
 
 def find_supplement(
-    debug: ElfFile, path: bytes, open_file: Callable[[bytes], ByteSource | None]
+    debug: ElfFile, path: bytes, open_file: Callable[[bytes], ByteReader | None]
 ) -> ElfFile | None:
     link, build_id = supplement_link(debug)
     places = [*_places(build_id, path, b""), posixpath.join(posixpath.dirname(path), link)]
@@ -66,7 +66,7 @@ def find_minidebuginfo(elf: ElfFile, findings: Findings) -> ElfFile | None:
     section = elf.section(".gnu_debugdata")
     if section is None:
         return None
-    inner = _parse(BytesSource(unpack_xz(elf.section_data(section), MAX_MINIDEBUGINFO_BYTES)))
+    inner = _parse(BytesReader(unpack_xz(elf.section_data(section), MAX_MINIDEBUGINFO_BYTES)))
     if inner is None:
         findings.problem("bad_minidebuginfo")
     return inner
@@ -104,7 +104,7 @@ def _belongs_to(elf: ElfFile, debug: ElfFile, checksum: int | None) -> bool:
     return actual == checksum
 
 
-def _parse(source: ByteSource) -> ElfFile | None:
+def _parse(source: ByteReader) -> ElfFile | None:
     try:
         return ElfFile(source)
     except ElfError:

@@ -8,8 +8,8 @@ import struct
 from functools import cached_property
 from typing import NamedTuple
 
+from tidprof.elf.byte_reader import ByteReader
 from tidprof.elf.compression import unpack_zlib, unpack_zstd
-from tidprof.elf.source import ByteSource
 
 ET_REL = 1
 EM_X86_64, EM_AARCH64 = 62, 183
@@ -81,7 +81,7 @@ _LAYOUTS = {
 class ElfFile:
     """Only the constructor raises. A part that cannot be read is empty."""
 
-    def __init__(self, source: ByteSource) -> None:
+    def __init__(self, source: ByteReader) -> None:
         header = source.read(0, 64)
         layout = _LAYOUTS.get(header[:6])
         if layout is None:

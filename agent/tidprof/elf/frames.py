@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from operator import itemgetter
 
-from tidprof.elf.cfi import FrameIndex, Function, RowIndex, scan_section
+from tidprof.elf.byte_reader import BytesReader
+from tidprof.elf.cfi import FrameIndex, FunctionRules, RowIndex, scan_section
 from tidprof.elf.cfi_entries import FrameSection
 from tidprof.elf.cursor import Cursor, DwarfError
 from tidprof.elf.file import EM_AARCH64, MAX_SECTION_BYTES, PT_GNU_EH_FRAME, ElfFile
@@ -12,7 +13,6 @@ from tidprof.elf.go_frames import GoFrames
 from tidprof.elf.go_table import GoTable
 from tidprof.elf.implied_rules import implied_rows
 from tidprof.elf.rules import Row
-from tidprof.elf.source import BytesSource
 
 # The index takes 8 bytes for each function. A browser has about a million.
 MAX_INDEXED_FUNCTIONS = 1 << 22
@@ -71,7 +71,7 @@ class CallFrameInfo:
             rows.sort(key=_row_start)
         return rows
 
-    def function_at(self, address: int) -> Function | None:
+    def function_at(self, address: int) -> FunctionRules | None:
         for index in self._indexes():
             if function := index.function_at(address):
                 return function
@@ -136,7 +136,7 @@ class CallFrameInfo:
         return FrameIndex(entries, pairs[0::2], pairs[1::2], base, self._on_corrupt)
 
     def _scan(self, data: bytes, address: int, is_debug_frame: bool = False) -> FrameIndex | None:
-        section = FrameSection(BytesSource(data).read, address, self._word_size, is_debug_frame)
+        section = FrameSection(BytesReader(data).read, address, self._word_size, is_debug_frame)
         starts, offsets = scan_section(section, self._on_corrupt)
         return FrameIndex(section, starts, offsets, 0, self._on_corrupt) if starts else None
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tidprof.elf.cfi import Function, RowIndex
+from tidprof.elf.cfi import FunctionRules, RowIndex
 from tidprof.elf.file import EM_AARCH64, EM_X86_64, ElfFile
 from tidprof.elf.go_table import TOP_FRAME, WRITES_SP, GoFunction, GoTable, Height
 from tidprof.elf.implied_rules import trampoline_rows
@@ -109,10 +109,10 @@ class GoFrames(RowIndex):
         super().__init__(table.starts if is_known else (), table.text, on_corrupt)
         self._table = table
 
-    def _decode(self, position: int) -> Function:
+    def _decode(self, position: int) -> FunctionRules:
         function = self._table.function(position)
         if function is None:
-            return Function(0, 0, [])
+            return FunctionRules(0, 0, [])
         elf, start, end = self._table.elf, function.start, function.end
         rows = [row for row in self._rows(function) if row.start < row.end]
         # A signal trampoline is a function, whose row begins in the padding of the one before.
@@ -120,7 +120,7 @@ class GoFrames(RowIndex):
             rows = [Row(start, end, own.rule)] if own.start == start - 1 else rows
         if rows and rows[-1].end < end:
             rows += [Row(end - 1, end, row.rule) for row in trampoline_rows(elf, end - 1, end)]
-        return Function(start, end, rows)
+        return FunctionRules(start, end, rows)
 
     def _rows(self, function: GoFunction) -> Iterator[Row]:
         elf, name = self._table.elf, self._table.name(function)

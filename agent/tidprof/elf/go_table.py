@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tidprof.elf.byte_reader import read_chunks, read_string
 from tidprof.elf.cursor import Cursor, DwarfError
 from tidprof.elf.file import SHT_RELA, ElfFile, Section
-from tidprof.elf.source import read_chunks, read_string
 from tidprof.elf.symbol_entries import MAX_NAME_BYTES
 from tidprof.elf.symbols import Symbol
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 
+from tidprof.elf.byte_reader import CHUNK_BYTES, ByteReader
 from tidprof.elf.debug_files import find_debug_file, find_minidebuginfo
 from tidprof.elf.file import MAX_SECTION_BYTES, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from tidprof.elf.frames import CallFrameInfo
 from tidprof.elf.go_table import GoTable, find_go_table, is_go
 from tidprof.elf.plt import PltStubs
-from tidprof.elf.source import CHUNK_BYTES, ByteSource
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.elf.symbols import Symbol, SymbolTable, best_symbol
 from tidprof.profile.findings import Findings
@@ -31,7 +31,7 @@ class ElfModule:
         self,
         elf: ElfFile,
         path: bytes,
-        open_file: Callable[[bytes], ByteSource | None],
+        open_file: Callable[[bytes], ByteReader | None],
         findings: Findings,
         debug_file: ElfFile | None = None,
     ) -> None:

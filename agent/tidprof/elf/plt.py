@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidprof.elf.byte_reader import read_chunks
 from tidprof.elf.file import EM_AARCH64, EM_X86_64, SHF_ALLOC, SHT_DYNSYM, SHT_RELA, ElfFile
-from tidprof.elf.source import read_chunks
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.elf.symbols import Symbol
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tidprof.elf.byte_reader import CHUNK_BYTES, read_chunks, read_string
 from tidprof.elf.file import PT_DYNAMIC, SHN_LORESERVE, SHT_DYNSYM, ElfFile
-from tidprof.elf.source import CHUNK_BYTES, read_chunks, read_string
 
 # The largest programs have about two million symbols, with 300 MB of names.
 MAX_SYMBOLS = 1 << 23

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from tidprof.jit.answers import Answers
 from tidprof.jit.code import LONG_AGO, NEVER, Code
-from tidprof.jit.gdb_jit import GdbJit
-from tidprof.jit.jitdump import Jitdump
+from tidprof.jit.gdb.watcher import GdbJit
+from tidprof.jit.jitdump.watcher import Jitdump
 from tidprof.jit.merge import Evidence, decide
-from tidprof.jit.perf_map import PerfMap
+from tidprof.jit.perf_map.watcher import PerfMap
 from tidprof.jit.ranges import ADDRESS_LIMIT, as_entries
 from tidprof.jit.source import PUBLISHING_DELAY_NS, Source
 from tidprof.process.files import OpenFile, Root

@@ -12,7 +12,7 @@ BLOCK_ENTRIES = 8192
 MAX_TABLE_BYTES = 16 << 20
 
 
-class Table:
+class EntryTable:
     def __init__(self, fields: int) -> None:
         self.capacity = MAX_TABLE_BYTES // (8 * fields)
         self.count = 0

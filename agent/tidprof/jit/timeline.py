@@ -8,7 +8,7 @@ import numpy as np
 from tidprof.jit.archive import Archive, BeyondReachError
 from tidprof.jit.code import LONG_AGO, NEVER
 from tidprof.jit.ranges import END, ORDER, START, Entries, Entry, covering
-from tidprof.jit.table import Table
+from tidprof.jit.table import EntryTable
 from tidprof.profile.findings import Findings
 
 # One call may apply the whole queue, which at this length takes 10 to 20 ms.
@@ -19,7 +19,7 @@ MAX_UPCOMING = 64
 MAX_NEIGHBOURS = 16
 
 
-class History(NamedTuple):
+class EntryHistory(NamedTuple):
     """What covers an address now, and what will, in order."""
 
     current: Entry | None
@@ -37,7 +37,7 @@ class Timeline:
         archive: Archive | None = None,
         prepare: Callable[[Entries], Entries] = lambda entries: entries,
     ) -> None:
-        self.table = Table(fields)
+        self.table = EntryTable(fields)
         self.reached = LONG_AGO
         self._key = key
         self._findings = findings
@@ -79,7 +79,7 @@ class Timeline:
             self._apply(due)
         return changed
 
-    def history(self, address: int) -> History | None:
+    def history(self, address: int) -> EntryHistory | None:
         """Return None where what covered the address can no longer be told."""
         try:
             current = self._entry_at(address)
@@ -92,10 +92,10 @@ class Timeline:
             return None
         upcoming = covering(self._queue, address, address + 1)[:, :MAX_UPCOMING].T.tolist()
         if current is not None and current[self._key] <= self.reached:
-            return History(current, upcoming)
+            return EntryHistory(current, upcoming)
         if self._overwritten_until > self.reached:
             return None
-        return History(None, upcoming if current is None else [current, *upcoming])
+        return EntryHistory(None, upcoming if current is None else [current, *upcoming])
 
     def _entry_at(self, address: int) -> Entry | None:
         entry = self.table.at(address)

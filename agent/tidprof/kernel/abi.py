@@ -12,6 +12,8 @@ from ctypes import (
 )
 from enum import IntEnum
 
+from tidprof.arch.machine_state import COPY_PAGE_SIZE
+
 NAME_SIZE = 16
 MAX_KERNEL_FRAMES = 127
 MAX_USER_FRAMES = 1024
@@ -22,7 +24,6 @@ LAYOUT_WORDS = 96
 MAX_PATTERNS = 128
 MAX_EXECUTABLE_NAME = 63
 MAX_REGISTERS = 34
-COPY_PAGE_SIZE = 4096
 LEAF_CODE_SIZE = 64
 LEAF_STACK_SIZE = 256
 CHUNK_SHIFT = 10
@@ -71,7 +72,7 @@ class RuntimeKind(IntEnum):
     HOTSPOT = 2
 
 
-class NameSource(IntEnum):
+class NameOrigin(IntEnum):
     UNKNOWN = 0
     KERNEL = 1
     RUNTIME = 2
@@ -100,7 +101,7 @@ class Loss(IntEnum):
     OVER_BUDGET = 2
 
 
-class TargetTally(Structure):
+class TargetLosses(Structure):
     _fields_ = (("lost", c_uint64 * len(Loss)), ("second", c_uint64), ("reserve_bytes", c_uint64))
 
 

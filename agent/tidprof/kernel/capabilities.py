@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Iterable
 
-from tidprof.kernel.requirements import Capability
+from tidprof.kernel.loading.requirements import Capability
 
 NET_ADMIN = 12
 CHECKPOINT_RESTORE = 40

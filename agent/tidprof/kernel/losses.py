@@ -13,8 +13,8 @@ LossCounts = Counter[tuple[int, str]]
 class Losses:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
-        self._tallies = Map(descriptors["target_tallies"], c_uint64, abi.TargetTally)
-        self._tallies.put(c_uint64(0), abi.TargetTally())
+        self._tallies = Map(descriptors["target_tallies"], c_uint64, abi.TargetLosses)
+        self._tallies.put(c_uint64(0), abi.TargetLosses())
         self._taken: LossCounts = Counter()
 
     def take(self) -> LossCounts:

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tidprof.arch import native
+from tidprof.arch.machine_state import StackCopy
 from tidprof.kernel import abi
 from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
@@ -54,6 +56,12 @@ class RawSample(NamedTuple):
     leaf: Leaf | None
     pages: dict[int, bytes]
     notes: bytes
+
+    @property
+    def stack_copy(self) -> StackCopy:
+        if self.leaf is None:
+            return StackCopy(self.pages)
+        return StackCopy(self.pages, self.leaf.stack, native.stack_pointer(self.leaf.registers))
 
 
 class ClockReading(NamedTuple):

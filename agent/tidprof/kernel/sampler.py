@@ -7,8 +7,9 @@ import time
 from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
-from tidprof.kernel import abi, hazards, loader, requirements, syscall
+from tidprof.kernel import abi, syscall
 from tidprof.kernel.footprint import Footprint, measure_footprint, read_facts
+from tidprof.kernel.loading import hazards, loader, requirements
 from tidprof.kernel.losses import Losses
 from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks

@@ -19,13 +19,13 @@ class Verdicts:
     def __init__(self, descriptors: dict[str, int], config: abi.Config) -> None:
         self.requests = Ring(descriptors["name_requests"], REQUEST_RING_SIZE)
         self._config = config
-        self._sources = Map(descriptors["name_sources"], abi.ProcessKey, c_uint32)
+        self._sources = Map(descriptors["name_origins"], abi.ProcessKey, c_uint32)
         self._verdicts = Map(descriptors["thread_verdicts"], abi.ThreadKey, abi.ThreadVerdict)
 
     def take_requests(self) -> list[NameRequest]:
         return decode_name_requests(self.requests.drain(sys.maxsize))
 
-    def set_name_source(self, process: ProcessKey, source: abi.NameSource) -> None:
+    def set_name_origin(self, process: ProcessKey, source: abi.NameOrigin) -> None:
         self._sources.put(abi.ProcessKey(*process), c_uint32(source))
 
     def reject(self, process: ProcessKey, tid: int, kernel_name: bytes, targets: int) -> None:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tidprof.naming import demangle_child
-from tidprof.naming.child import Child
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
+from tidprof.support.helper_process import HelperProcess
 
 # Template-heavy C++ reaches a few thousand bytes.
 MAX_MANGLED_BYTES = 1 << 14
@@ -54,7 +54,7 @@ class Demangler:
     def __init__(self, findings: Findings, clock: Callable[[], float] = time.monotonic) -> None:
         self._findings = findings
         self._clock = clock
-        self._child: Child | None = None
+        self._child: HelperProcess | None = None
         self._last_used = 0.0
         self._losses: deque[float] = deque(maxlen=MAX_LOST_CHILDREN)
 
@@ -108,12 +108,12 @@ class Demangler:
         return reply
 
 
-def _start_child() -> Child:
+def _start_child() -> HelperProcess:
     library = importlib.util.find_spec("pycxxfilt")
     if library is None or library.origin is None:
         raise FileNotFoundError("pycxxfilt")
     directory = Path(library.origin).absolute().parents[1]
-    return Child(demangle_child.__name__, [str(directory)], REPLY_TIMEOUT_SECONDS)
+    return HelperProcess(demangle_child.__name__, [str(directory)], REPLY_TIMEOUT_SECONDS)
 
 
 def _decode_rust_legacy(mangled: bytes) -> bytes:

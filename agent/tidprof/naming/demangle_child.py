@@ -1,4 +1,4 @@
-"""Demangles names for `Demangler`, in a `Child`.
+"""Demangles names for `Demangler`, in a `HelperProcess`.
 
 A request is a name. A reply is a status byte and, after DEMANGLED, the text.
 """
@@ -7,7 +7,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 
-from tidprof.naming.child_loop import serve
+from tidprof.support.helper_loop import serve
 
 DEMANGLED, NOT_MANGLED = b"+", b"-"
 

@@ -6,9 +6,9 @@ ones. From then on its return address leads somewhere that never called it.
 
 from collections.abc import Sequence
 
+from tidprof.address_space.program import Program
 from tidprof.arch import native
 from tidprof.profile.model import Frame
-from tidprof.program.program import Program
 
 _ENTRIES = {
     f"_Unwind_{name}" for name in ("RaiseException", "Resume", "Resume_or_Rethrow", "ForcedUnwind")

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tidprof.kernel import code_cache
+from tidprof.kernel.loading import code_cache
 from tidprof.naming import kallsyms_table
-from tidprof.naming.kallsyms_table import GENERATED, KernelSymbol, Table, parse_table
+from tidprof.naming.kallsyms_table import GENERATED, KernelSymbol, SymbolTable, parse_table
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 
@@ -34,8 +34,8 @@ class KernelSymbols:
         self._findings = findings
         self._proc = proc
         self._clock = clock
-        self._vmlinux: Table | None = None
-        self._loadable: Table | None = None
+        self._vmlinux: SymbolTable | None = None
+        self._loadable: SymbolTable | None = None
         self._loaded_modules: dict[str, tuple[bytes, ...]] = {}
         # For each module whose symbols still hold, since when they are known to have.
         self._known_since: dict[str, int] = {}
@@ -84,7 +84,7 @@ class KernelSymbols:
         for name in GENERATED:
             self._known_since.pop(name, None)
 
-    def _load_vmlinux(self) -> Table:
+    def _load_vmlinux(self) -> SymbolTable:
         try:
             table = self._read_vmlinux()
         except OSError as error:
@@ -99,7 +99,7 @@ class KernelSymbols:
         self._vmlinux = table
         return table
 
-    def _read_vmlinux(self) -> Table:
+    def _read_vmlinux(self) -> SymbolTable:
         with open(self._proc / "kallsyms", "rb") as file:
             # These differ if this reader may not see addresses.
             first_lines = file.readlines(_READ_SIZE)

@@ -28,7 +28,7 @@ class KernelSymbol(NamedTuple):
     start: int
 
 
-class Table(NamedTuple):
+class SymbolTable(NamedTuple):
     """One entry for each address. An entry without a name only ends the one before it."""
 
     # The code of vmlinux.
@@ -71,7 +71,7 @@ class Table(NamedTuple):
         return self.modules[self.module_numbers[position]]
 
 
-def parse_table(lines: Iterable[bytes]) -> Table:
+def parse_table(lines: Iterable[bytes]) -> SymbolTable:
     addresses, name_offsets, module_numbers = array("Q"), array("I"), array("H")
     names = bytearray(b"\n\n")
     modules = {b"": 0}
@@ -102,7 +102,7 @@ def parse_table(lines: Iterable[bytes]) -> Table:
     # Of the names at one address the kernel lists the best first, and the sort is stable.
     order = np.lexsort((offsets <= _PADDING, starts))
     kept = order[np.unique(starts[order], return_index=True)[1]]
-    return Table(
+    return SymbolTable(
         range(text_start, text_end),
         bytes(names),
         [printable(module.strip(b"[]")) for module in modules],
@@ -112,11 +112,11 @@ def parse_table(lines: Iterable[bytes]) -> Table:
     )
 
 
-def pack_table(table: Table) -> bytes:
+def pack_table(table: SymbolTable) -> bytes:
     columns = map(bytes, (table.starts, table.name_offsets, table.module_numbers))
     return marshal.dumps((table.text.start, table.text.stop, table.names, table.modules, *columns))
 
 
-def unpack_table(data: bytes) -> Table:
+def unpack_table(data: bytes) -> SymbolTable:
     start, stop, names, modules, *columns = marshal.loads(data)
-    return Table(range(start, stop), names, modules, *map(array, "QIH", columns))
+    return SymbolTable(range(start, stop), names, modules, *map(array, "QIH", columns))

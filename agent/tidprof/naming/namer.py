@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from tidprof.address_space.address_cache import AddressCache
+from tidprof.address_space.program import Program
 from tidprof.jit.code import Code
 from tidprof.kernel.records import RawSample
 from tidprof.naming.exceptions import count_true_frames
@@ -18,8 +20,6 @@ from tidprof.profile.model import (
     Stack,
 )
 from tidprof.profile.text import printable
-from tidprof.program.address_cache import AddressCache
-from tidprof.program.program import Program
 from tidprof.runtimes.reader import Capture
 from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
 

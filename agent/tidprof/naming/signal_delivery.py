@@ -6,8 +6,8 @@ by whatever the link register last held.
 
 from collections.abc import Sequence
 
+from tidprof.address_space.program import Program
 from tidprof.profile.model import Frame
-from tidprof.program.program import Program
 
 # setup_return does it, and a build may inline that into any of its callers.
 _DELIVERING = {

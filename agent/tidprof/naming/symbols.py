@@ -4,14 +4,14 @@ import functools
 import os
 from weakref import WeakKeyDictionary
 
+from tidprof.address_space.binaries import Binary
+from tidprof.address_space.regions import Region
 from tidprof.naming.demangle import MAX_MANGLED_BYTES, Demangler
 from tidprof.naming.kept_files import KeptFiles
 from tidprof.naming.kernel_frames import KernelFrames
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.profile.text import printable
-from tidprof.program.binaries import Binary
-from tidprof.program.regions import Region
 
 # Each is a few hundred bytes. The bounds are several times what a large program keeps hot.
 _MAX_NAMES = 16384

@@ -8,13 +8,13 @@ import dataclasses
 import time
 from collections.abc import Iterable
 
+from tidprof.debuginfo.detail import add_source_detail
 from tidprof.kernel.records import RawSample, Records, WaitReport
 from tidprof.pipeline.batch import Sample
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.cuts import Cut, may_improve
 from tidprof.profile.model import Profile, Stack, Thread
-from tidprof.source.detail import add_source_detail
 from tidprof.targets.target import Target
 
 _STEP_SECONDS = 0.005
@@ -26,7 +26,7 @@ _NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
 def take_dump(pipeline: Pipeline, target: Target) -> Profile:
     """One stack for each thread. That of a thread off the CPU ends in its kind of wait."""
     profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode="wall")
-    pipeline.teaches_kernel = False
+    pipeline.uploads_rules = False
     pipeline.sampler.selection.leave_stacks_to_sweeps()
     pipeline.start([dataclasses.replace(target, mode="wall")])
     threads = [each.thread for each in pipeline.first_threads if each.targets]

@@ -14,8 +14,8 @@ from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch, Sample
-from tidprof.pipeline.followers import Followers
 from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
+from tidprof.pipeline.resolvers import Resolvers
 from tidprof.pipeline.thread_chooser import ThreadChooser
 from tidprof.pipeline.waits import Waits
 from tidprof.process.mounts import HungMountError
@@ -63,14 +63,14 @@ class Pipeline:
         # Whether to read the structures of V8, HotSpot and CPython. Set it before `start`.
         self.reads_runtimes = True
         # Likewise, whether to give the kernel unwind rules. For a moment's look that does not pay.
-        self.teaches_kernel = True
+        self.uploads_rules = True
         # If set, each drain takes all that the kernel has, and goes on with what this returns.
         self.sift: Callable[[Records], Records] | None = None
         self.started_at = 0
         self.symbols = symbols
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
-        self._followers = Followers(sampler, symbols, findings)
-        self._chooser = ThreadChooser(sampler.verdicts, self._followers, findings)
+        self._resolvers = Resolvers(sampler, symbols, findings)
+        self._chooser = ThreadChooser(sampler.verdicts, self._resolvers, findings)
         self._names = self._chooser.watcher
         self._waits = Waits()
         self._wants_waits = self._owes_wait_sweep = False
@@ -92,15 +92,15 @@ class Pipeline:
         return self._waits.complete_until if self._wants_waits else self.complete_until
 
     def start(self, targets: Sequence[Target]) -> None:
-        self._followers.reads_runtimes = self.reads_runtimes
-        self._followers.teaches_kernel = self.teaches_kernel
+        self._resolvers.reads_runtimes = self.reads_runtimes
+        self._resolvers.uploads_rules = self.uploads_rules
         # The timers also report mappings, so they must run while the programs are looked at.
         self.sampler.timers.switch(on=True)
         self.sampler.selection.choose(targets)
         self._prepare(self.sampler.sweep(), targets)
         self.first_threads = self.threads
         for early in self.sampler.drain().samples:
-            self._followers.drop(early)
+            self._resolvers.drop(early)
         self.started_at = self._swept_at = self.complete_until = time.monotonic_ns()
         self._accounting.start(self.started_at, self.sampler.sweep())
         self._follow_waits(self.started_at)
@@ -119,7 +119,7 @@ class Pipeline:
             return
         if self._wants_waits:
             at_most_seconds = min(at_most_seconds, DRAIN_INTERVAL_SECONDS)
-        hurried = self._followers.is_in_a_hurry or self._owes_wait_sweep
+        hurried = self._resolvers.is_in_a_hurry or self._owes_wait_sweep
         self._pacing.wait(at_most_seconds, hurried, self._expects_misses)
 
     def drain(self, sweep: bool = False) -> Batch:
@@ -162,7 +162,7 @@ class Pipeline:
             self.wait(HURRIED_INTERVAL_SECONDS)
             batches.append(self.drain())
         batches.append(self._drain(time.monotonic_ns(), unfreed()))
-        self._followers.retire_all()
+        self._resolvers.retire_all()
         return batches
 
     def abandon(self) -> None:
@@ -170,7 +170,7 @@ class Pipeline:
         self.sampler.timers.switch(on=False)
         if self.sampler.wait_hooks is not None:
             self.sampler.wait_hooks.switch(on=False)
-        self._followers.retire_all()
+        self._resolvers.retire_all()
 
     def close(self) -> None:
         self.symbols.demangler.close()
@@ -221,14 +221,14 @@ class Pipeline:
         waiting = sum(1 << bit for bit, each in enumerate(targets) if each and each.wants_waits)
         chosen = {reading.identity.process for reading in readings if reading.identity.targets}
         for key in itertools.islice(chosen, _MAX_WATCHED):
-            self._followers.history.watch(key.pid)
+            self._resolvers.history.watch(key.pid)
             self._gone_by[key] = math.inf
         if len(chosen) > _MAX_PREPARED:
             chosen = {each.identity.process for each in readings if each.identity.targets & waiting}
         # Later, a brief thread could come and go, its name unread, during such slow work.
         warms_up = any(each and each.name_globs for each in targets)
         for key in chosen:
-            self._followers.prepare(key, warms_up)
+            self._resolvers.prepare(key, warms_up)
         self._wants_waits = bool(waiting)
         self._names.retarget(targets)
         self.threads = self._chooser.identify(readings)
@@ -247,14 +247,14 @@ class Pipeline:
         kept_samples = set(map(id, kept.samples))
         for sample in records.samples:
             if id(sample) not in kept_samples:
-                self._followers.drop(sample)
+                self._resolvers.drop(sample)
         return kept
 
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
         raw_samples, sent_readings, wait_reports = self._take_records()
         self._names.poll()
         # After the samples, so that it has the mappings of all of them.
-        self._followers.update()
+        self._resolvers.update()
         finished: list[Sample] = []
         raw_samples.sort(key=attrgetter("time"))
         sent_readings += self._names.take_readings()
@@ -264,7 +264,7 @@ class Pipeline:
             Records(raw_samples, readings + sent_readings, wait_reports)
         )
         for sample in raw_samples:
-            self._followers.add(sample, finished)
+            self._resolvers.add(sample, finished)
         outcomes = bytes(map(attrgetter("outcome"), raw_samples))
         misses = sum(map(outcomes.count, _MISSES))
         self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
@@ -273,12 +273,12 @@ class Pipeline:
         batch = Batch(usage=self._accounting.take(readings))
         for reading in sent_readings:
             if reading.is_final and reading.identity.thread.is_main:
-                self._followers.note_exit(reading.identity.process)
+                self._resolvers.note_exit(reading.identity.process)
 
         drained_at = (self.sampler.stopped_short_at or began) - _IN_FLIGHT_NS
-        self.complete_until = self._followers.run(drained_at, finished, self._names.poll_if_due)
-        if parents := self._followers.take_unknown_parents():
-            self._followers.prepare_among(parents, self.sampler.sweep())
+        self.complete_until = self._resolvers.run(drained_at, finished, self._names.poll_if_due)
+        if parents := self._resolvers.take_unknown_parents():
+            self._resolvers.prepare_among(parents, self.sampler.sweep())
         if time.monotonic_ns() - began > _LONGEST_DRAIN_NS:
             self._portion = max(self._portion // 2, _SMALLEST_PORTION)
         elif self.sampler.stopped_short_at:
@@ -298,13 +298,13 @@ class Pipeline:
             if gone_by >= self.complete_until
         } | {reading.identity.process: math.inf for reading in readings}
         long_ago = min(now - _SWEEP_INTERVAL_NS, self.complete_until)
-        self._followers.tidy(self._gone_by, previous_sweep, long_ago)
+        self._resolvers.tidy(self._gone_by, previous_sweep, long_ago)
         self._chooser.forget(self._gone_by, long_ago)
         self._accounting.forget_unseen_since(now - 3 * _SWEEP_INTERVAL_NS)
         self._waits.forget(min(previous_sweep, long_ago) - 2 * _SWEEP_INTERVAL_NS)
         self.symbols.demangler.close_if_idle()
         totals = {kind: self.sampler.counter(which) for which, kind in _PROBLEMS.items()}
-        totals["lost_mapping_records"] = self._followers.history.gaps
+        totals["lost_mapping_records"] = self._resolvers.history.gaps
         totals["hook_skipped"] = self.sampler.skipped_runs()
         totals["timer_throttled"] = self.sampler.timers.throttles
         for kind, total in totals.items():

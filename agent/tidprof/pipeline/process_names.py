@@ -2,11 +2,11 @@
 
 import time
 
+from tidprof.address_space.program import Program
 from tidprof.kernel.records import Identity, ProcessKey
 from tidprof.pipeline.name_history import NameHistory
 from tidprof.process import procfs
 from tidprof.profile.text import original_bytes
-from tidprof.program.program import Program
 from tidprof.runtimes.reader import Reader, ThreadId, UnreadableNameError
 from tidprof.targets.globs import NAME_BYTES
 

@@ -5,18 +5,18 @@ import select
 import time
 from typing import TYPE_CHECKING
 
+from tidprof.debuginfo.detail import add_source_detail
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.advice import advise
 from tidprof.profile.model import Profile, Stack, Tick
 from tidprof.profile.stolen_time import leave_out_stolen_time
-from tidprof.source.detail import add_source_detail
 from tidprof.targets import census
 from tidprof.targets.target import Target, Task
 
 if TYPE_CHECKING:
-    from tidprof.source.debuginfod import Debuginfod
+    from tidprof.debuginfo.debuginfod import Debuginfod
 
 # About 150 MB: three hours of one busy thread at 99 Hz.
 _MAX_TIMELINE = 1_000_000

@@ -6,7 +6,7 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from tidprof.kernel import requirements
+from tidprof.kernel.loading import requirements
 from tidprof.kernel.sampler import Sampler
 from tidprof.profile.findings import Findings
 

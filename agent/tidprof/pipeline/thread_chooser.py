@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
-from tidprof.kernel.abi import NameSource
+from tidprof.kernel.abi import NameOrigin
 from tidprof.kernel.records import (
     ClockReading,
     Identity,
@@ -20,9 +20,9 @@ from tidprof.kernel.records import (
     new_tuple,
 )
 from tidprof.kernel.verdicts import Verdicts
-from tidprof.pipeline.followers import Followers
 from tidprof.pipeline.name_watcher import NameWatcher
 from tidprof.pipeline.process_names import ProcessNames
+from tidprof.pipeline.resolvers import Resolvers
 from tidprof.pipeline.thread_judge import Judgement
 from tidprof.process import procfs
 from tidprof.process.subject import read_subject
@@ -42,9 +42,9 @@ Record = TypeVar("Record", RawSample, ClockReading, WaitReport)
 
 
 class ThreadChooser:
-    def __init__(self, verdicts: Verdicts, followers: Followers, findings: Findings) -> None:
+    def __init__(self, verdicts: Verdicts, resolvers: Resolvers, findings: Findings) -> None:
         self.watcher = NameWatcher(verdicts, findings)
-        self._verdicts, self._followers, self._findings = verdicts, followers, findings
+        self._verdicts, self._resolvers, self._findings = verdicts, resolvers, findings
 
     def choose(self, records: Records) -> Records:
         """The samples must be in order, and the history of mappings up to date."""
@@ -89,7 +89,7 @@ class ThreadChooser:
             if identity.targets:
                 chosen.append(new_tuple(RawSample, (sample.time, identity, *sample[2:])))
             else:
-                self._followers.drop(sample)
+                self._resolvers.drop(sample)
         return chosen
 
     def _judge_sample(self, sample: RawSample) -> Judgement:
@@ -181,8 +181,8 @@ class ThreadChooser:
         subject = read_subject(key.pid, executable)
         if executable:
             # Only now is it known whether those belong to a later program.
-            self._followers.history.update()
-            if self._followers.history.has_changed_program(key.pid, since=moment):
+            self._resolvers.history.update()
+            if self._resolvers.history.has_changed_program(key.pid, since=moment):
                 executable = subject = ""
         return ProcessNames(key, executable, subject)
 
@@ -191,16 +191,16 @@ class ThreadChooser:
     ) -> None:
         key, began = process.key, process.began
         is_starting = began is not None and time.monotonic_ns() - began < _SETTLING_NS
-        if began is None or (is_starting and self._followers.program_of(key)):
+        if began is None or (is_starting and self._resolvers.program_of(key)):
             sampled_at = process.seen_at if is_sampled else 0
-            self._followers.find_runtime(key, since, sampled_at, has_ended)
-        if process.reader is not None or (program := self._followers.program_of(key)) is None:
+            self._resolvers.find_runtime(key, since, sampled_at, has_ended)
+        if process.reader is not None or (program := self._resolvers.program_of(key)) is None:
             return
         began = process.take_reader(program)
         if program.reader is not None:
-            self._verdicts.set_name_source(key, NameSource.RUNTIME)
+            self._verdicts.set_name_origin(key, NameOrigin.RUNTIME)
         elif not process.is_left_to_kernel and time.monotonic_ns() - began >= _SETTLING_NS:
-            self._verdicts.set_name_source(key, NameSource.KERNEL)
+            self._verdicts.set_name_origin(key, NameOrigin.KERNEL)
             process.is_left_to_kernel = True
 
 

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tidprof.address_space.thread_listing import with_full_name
 from tidprof.kernel.records import Identity
 from tidprof.pipeline.name_history import NameHistory
 from tidprof.pipeline.process_names import ProcessNames
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Thread
 from tidprof.profile.text import original_bytes, printable
-from tidprof.program.thread_listing import with_full_name
 from tidprof.targets.globs import NAME_BYTES
 from tidprof.targets.matching import matches_thread, notes_on_cuts
 from tidprof.targets.target import Target

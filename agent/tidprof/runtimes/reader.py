@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from tidprof.arch.machine_state import MachineState
 from tidprof.elf.module import ElfModule
 from tidprof.kernel.abi import RuntimeKind
 from tidprof.kernel.records import Leaf, RawSample
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame
-from tidprof.unwind.machine_state import MachineState
 
 # In characters. A longer name of a thread is cut.
 MAX_THREAD_NAME = 512

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tidprof.export.labels import visible
+from tidprof.formats.labels import visible
 from tidprof.profile.model import Thread
 from tidprof.targets.globs import compile_globs
 from tidprof.targets.matching import matches_thread, notes_on_cuts

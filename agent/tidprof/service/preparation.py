@@ -4,10 +4,10 @@ import dataclasses
 from typing import NamedTuple
 
 from tidprof.errors import TidprofError
-from tidprof.kernel import requirements
+from tidprof.kernel.loading import requirements
 from tidprof.kernel.selection import check_limits
-from tidprof.service.access import Access, load_access
-from tidprof.service.config import Config, ConfigSource
+from tidprof.service.config.settings import Config, ConfigOrigin
+from tidprof.service.http.access import Access, load_access
 from tidprof.targets.target import Target
 
 
@@ -21,7 +21,7 @@ class Setup(NamedTuple):
         return any(target.wants_waits for target in self.targets.values())
 
 
-def prepare(source: ConfigSource, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
+def prepare(source: ConfigOrigin, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
     """Raises TidprofError. A dry run creates no token."""
     config = source.read()
     if earlier is None:

@@ -17,18 +17,18 @@ from tidprof.kernel import capabilities
 from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.startup import open_pipeline
-from tidprof.service import delays
-from tidprof.service.config import ConfigSource
-from tidprof.service.ledger import Ledger
+from tidprof.service.config.settings import ConfigOrigin
+from tidprof.service.heartbeat import Heartbeat
+from tidprof.service.history.recorder import Recorder
+from tidprof.service.history.store import Store
+from tidprof.service.history.window import Drain
+from tidprof.service.http.routes import Routes
+from tidprof.service.http.server import Server
+from tidprof.service.metrics import delays
+from tidprof.service.metrics.totals import Totals
 from tidprof.service.notify import Notifier
 from tidprof.service.preparation import Setup, needing_restart, prepare
-from tidprof.service.pulse import Pulse
-from tidprof.service.recorder import Recorder
-from tidprof.service.roster import Roster
-from tidprof.service.routes import Routes
-from tidprof.service.server import Server
-from tidprof.service.store import Store
-from tidprof.service.window import Drain
+from tidprof.service.target_slots import TargetSlots
 from tidprof.targets.target import Target
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Signals:
             self.wants_stop = True
 
 
-def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
+def serve(source: ConfigOrigin, log: Callable[[str], None]) -> None:
     notifier, setup, signals = Notifier(), prepare(source), Signals()
     mode = "wall" if setup.wants_waits else "cpu"
     with (
@@ -75,7 +75,7 @@ def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
         service = Service(source, setup, pipeline, server, store, log)
         if measures_delays:
             threading.Thread(
-                target=delays.poll_for_ever, args=(service.ledger,), name="delays", daemon=True
+                target=delays.poll_for_ever, args=(service.totals,), name="delays", daemon=True
             ).start()
         scheme = "https" if setup.access.tls else "http"
         place = server.address if server.address.path else f"{scheme}://{server.address}"
@@ -89,7 +89,7 @@ def serve(source: ConfigSource, log: Callable[[str], None]) -> None:
                 signals.wants_reload = False
                 notifier.reloading()
                 service.reload()
-                notifier.ready(service.ledger.reload_error or status)
+                notifier.ready(service.totals.reload_error or status)
         notifier.stopping()
         service.stop()
         server.await_answers(_FAREWELL_SECONDS)
@@ -100,33 +100,33 @@ class Service:
 
     def __init__(
         self,
-        source: ConfigSource,
+        source: ConfigOrigin,
         setup: Setup,
         pipeline: "Pipeline",
         server: Server,
         store: Store,
         log: Callable[[str], None],
     ) -> None:
-        self.ledger = Ledger()
+        self.totals = Totals()
         self._source, self._pipeline, self._server, self._log = source, pipeline, server, log
         self._started_with = setup.config
-        self._roster, self._pulse = Roster(), Pulse()
+        self._target_slots, self._heartbeat = TargetSlots(), Heartbeat()
         self._listed_threads: list[Identity] | None = None
         self._notes_logged: set[str] = set()
         sampler = pipeline.sampler
-        sampler.watch(self._pulse.descriptor)
+        sampler.watch(self._heartbeat.descriptor)
         store.trim(time.time_ns())
-        self._recorder = Recorder(store, self.ledger, sampler.period_ns, time.monotonic_ns())
+        self._recorder = Recorder(store, self.totals, sampler.period_ns, time.monotonic_ns())
         self._routes = Routes(
             setup.access,
             server.is_loopback,
-            self.ledger,
+            self.totals,
             self._recorder,
-            self._pulse,
+            self._heartbeat,
             sampler.footprint,
         )
         self._adopt(setup)
-        self._roster.adopt(self._roster.plan(setup.targets.values()), 0, 0)
+        self._target_slots.adopt(self._target_slots.plan(setup.targets.values()), 0, 0)
         pipeline.start(list(setup.targets.values()))
         self._drain(sweep=True)
         server.start(self._routes)
@@ -134,7 +134,7 @@ class Service:
     def step(self) -> None:
         self._pipeline.wait(self._recorder.seconds_to_next_drain(time.monotonic_ns()))
         gc.disable()  # a drain frees its many objects itself, and collections would visit each
-        self._drain(self._pulse.wants_sweep)
+        self._drain(self._heartbeat.wants_sweep)
         gc.enable()
 
     def reload(self) -> None:
@@ -142,20 +142,20 @@ class Service:
             setup = prepare(self._source, self._setup)
             if setup.wants_waits and self._pipeline.sampler.wait_hooks is None:
                 raise TidprofError("the first target with waits takes a restart of tidprof.")
-            self._retarget(self._roster.plan(setup.targets.values()))
+            self._retarget(self._target_slots.plan(setup.targets.values()))
         except TidprofError as error:
-            self.ledger.count_reload(str(error))
+            self.totals.count_reload(str(error))
             self._log(f"error: the reload failed, and the old config stays in force: {error}")
             return
         self._adopt(setup)
-        self.ledger.count_reload("")
+        self.totals.count_reload("")
         if keys := needing_restart(self._started_with, setup.config):
             self._log(f"warning: a change of {' and '.join(keys)} takes a restart.")
         self._drain(sweep=True)
         self._log(f"reloaded; the targets are {', '.join(setup.targets)}")
 
     def stop(self) -> None:
-        self._pulse.stop()
+        self._heartbeat.stop()
         now = time.monotonic_ns()
         for batch in self._pipeline.stop():
             self._recorder.add(self._pass_on(batch, now, False), self._pipeline.findings)
@@ -163,7 +163,7 @@ class Service:
 
     def _adopt(self, setup: Setup) -> None:
         self._setup = setup
-        self.ledger.configure(setup.config)
+        self.totals.configure(setup.config)
         self._routes.access = setup.access
         store = self._recorder.store
         if setup.config.history.directory == store.settings.directory:
@@ -184,16 +184,16 @@ class Service:
             )
 
     def _retarget(self, slots: list[Target | None]) -> None:
-        if slots == self._roster.slots:
+        if slots == self._target_slots.slots:
             return
         self._drain(sweep=True)
         began = time.monotonic_ns()
         try:
             self._pipeline.retarget(slots)
         except TidprofError:
-            self._pipeline.retarget(self._roster.slots)
+            self._pipeline.retarget(self._target_slots.slots)
             raise
-        self._roster.adopt(slots, began, time.monotonic_ns())
+        self._target_slots.adopt(slots, began, time.monotonic_ns())
 
     def _drain(self, sweep: bool) -> None:
         pipeline, began = self._pipeline, time.monotonic_ns()
@@ -202,22 +202,22 @@ class Service:
         if pipeline.threads is not self._listed_threads:
             self._listed_threads = pipeline.threads
             self._take_stock()
-        self._pulse.beat(sweep)
+        self._heartbeat.beat(sweep)
 
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
-        parts = self._roster.split(batch)
-        self.ledger.add(parts, began)
+        parts = self._target_slots.split(batch)
+        self.totals.add(parts, began)
         complete_until = min(self._pipeline.complete_until, self._pipeline.waits_complete_until)
-        return Drain(parts | self._roster.split_waits(batch), began, swept, complete_until)
+        return Drain(parts | self._target_slots.split_waits(batch), began, swept, complete_until)
 
     def _take_stock(self) -> None:
         threads = defaultdict(list)
         for identity in self._pipeline.threads:
-            for name in self._roster.group_of(identity.targets):
+            for name in self._target_slots.group_of(identity.targets):
                 threads[name].append(identity)
-        self.ledger.take_stock(dict(threads), self._pipeline.findings, self._pipeline.walks)
-        self.ledger.estimate_stolen_time(time.monotonic_ns())
-        for note in self.ledger.notes:
+        self.totals.take_stock(dict(threads), self._pipeline.findings, self._pipeline.walks)
+        self.totals.estimate_stolen_time(time.monotonic_ns())
+        for note in self.totals.notes:
             if note not in self._notes_logged:
                 self._notes_logged.add(note)
                 self._log(f"note: {note}")

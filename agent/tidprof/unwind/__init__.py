@@ -1,1 +1,1 @@
-"""Finishes stack walks in user space and teaches the kernel the rules it lacked."""
+"""Finishes stack walks in user space and uploads_rules the kernel the rules it lacked."""

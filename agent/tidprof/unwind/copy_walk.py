@@ -3,13 +3,13 @@
 from array import array
 
 from tidprof.arch import native
+from tidprof.arch.machine_state import MachineState
 from tidprof.elf.rules import FrameRule
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
 from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.reader import Stepper
-from tidprof.unwind.machine_state import MachineState
 from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
 from tidprof.unwind.walk import Walk
 
@@ -59,7 +59,7 @@ class CopyWalk:
         if leaf is None:
             self.frames.extend(self._sample.next_frame)
             raise CutError(Cut.STACK_NOT_COPIED)
-        state = MachineState(self._sample, native.decode_registers(leaf.registers))
+        state = MachineState(self._sample.stack_copy, native.decode_registers(leaf.registers))
         return self._run(state, False, leaf.code, rejoin_at)
 
     def from_kernels_stop(self) -> None:
@@ -69,7 +69,7 @@ class CopyWalk:
         pc = self._sample.next_frame[0]
         if after_call and self._used_frame_pointer and not self._steps.is_return_address(pc, True):
             raise CutError(Cut.BAD_RETURN_ADDRESS)
-        self._run(MachineState(self._sample, dict(registers)), after_call, b"", None)
+        self._run(MachineState(self._sample.stack_copy, dict(registers)), after_call, b"", None)
 
     def _run(
         self, state: MachineState, after_call: bool, code: bytes, rejoin_at: int | None

@@ -4,6 +4,9 @@ import functools
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
+from tidprof.address_space.address_cache import AddressCache
+from tidprof.address_space.program import Program
+from tidprof.address_space.regions import Region
 from tidprof.arch import native, new_assembly_reader, new_frame_reader
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER, Inference, ReadCode
 from tidprof.elf.go_frames import CALLER_ELSEWHERE
@@ -12,9 +15,6 @@ from tidprof.elf.rules import FrameRule
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import IN_LINK_REGISTER, KernelRule
 from tidprof.profile.cuts import Cut, CutError
-from tidprof.program.address_cache import AddressCache
-from tidprof.program.program import Program
-from tidprof.program.regions import Region
 from tidprof.unwind import musl
 from tidprof.unwind.kernel_rules import reduce_rule
 

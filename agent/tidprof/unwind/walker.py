@@ -4,14 +4,14 @@ import contextlib
 from array import array
 from collections.abc import Sequence
 
+from tidprof.address_space.program import Program
 from tidprof.arch import native
+from tidprof.arch.machine_state import UnknownRegisterError
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
 from tidprof.process.mappings import MappingTable
 from tidprof.profile.cuts import Cut, CutError
-from tidprof.program.program import Program
 from tidprof.unwind.copy_walk import CopyWalk
-from tidprof.unwind.machine_state import UnknownRegisterError
 from tidprof.unwind.steps import Steps
 from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
 

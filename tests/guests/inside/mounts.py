@@ -22,7 +22,7 @@ from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running, cpu_seconds
 from tests.live.service.serving import serving
 from tests.live.workloads import WORKLOADS, build
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.waits import wait_of
 
 BUSY_PYTHON = "def spin():\n    print('ready', flush=True)\n    while True: pass\nspin()"

@@ -16,7 +16,7 @@ from tests.live.service.serving import serving
 from tests.live.service.workers import Worker
 from tests.live.tools import default_node
 from tests.live.workloads import WORKLOADS, build
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.quality import total_quality
 
 NOBODY, CALLER = 65534, 54321

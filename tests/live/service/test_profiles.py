@@ -16,7 +16,7 @@ from tests.live.sampled_time import about
 from tests.live.service.serving import serving
 from tests.live.service.workers import Worker, unique_name
 from tests.live.workloads import build
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.quality import total_quality
 
 

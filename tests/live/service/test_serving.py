@@ -21,8 +21,8 @@ from tests.live.sampled_time import about
 from tests.live.service.serving import serving
 from tests.live.service.workers import Worker, unique_name
 from tests.live.tools import default_node
-from tidprof.service.routes import MAX_CAPTURES
-from tidprof.service.server import MAX_CONNECTIONS
+from tidprof.service.http.routes import MAX_CAPTURES
+from tidprof.service.http.server import MAX_CONNECTIONS
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 # DAC_READ_SEARCH, SYS_PTRACE, SYSLOG, BPF and CHECKPOINT_RESTORE; NET_ADMIN is for delays.

@@ -10,7 +10,7 @@ import pytest
 from tests.live.running import Running
 from tests.live.service.serving import serving
 from tests.live.workloads import build
-from tidprof.export import pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.model import CodeKind
 
 CONFIG = """

@@ -12,10 +12,10 @@ from tests.live.workloads import build
 from tidprof.arch import native
 from tidprof.arch.inference import INCONCLUSIVE, USE_FRAME_POINTER
 from tidprof.arch.x86_64.frame_reader import FrameReader
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import Cfa, RegisterRule, Saved
-from tidprof.elf.source import BytesSource
 from tidprof.profile.findings import Findings
 
 BASE = 0x10000
@@ -23,7 +23,7 @@ BASE = 0x10000
 
 def assemble(source, tmp_path):
     subprocess.run(["as", "-o", tmp_path / "a.o"], input=source + "\n", text=True, check=True)
-    elf = ElfFile(BytesSource((tmp_path / "a.o").read_bytes()))
+    elf = ElfFile(BytesReader((tmp_path / "a.o").read_bytes()))
     return elf.section_data(elf.section(".text"))
 
 
@@ -44,7 +44,7 @@ def test_agrees_with_the_compiler_at_every_instruction():
 
 
 def count_agreements(program):
-    elf = ElfFile(BytesSource(program.read_bytes()))
+    elf = ElfFile(BytesReader(program.read_bytes()))
     module, text = ElfModule(elf, b"", lambda path: None, Findings()), elf.section(".text")
     agreed = 0
     for instruction in Decoder(64, elf.section_data(text), ip=text.address):

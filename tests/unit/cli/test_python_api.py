@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tidprof
-from tests.unit.export.examples import mixed_profile
+from tests.unit.formats.examples import mixed_profile
 
 
 def test_importing_loads_nothing_else():

@@ -7,7 +7,7 @@ import pytest
 
 import tidprof
 from tests.live.running import run_tidprof
-from tests.unit.export.examples import (
+from tests.unit.formats.examples import (
     MAIN,
     mixed_profile,
     native,
@@ -16,7 +16,7 @@ from tests.unit.export.examples import (
     waiting_profile,
 )
 from tidprof.cli.main import main
-from tidprof.export.formats import FORMATS
+from tidprof.files.endings import FORMATS
 from tidprof.profile.model import Module
 
 

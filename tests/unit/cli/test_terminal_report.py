@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.cells import cell_len
 
-from tests.unit.export.examples import (
+from tests.unit.formats.examples import (
     HOSTILE_NAMES,
     HOSTILE_THREAD,
     MAIN,

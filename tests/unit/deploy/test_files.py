@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.running import run_tidprof
-from tidprof.service.metrics import FAMILIES
+from tidprof.service.metrics.exposition import FAMILIES
 
 CHECKOUT = Path(__file__).parents[3]
 MONITORING = CHECKOUT / "deploy/monitoring"

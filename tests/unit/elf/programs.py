@@ -4,9 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
-from tidprof.elf.source import BytesSource
 from tidprof.profile.findings import Findings
 
 SOURCE = r"""
@@ -42,12 +42,12 @@ def system_libc():
 
 
 def parse(path):
-    return ElfFile(BytesSource(path.read_bytes()))
+    return ElfFile(BytesReader(path.read_bytes()))
 
 
 def load(path, files=None, findings=None):
     """`files` maps the paths that exist, as the module sees them, to their contents."""
-    sources = {os.fsencode(place): BytesSource(data) for place, data in (files or {}).items()}
+    sources = {os.fsencode(place): BytesReader(data) for place, data in (files or {}).items()}
     return ElfModule(parse(path), bytes(path), sources.get, findings or Findings())
 
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.unit.elf.programs import build, drop_section_headers, parse
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.file import ElfError, ElfFile
 from tidprof.elf.module import ElfModule
-from tidprof.elf.source import BytesSource
 from tidprof.process.files import OpenFile
 from tidprof.profile.findings import Findings
 
@@ -66,7 +66,7 @@ def test_corrupt_files_never_raise(sample, seed):
         at, damage = chance.choice(area), chance.choice([*EXTREMES, chance.randbytes(2)])
         data[at : at + len(damage)] = damage
     try:
-        elf = ElfFile(BytesSource(bytes(data)))
+        elf = ElfFile(BytesReader(bytes(data)))
     except ElfError:
         return
     use_everything(elf, addresses)

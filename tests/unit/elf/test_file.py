@@ -5,8 +5,8 @@ import zlib
 import pytest
 
 from tests.unit.elf.programs import build, drop_section_headers, load, nm, parse, run
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.file import PF_X, PT_LOAD, SHF_COMPRESSED, ElfError, ElfFile, Section
-from tidprof.elf.source import BytesSource
 
 HEADER = b"\x7fELF\2\1\1".ljust(64, b"\0")
 
@@ -14,7 +14,7 @@ HEADER = b"\x7fELF\2\1\1".ljust(64, b"\0")
 @pytest.mark.parametrize("data", [b"", b"#!/bin/sh\n" * 9, HEADER[:40], b"\x7fELF\2\2" + bytes(58)])
 def test_other_files_are_refused(data):
     with pytest.raises(ElfError):
-        ElfFile(BytesSource(data))
+        ElfFile(BytesReader(data))
 
 
 @pytest.mark.parametrize(("flag", "machine"), [("-m64", 62), ("-m32", 3)])
@@ -64,7 +64,7 @@ def test_a_shared_page_belongs_to_the_executable_segment(code_size, offset, size
     struct.pack_into("<HH", data, 0x36, 56, len(segments))
     for flags, start, place, length in segments:
         data += struct.pack("<II6Q", PT_LOAD, flags, start, place, 0, length, length, 0x1000)
-    elf = ElfFile(BytesSource(bytes(data)))
+    elf = ElfFile(BytesReader(bytes(data)))
     assert next(iter(elf.placements(offset, size)), None) == address
 
 
@@ -83,4 +83,4 @@ def test_an_object_file_placed_by_a_jit(tmp_path):
 def test_a_compressed_section_must_have_the_size_it_claims(claimed, size):
     packed = struct.pack("<IIQQ", 1, 0, claimed, 1) + zlib.compress(bytes(5000))
     section = Section(".debug_frame", 1, SHF_COMPRESSED, 0, len(HEADER), len(packed), 0, 0)
-    assert len(ElfFile(BytesSource(HEADER + packed)).section_data(section)) == size
+    assert len(ElfFile(BytesReader(HEADER + packed)).section_data(section)) == size

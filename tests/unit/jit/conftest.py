@@ -16,5 +16,5 @@ def small_limits(monkeypatch):
     monkeypatch.setattr("tidprof.jit.timeline.MAX_QUEUED", 16)
     monkeypatch.setattr("tidprof.jit.archive.SECTION_ENTRIES", 16)
     monkeypatch.setattr("tidprof.jit.archive.RANGES_PER_SECTION", 4)
-    monkeypatch.setattr("tidprof.jit.checked_text.KEPT_BYTES", 64)
-    monkeypatch.setattr("tidprof.jit.checked_text.PAGE_BYTES", 64)
+    monkeypatch.setattr("tidprof.jit.perf_map.checked_text.KEPT_BYTES", 64)
+    monkeypatch.setattr("tidprof.jit.perf_map.checked_text.PAGE_BYTES", 64)

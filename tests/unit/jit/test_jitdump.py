@@ -23,7 +23,7 @@ from tests.unit.jit.producers import (
     surviving,
     unwind,
 )
-from tidprof.jit.jitdump_format import Context, parse_records
+from tidprof.jit.jitdump.format import Context, parse_records
 
 V8 = header(padding=0xDEADBEEF)
 PLACES = st.integers(1, 12).map(lambda n: n * 32)

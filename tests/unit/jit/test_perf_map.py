@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.jit.producers import MS, SECOND, FakeMemory, Target, surviving
-from tidprof.jit.perf_map_format import parse_lines, parse_name
+from tidprof.jit.perf_map.format import parse_lines, parse_name
 
 LINE = re.compile(rb"[ \t]*(?:0[xX])?([0-9a-fA-F]{1,16})[ \t]+(?:0[xX])?([0-9a-fA-F]{1,16})[ \t]+")
 PIECES = [b"0x", b"0X", b" ", b" ", b"\t", b"\n", b"\r", b"1f", b"A0", b"0", b"7fffffffff", b"g\0"]

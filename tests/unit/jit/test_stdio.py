@@ -12,7 +12,7 @@ import pytest
 from tests.live.tools import default_node
 from tests.unit.jit.producers import SECOND, Target, header, load, unwind
 from tidprof.jit.code_map import CodeMap
-from tidprof.jit.stdio import StdioBuffer
+from tidprof.jit.jitdump.stdio import StdioBuffer
 from tidprof.process.files import OpenFile
 from tidprof.process.memory import ProcessMemory
 from tidprof.profile.findings import Findings

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from tests.unit.jit.producers import surviving
 from tidprof.jit.ranges import Cover, as_entries
-from tidprof.jit.table import Table
+from tidprof.jit.table import EntryTable
 
 RANGES = st.tuples(st.integers(1, 200), st.integers(1, 6) | st.integers(1, 60))
 
 
 @given(st.lists(st.lists(RANGES, min_size=1, max_size=25), max_size=8))
 def test_table_keeps_exactly_the_entries_that_nothing_later_overlaps(batches):
-    table, model = Table(3), []
+    table, model = EntryTable(3), []
     with patch("tidprof.jit.table.BLOCK_ENTRIES", 4):
         for batch in batches:
             entries = [[at, at + size, len(model) + n] for n, (at, size) in enumerate(batch)]

@@ -5,7 +5,8 @@ from ctypes import c_uint32
 import pytest
 
 from tidprof.errors import TidprofError
-from tidprof.kernel import hazards, maps
+from tidprof.kernel import maps
+from tidprof.kernel.loading import hazards
 
 DEBIAN = "#1 SMP PREEMPT_DYNAMIC Debian {} (2023-05-08)"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.export.examples import MAIN, PERIOD_NS, native, profile_of
+from tests.unit.formats.examples import MAIN, PERIOD_NS, native, profile_of
 from tidprof.profile.advice import advise
 
 

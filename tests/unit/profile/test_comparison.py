@@ -5,8 +5,9 @@ from math import comb
 
 import pytest
 
-from tests.unit.export.examples import LIBC, MAIN, mixed_profile, native, profile_of, script
-from tidprof.export import folded, folded_reader
+from tests.unit.formats.examples import LIBC, MAIN, mixed_profile, native, profile_of, script
+from tidprof.formats.folded import reader as folded_reader
+from tidprof.formats.folded import writer as folded
 from tidprof.profile import significance
 from tidprof.profile.comparison import compare
 from tidprof.profile.model import Module, Stack

@@ -1,5 +1,6 @@
-from tests.unit.export.examples import MAIN, WORKER, mixed_profile, native, profile_of
-from tidprof.export import folded, folded_reader
+from tests.unit.formats.examples import MAIN, WORKER, mixed_profile, native, profile_of
+from tidprof.formats.folded import reader as folded_reader
+from tidprof.formats.folded import writer as folded
 from tidprof.profile import filters
 from tidprof.profile.frame_options import without_interpreter
 from tidprof.profile.merging import merged

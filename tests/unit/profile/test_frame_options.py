@@ -1,6 +1,6 @@
 import pytest
 
-from tests.unit.export.examples import KERNEL, LIBC, MAIN, native, profile_of, script, wait
+from tests.unit.formats.examples import KERNEL, LIBC, MAIN, native, profile_of, script, wait
 from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import CodeKind, Frame, Module
 

@@ -2,7 +2,15 @@ from collections import Counter
 
 import pytest
 
-from tests.unit.export.examples import IDLE, MAIN, WORKER, mixed_profile, native, profile_of, script
+from tests.unit.formats.examples import (
+    IDLE,
+    MAIN,
+    WORKER,
+    mixed_profile,
+    native,
+    profile_of,
+    script,
+)
 from tidprof.profile.model import UNKNOWN_JIT_FRAME, Profile, Stack
 from tidprof.profile.quality import (
     Quality,

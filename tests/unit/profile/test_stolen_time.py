@@ -1,7 +1,8 @@
 import pytest
 
-from tests.unit.export.examples import MAIN, PERIOD_NS, WORKER, native, profile_of, wait
-from tidprof.export import pprof, pprof_reader
+from tests.unit.formats.examples import MAIN, PERIOD_NS, WORKER, native, profile_of, wait
+from tidprof.formats.pprof import reader as pprof_reader
+from tidprof.formats.pprof import writer as pprof
 from tidprof.profile.filters import keep_threads
 from tidprof.profile.model import Stack
 from tidprof.profile.quality import quality_line, total_quality

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.live.chance import likely_hits
-from tests.unit.export.examples import MAIN, PERIOD_NS, WORKER, native, profile_of
+from tests.unit.formats.examples import MAIN, PERIOD_NS, WORKER, native, profile_of
 from tidprof.profile.quality import quality_by_thread
 from tidprof.profile.thinning import THINNED_NOTE, thinned
 from tidprof.profile.totals import function_totals

@@ -1,4 +1,4 @@
-from tests.unit.export.examples import (
+from tests.unit.formats.examples import (
     LIBC,
     MAIN,
     PERIOD_NS,

@@ -3,9 +3,10 @@ import json
 
 import pytest
 
-from tests.unit.export.examples import LIBC, MAIN, native, script, wait, waiting_profile
+from tests.unit.formats.examples import LIBC, MAIN, native, script, wait, waiting_profile
 from tidprof.cli.terminal_report import print_report
-from tidprof.export import folded, summary
+from tidprof.formats import summary
+from tidprof.formats.folded import writer as folded
 from tidprof.profile.advice import advise
 from tidprof.profile.model import CodeKind, Module, Stack
 from tidprof.profile.quality import quality_line, total_quality

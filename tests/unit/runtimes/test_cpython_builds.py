@@ -9,9 +9,9 @@ import pytest
 
 from tests.live.tools import needing, tool
 from tests.unit.c_layout import assert_claims, layout_claims, struct_in
+from tidprof.elf.byte_reader import BytesReader
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
-from tidprof.elf.source import BytesSource
 from tidprof.profile.findings import Findings
 from tidprof.runtimes.cpython import notes, objects, qualified_names
 from tidprof.runtimes.cpython.builds import identify
@@ -92,7 +92,7 @@ def python(version):
 
 
 def module_of(data):
-    return ElfModule(ElfFile(BytesSource(bytes(data))), b"python", lambda _: None, Findings())
+    return ElfModule(ElfFile(BytesReader(bytes(data))), b"python", lambda _: None, Findings())
 
 
 def evaluate(interpreter, expressions, directory):

@@ -12,7 +12,7 @@ from tidprof.kernel import hashing
 from tidprof.runtimes.v8 import layout, roles
 from tidprof.runtimes.v8.deoptimization import parse_safepoints, parse_translation
 from tidprof.runtimes.v8.positions import (
-    NO_STEPS,
+    NO_OFFSETS,
     find_line_starts,
     parse_baseline_offsets,
     parse_inlinings,
@@ -77,7 +77,7 @@ def test_baseline_offsets_count_a_prefix_with_its_bytecode():
     [(b"\1\1\1", b"\2", SIZES), (b"\1\1", b"\2\4", SIZES), (b"\1\1", b"\2", b"")],
 )
 def test_baseline_tables_that_do_not_fit_give_nothing(table, bytecodes, sizes):
-    assert parse_baseline_offsets(table, bytecodes, sizes) == NO_STEPS
+    assert parse_baseline_offsets(table, bytecodes, sizes) == NO_OFFSETS
 
 
 @given(st.text("a\n\r\u2028\u2029\u202a"), st.integers(1, 5))

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tidprof.errors import TidprofError
-from tidprof.service.address import Address, parse_address
-from tidprof.service.config import ConfigSource, parse_config
-from tidprof.service.quantities import SECOND, parse_duration, parse_moment, parse_size
+from tidprof.service.config.address import Address, parse_address
+from tidprof.service.config.quantities import SECOND, parse_duration, parse_moment, parse_size
+from tidprof.service.config.settings import ConfigOrigin, parse_config
 from tidprof.targets.selectors import Selectors
 
 EXAMPLE = """\
@@ -96,7 +96,7 @@ def test_a_mangled_file_is_read_or_refused(at, cut, inserted):
 
 def test_the_command_line_overrides_and_adds(tmp_path: Path):
     (path := tmp_path / "t.toml").write_text(f"frequency = 5\n{EXAMPLE}")
-    config = ConfigSource(str(path), Selectors(pid=(1,)), Address("h", 1), None, 99).read()
+    config = ConfigOrigin(str(path), Selectors(pid=(1,)), Address("h", 1), None, 99).read()
     assert (config.listen, config.frequency) == (Address("h", 1), 5)
     assert list(config.targets) == ["web", "default"]
 

@@ -8,22 +8,22 @@ from tidprof.kernel.records import Identity, ProcessKey
 from tidprof.kernel.taskstats import Delays, parse_delays
 from tidprof.process import procfs
 from tidprof.profile.model import Thread
-from tidprof.service.config import parse_config
-from tidprof.service.delays import DelayPoller
-from tidprof.service.ledger import Ledger
+from tidprof.service.config.settings import parse_config
+from tidprof.service.metrics.delays import DelayPoller
+from tidprof.service.metrics.totals import Totals
 
 
 def block_io_after(readings, start_ns):
-    ledger = Ledger()
-    ledger.configure(parse_config(b"[targets.a]\npid = 1", "", 99))
+    totals = Totals()
+    totals.configure(parse_config(b"[targets.a]\npid = 1", "", 99))
     answers = iter(readings)
-    poller = DelayPoller(ledger, lambda _: Delays(0, next(answers), 0, 0)._asdict())
+    poller = DelayPoller(totals, lambda _: Delays(0, next(answers), 0, 0)._asdict())
     poller.poll()
     key = ProcessKey(start_ns, os.getpid(), 0)
-    ledger.threads = {"a": [Identity(key, Thread(key.pid, key.pid, "p", "t"), 1)] * 2}
+    totals.threads = {"a": [Identity(key, Thread(key.pid, key.pid, "p", "t"), 1)] * 2}
     for _ in readings:
         poller.poll()
-    return ledger.tallies["a"].delays.show().get(("p", "block_io"))
+    return totals.by_target["a"].delays.show().get(("p", "block_io"))
 
 
 def test_delays_count_from_the_start_of_watching_and_never_dip(monkeypatch):

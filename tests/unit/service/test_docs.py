@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from tidprof.service.config import KEYS, parse_config
-from tidprof.service.metrics import FAMILIES
+from tidprof.service.config.settings import KEYS, parse_config
+from tidprof.service.metrics.exposition import FAMILIES
 
 DOCS = Path(__file__).parents[3] / "docs"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.unit.export.examples import native, script
+from tests.unit.formats.examples import native, script
 from tidprof.profile.model import UNKNOWN_JIT_FRAME
-from tidprof.service.function_labels import function_labels
+from tidprof.service.metrics.function_labels import function_labels
 
 
 @pytest.mark.parametrize(

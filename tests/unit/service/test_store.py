@@ -5,15 +5,16 @@ import pytest
 from tests.live.recording import count, parse_folded
 from tests.unit.service.batches import PERIOD, sample
 from tidprof.errors import TidprofError
-from tidprof.export import pprof, pprof_reader
+from tidprof.formats.pprof import reader as pprof_reader
+from tidprof.formats.pprof import writer as pprof
 from tidprof.pipeline.batch import Batch
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import total_quality
-from tidprof.service import render_child
-from tidprof.service.config import HistorySettings
+from tidprof.service.config.quantities import SECOND
+from tidprof.service.config.settings import HistorySettings
+from tidprof.service.history.store import Store
+from tidprof.service.http import render_child
 from tidprof.service.names import Naming, ThreadFilter
-from tidprof.service.quantities import SECOND
-from tidprof.service.store import Store
 
 
 def opened(directory="", retention=1000, max_size=1 << 20):

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from tests.unit.service.batches import PERIOD, sample, usage
 from tidprof.pipeline.batch import Batch
 from tidprof.profile.quality import total_quality
-from tidprof.service import window as window_module
-from tidprof.service.window import Drain, Window
+from tidprof.service.history import window as window_module
+from tidprof.service.history.window import Drain, Window
 
 GRACE = 5
 

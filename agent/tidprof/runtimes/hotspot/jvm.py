@@ -22,7 +22,7 @@ _LONGEST_ARITHMETIC = 12
 _FIRST_WITHOUT_ZERO_BYTES = 20
 _FIRST_WITHOUT_SWEEPER = 20
 # NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
-_SWEEP_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
+_SCAN_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 
 def _from_leaf(frames: list[Frame], is_certain: bool) -> tuple[Frame, ...]:
@@ -37,8 +37,8 @@ class Jvm:
         self.memory = vm.memory
         self.interpreter = interpreter
         self._has_sweeper = version < _FIRST_WITHOUT_SWEEPER
-        self._sweep_count = vm.address_of(_SWEEP_COUNT) if self._has_sweeper else 0
-        self.layout = layout = describe(vm, interpreter, self._sweep_count)
+        self._scan_count = vm.address_of(_SCAN_COUNT) if self._has_sweeper else 0
+        self.layout = layout = describe(vm, interpreter, self._scan_count)
         self.code = range(layout.code_start, layout.code_start + layout.code_size)
         self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
         self.methods = Methods(vm, layout, self._excluded_bytes)
@@ -55,10 +55,10 @@ class Jvm:
     def count_collections(self) -> int:
         return read_number(self.memory, self.layout.collection_count, 4)
 
-    def may_have_swept_since(self, sweeps: int) -> bool:
+    def may_have_freed_code_since(self, scans: int) -> bool:
         """A sweeper frees compiled code without a collection, once a scan finds it on no stack."""
-        address = self._sweep_count
-        return self._has_sweeper and (not address or read_number(self.memory, address, 4) != sweeps)
+        address = self._scan_count
+        return self._has_sweeper and (not address or read_number(self.memory, address, 4) != scans)
 
     def interpreted_frames(
         self, bci: int, address: int, identity: int, time: int

@@ -21,7 +21,7 @@ _HASH_OFFSET = 2
 
 _ADDRESSES = (
     *("interpreter_start", "interpreter_size", "running_start", "running_size"),
-    *("call_stub_return", "collection_count", "sweep_count"),
+    *("call_stub_return", "collection_count", "scan_count"),
 )
 # Each with its names in the tables, the newest first.
 _PUBLISHED = {
@@ -64,7 +64,7 @@ class Layout(Structure):
     )
 
 
-def describe(vm: VmStructs, interpreter: Interpreter, sweep_count: int) -> Layout:
+def describe(vm: VmStructs, interpreter: Interpreter, scan_count: int) -> Layout:
     layout = Layout(**{member: vm(*names) for member, names in _PUBLISHED.items()})
     layout.symbol_tag = vm("Symbol::_hash_and_refcount") + _HASH_OFFSET
     layout.relative_mask = LOW_HALF if "CodeBlob::_code_offset" in vm else 0
@@ -76,7 +76,7 @@ def describe(vm: VmStructs, interpreter: Interpreter, sweep_count: int) -> Layou
     collector = vm.static("Universe::_collectedHeap")
     layout.collection_count = collector + vm("CollectedHeap::_total_collections")
     # BPF reads it in every sample, and a read at 0 would cost a page fault.
-    layout.sweep_count = sweep_count or layout.collection_count
+    layout.scan_count = scan_count or layout.collection_count
 
     array = vm.static("CodeCache::_heaps")
     count = min(vm.field(array, "GrowableArrayBase::_len", 4), HEAPS)

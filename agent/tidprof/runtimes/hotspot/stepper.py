@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tidprof.arch import native
+from tidprof.arch.machine_state import MachineState
 from tidprof.arch.symbolic import Value
 from tidprof.kernel.records import RawSample
 from tidprof.process.addresses import ADDRESS_MASK
@@ -13,7 +14,6 @@ from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF
 from tidprof.runtimes.hotspot.shapes import native as shapes
 from tidprof.runtimes.hotspot.shapes.caller import LAST_SP, METHOD, Caller, linked_below
 from tidprof.runtimes.reader import Stepper
-from tidprof.unwind.machine_state import MachineState
 
 # These rebuild the frames above them as they run.
 _DEOPTIMIZERS = (b"DeoptimizationBlob", b"UncommonTrapBlob")
@@ -43,7 +43,7 @@ class HotSpotStepper(Stepper):
         self._find_caller = find_caller
         self._leaf_sp = sample.leaf and native.stack_pointer(sample.leaf.registers)
         header, *notes = NOTE.iter_unpack(sample.notes)
-        self._sweeps: int = header[1]
+        self._scans: int = header[1]
         self._collections: int = header[-1]
         self._kernels = {sp: (subject, identity) for sp, _, subject, identity in notes}
 
@@ -88,7 +88,7 @@ class HotSpotStepper(Stepper):
             return noted == (subject, identity)
         if known_since < self._time:
             return True
-        if subject in self.code and self._jvm.may_have_swept_since(self._sweeps):
+        if subject in self.code and self._jvm.may_have_freed_code_since(self._scans):
             return False
         return self._jvm.count_collections() == self._collections
 

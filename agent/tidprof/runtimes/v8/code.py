@@ -6,13 +6,13 @@ from typing import NamedTuple
 from tidprof.arch import new_frame_reader
 from tidprof.profile.model import Frame
 from tidprof.runtimes.v8 import deoptimization
-from tidprof.runtimes.v8.functions import Function, Functions
+from tidprof.runtimes.v8.functions import JsFunction, JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
 from tidprof.runtimes.v8.layout import WITNESS_MASK, Note
 from tidprof.runtimes.v8.positions import (
-    NO_STEPS,
+    NO_OFFSETS,
     Inlining,
-    Steps,
+    OffsetTable,
     parse_baseline_offsets,
     parse_inlinings,
     parse_positions,
@@ -51,21 +51,21 @@ class Calls(NamedTuple):
     starts: dict[int, int]
     translations: bytes
     # By literal: each inlined function, and where its SharedFunctionInfo was.
-    inlined: dict[int, tuple[Function, int]]
+    inlined: dict[int, tuple[JsFunction, int]]
     shared: int
 
 
-class Code(NamedTuple):
+class CompiledCode(NamedTuple):
     start: int
     end: int
     # The bytes before `start`, by which to tell whether it is still there.
     header: bytes
     # None for a regular expression, a stub or a copy of the interpreter's trampoline.
-    function: Function | None = None
+    function: JsFunction | None = None
     tier: str = ""
     # To bytecode offsets in baseline code, and otherwise to packed positions.
-    steps: Steps = NO_STEPS
-    inlinings: tuple[tuple[Inlining, Function], ...] = ()
+    steps: OffsetTable = NO_OFFSETS
+    inlinings: tuple[tuple[Inlining, JsFunction], ...] = ()
     calls: Calls | None = None
 
     @property
@@ -80,7 +80,7 @@ class Code(NamedTuple):
             return (self.function.frame(self.tier)._replace(is_uncertain=True),)
         raw = self.steps.at(address - self.start)
         if raw is not None and self.tier == _BASELINE:
-            raw = (self.function.positions or NO_STEPS).at(raw)
+            raw = (self.function.positions or NO_OFFSETS).at(raw)
         position, frames = unpack_position(raw or 0), []
         # An inlining is always listed after the one that it is in, so this ends.
         limit = len(self.inlinings)
@@ -99,17 +99,17 @@ class Code(NamedTuple):
 class CodeIndex:
     """V8 publishes no index of its code, but each piece has a header that can be checked."""
 
-    def __init__(self, heap: Heap, functions: Functions) -> None:
+    def __init__(self, heap: Heap, functions: JsFunctions) -> None:
         self._heap = heap
         self._build = heap.build
         self._functions = functions
         self._starts: list[int] = []
-        self._codes: list[Code] = []
+        self._codes: list[CompiledCode] = []
         # Searches that failed, and how. The reader forgets them at each drain.
         self.failures: dict[tuple[int, int, int], type[BadObjectError]] = {}
         self.bytes_held = 0
 
-    def find(self, address: int, thread: int, notes: list[Note]) -> Code:
+    def find(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         """JavaScript must be that of one of the notes. Raises BadObjectError."""
         index = bisect_right(self._starts, address) - 1
         if index >= 0 and address < (code := self._codes[index]).end:
@@ -135,7 +135,7 @@ class CodeIndex:
             self.bytes_held += len(code.calls.translations) + _CALL_BYTES * len(code.calls.starts)
         return code
 
-    def frames_at_leaf(self, code: Code, address: int) -> tuple[Frame, ...]:
+    def frames_at_leaf(self, code: CompiledCode, address: int) -> tuple[Frame, ...]:
         """The moves at the top of a loop have no position, and the one before is not the loop's."""
         frames, (starts, values) = code.frames_at(address), code.steps
         following = bisect_right(starts, address - code.start)
@@ -154,7 +154,7 @@ class CodeIndex:
         inside = starts[following : bisect_right(starts, loop.stop - 1 - code.start)]
         return _shared([code.frames_at(code.start + start) for start in inside] or [frames])
 
-    def frames_in_call(self, code: Code, address: int, thread: int) -> tuple[Frame, ...]:
+    def frames_in_call(self, code: CompiledCode, address: int, thread: int) -> tuple[Frame, ...]:
         """From the leaf, at the last byte of a call."""
         calls = code.calls
         if calls is None or (start := calls.starts.get(address + 1 - code.start)) is None:
@@ -170,12 +170,12 @@ class CodeIndex:
             frames.append(function.frame(code.tier, offset, inlined=bool(frames)))
         return tuple(reversed(frames)) or code.frames_at(address)
 
-    def _read(self, address: int, thread: int, notes: list[Note]) -> Code:
+    def _read(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         heap, build = self._heap, self._build
         start = self._find_start(address, heap.load(notes[0].shared).word(0))
         header = heap.exactly(start - build.stream_header, build.stream_header)
         found = heap.load(int.from_bytes(header[_STREAM_CODE:][:8], "little"), build.code_type)
-        code = Code(start, start + found.u32(build.code_size), header)
+        code = CompiledCode(start, start + found.u32(build.code_size), header)
         if found.word(build.code_start) != start or address >= code.end:
             raise BadObjectError
         tier = _TIERS.get(
@@ -219,7 +219,9 @@ class CodeIndex:
         except BadObjectError:
             return False  # a constant in the code
 
-    def _read_baseline(self, code: Code, found: HeapObject, thread: int, notes: list[Note]) -> Code:
+    def _read_baseline(
+        self, code: CompiledCode, found: HeapObject, thread: int, notes: list[Note]
+    ) -> CompiledCode:
         heap, functions = self._heap, self._functions
         note = next((n for n in notes if functions.has_baseline_code(thread, n, found)), None)
         if note is None:
@@ -235,8 +237,8 @@ class CodeIndex:
         return code._replace(function=function, steps=steps)
 
     def _read_optimised(
-        self, code: Code, found: HeapObject, thread: int, notes: list[Note]
-    ) -> Code:
+        self, code: CompiledCode, found: HeapObject, thread: int, notes: list[Note]
+    ) -> CompiledCode:
         heap, build, functions = self._heap, self._build, self._functions
         count = max(build.owner_index, build.literals_index, build.inlinings_index) + 1
         data = heap.elements(found.word(build.release.code_data), count)
@@ -265,7 +267,9 @@ class CodeIndex:
             inlinings=tuple((inlining, inlined[inlining.literal]) for inlining in inlinings),
         )
 
-    def _read_translations(self, code: Code, found: HeapObject) -> tuple[dict[int, int], bytes]:
+    def _read_translations(
+        self, code: CompiledCode, found: HeapObject
+    ) -> tuple[dict[int, int], bytes]:
         heap, build = self._heap, self._build
         data = heap.elements(found.word(build.release.code_data))
         starts = data[deoptimization.FIRST_EXIT_INDEX + 1 :: deoptimization.EXIT_LENGTH]
@@ -290,5 +294,5 @@ def _shared(chains: list[tuple[Frame, ...]]) -> tuple[Frame, ...]:
     return shared[-1]._replace(is_uncertain=has_deeper), *reversed(shared[:-1])
 
 
-def _is_of(function: Function | None, notes: list[Note]) -> bool:
+def _is_of(function: JsFunction | None, notes: list[Note]) -> bool:
     return function is None or function.key in [note.function & ~WITNESS_MASK for note in notes]

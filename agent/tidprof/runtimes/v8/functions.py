@@ -10,7 +10,12 @@ from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.v8 import layout
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
-from tidprof.runtimes.v8.positions import Steps, find_line_starts, parse_positions, unpack_position
+from tidprof.runtimes.v8.positions import (
+    OffsetTable,
+    find_line_starts,
+    parse_positions,
+    unpack_position,
+)
 
 ANONYMOUS = "(anonymous)"
 INTERPRETED = "interpreted"
@@ -38,7 +43,7 @@ class Script(NamedTuple):
 
 
 @dataclass(slots=True)
-class Function:
+class JsFunction:
     key: int
     name: str
     script: Script
@@ -46,7 +51,7 @@ class Function:
     start: int
     end: int
     # From bytecode offsets; read when first needed.
-    positions: Steps | None = None
+    positions: OffsetTable | None = None
 
     def holds(self, offset: int) -> bool:
         return self.start <= offset <= self.end
@@ -69,19 +74,19 @@ class _Found(NamedTuple):
     source: HeapObject
 
 
-class Functions:
+class JsFunctions:
     """Keys are as in bpf/v8.h. Every method may raise BadObjectError."""
 
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._build = heap.build
-        self._functions: dict[int, Function] = {}
+        self._functions: dict[int, JsFunction] = {}
         self._scripts: dict[int, Script] = {}
         # Notes whose function was not at its address. The reader forgets them at each drain.
         self.failures: set[tuple[int, int, int]] = set()
         self.bytes_held = 0
 
-    def sampled(self, thread: int, note: layout.Note) -> Function:
+    def sampled(self, thread: int, note: layout.Note) -> JsFunction:
         function = self._functions.get(note.key)
         if function is not None:
             return function
@@ -98,12 +103,12 @@ class Functions:
     def key_at(self, thread: int, shared: int) -> int:
         return self._find(thread, shared).key
 
-    def at(self, thread: int, shared: int) -> Function:
+    def at(self, thread: int, shared: int) -> JsFunction:
         """For a function that compiled code refers to, and so keeps alive."""
         found = self._find(thread, shared)
         return self._functions.get(found.key) or self._describe(thread, found, None)
 
-    def positions(self, thread: int, function: Function, shared: int) -> Steps:
+    def positions(self, thread: int, function: JsFunction, shared: int) -> OffsetTable:
         if function.positions is None:
             data = self._find(thread, shared, function.key).shared.word(_SHARED_DATA)
             pointer = self.bytecode_behind(data).word(self._build.release.bytecode_positions)
@@ -112,7 +117,7 @@ class Functions:
             self.bytes_held += _ENTRY_BYTES + 16 * len(function.positions.starts)
         return function.positions
 
-    def offset_of_bytecode(self, thread: int, function: Function, shared: int, at: int) -> int:
+    def offset_of_bytecode(self, thread: int, function: JsFunction, shared: int, at: int) -> int:
         """Its place in the script, or -1. This does not raise."""
         try:
             return unpack_position(self.positions(thread, function, shared).at(at) or 0).offset
@@ -151,7 +156,7 @@ class Functions:
             raise BadObjectError
         return _Found(key, shared, script_key, script, source)
 
-    def _describe(self, thread: int, found: _Found, witness: int | None) -> Function:
+    def _describe(self, thread: int, found: _Found, witness: int | None) -> JsFunction:
         build = self._build
         if found.shared.u32(build.shared_literal_id):
             name, start, end = self._read_scope(found.shared, witness)
@@ -169,7 +174,7 @@ class Functions:
         if found.script_key not in self._scripts:
             self._scripts[found.script_key] = script
             self.bytes_held += _ENTRY_BYTES + len(script.file) + 4 * len(script.line_starts or ())
-        function = Function(found.key, printable(name) or ANONYMOUS, script, start, end)
+        function = JsFunction(found.key, printable(name) or ANONYMOUS, script, start, end)
         self._functions[found.key] = function
         self.bytes_held += _ENTRY_BYTES + len(name)
         return function

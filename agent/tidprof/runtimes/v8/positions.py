@@ -32,7 +32,7 @@ class Inlining(NamedTuple):
     literal: int
 
 
-class Steps(NamedTuple):
+class OffsetTable(NamedTuple):
     """A value that changes at each of some ascending offsets."""
 
     starts: "array[int]"
@@ -43,7 +43,7 @@ class Steps(NamedTuple):
         return self.values[index - 1] if index else None
 
 
-NO_STEPS = Steps(array("q"), array("q"))
+NO_OFFSETS = OffsetTable(array("q"), array("q"))
 
 
 def unpack_position(raw: int) -> Position:
@@ -51,17 +51,17 @@ def unpack_position(raw: int) -> Position:
     return Position((raw >> 1 & 0x3FFFFFFF) - 1 if is_in_script else -1, (raw >> 31 & 0xFFFF) - 1)
 
 
-def parse_positions(table: bytes, flag_bits: int) -> Steps:
+def parse_positions(table: bytes, flag_bits: int) -> OffsetTable:
     """From an offset in code or bytecode to a packed position."""
     numbers = _variable_length_numbers(table)
     if len(numbers) % 2:
-        return NO_STEPS
+        return NO_OFFSETS
     changes = numbers[1::2]
     starts = (numbers[::2] >> flag_bits).cumsum() - 1  # -1 is the function's entry
-    return Steps(_compact(starts), _compact((changes >> 1 ^ -(changes & 1)).cumsum()))
+    return OffsetTable(_compact(starts), _compact((changes >> 1 ^ -(changes & 1)).cumsum()))
 
 
-def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Steps:
+def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> OffsetTable:
     """From an offset in baseline code to one in its bytecode.
 
     The table has only the length of the prologue and of each bytecode's code, so the bytecodes
@@ -71,9 +71,9 @@ def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Step
     offsets = array("q", accumulate(map(len, found), initial=0))
     lengths = _variable_length_numbers(table)
     if len(lengths) != len(offsets) or offsets.pop() != len(bytecodes):
-        return NO_STEPS
+        return NO_OFFSETS
     offsets.insert(0, -1)
-    return Steps(_compact(lengths.cumsum() - lengths), offsets)
+    return OffsetTable(_compact(lengths.cumsum() - lengths), offsets)
 
 
 def parse_inlinings(table: bytes) -> list[Inlining]:

@@ -11,7 +11,7 @@ from tidprof.runtimes.reader import Capture, Host, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
 from tidprof.runtimes.v8.build import read_build
 from tidprof.runtimes.v8.code import CodeIndex, NoCodeError
-from tidprof.runtimes.v8.functions import INTERPRETED, Functions
+from tidprof.runtimes.v8.functions import INTERPRETED, JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
 from tidprof.runtimes.v8.layout import NOTE, Note
 from tidprof.runtimes.v8.thread_names import ThreadNames
@@ -123,7 +123,7 @@ class V8Reader(Reader):
         return list(chain.from_iterable(parts))
 
     def _forget_objects(self) -> None:
-        self._functions = Functions(self._heap)
+        self._functions = JsFunctions(self._heap)
         self._codes = CodeIndex(self._heap, self._functions)
 
     def _interpret_frame(self, sample: _Sample, index: int, key: tuple[int, int | None]) -> _Part:

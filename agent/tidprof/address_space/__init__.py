@@ -1,0 +1,1 @@
+"""What each address of one process holds."""

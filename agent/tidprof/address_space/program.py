@@ -1,0 +1,280 @@
+"""One program in one process: what each of its addresses holds."""
+
+import os
+import re
+import time
+
+from tidprof.address_space.binaries import Binaries, host_root
+from tidprof.address_space.regions import Region, RegionFinder, is_second_copy, may_be_huge_pages
+from tidprof.elf.go_table import is_go
+from tidprof.elf.module import ElfModule
+from tidprof.jit.code import Code
+from tidprof.jit.code_map import CodeMap
+from tidprof.process import procfs
+from tidprof.process.files import RefusedFileError, Root
+from tidprof.process.guarded import read_memory_file
+from tidprof.process.history import History, Image
+from tidprof.process.mapped_files import open_dump
+from tidprof.process.mappings import Mapping, MappingTable
+from tidprof.process.memory import GuardedMemory, ProcessMemory
+from tidprof.process.mounts import remote_mounts
+from tidprof.profile.findings import Findings
+from tidprof.profile.text import printable
+from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
+from tidprof.runtimes.registry import UNKNOWN
+from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
+
+_JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
+_RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm|ruby|php|perl|bun|deno)")
+# In bytes of code. CPython has twice as much.
+_SMALLEST_RUNTIME = 1 << 20
+
+
+class Program:
+    """Lookups answer for the moment last given to `move_to`."""
+
+    def __init__(
+        self,
+        image: Image,
+        history: History,
+        binaries: Binaries,
+        findings: Findings,
+        reads_runtimes: bool,
+    ) -> None:
+        self.pid = image.pid
+        self.image = image
+        self.table: MappingTable = image.tables[0]
+        self.runtimes: list[Runtime] = []
+        self._modules: dict[Runtime, ElfModule] = {}
+        self._movable_code: list[tuple[Region, range]] = []
+        self.unread_interpreters: list[Runtime] = []
+        # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
+        self.runtime: Runtime = UNKNOWN
+        self.reader: Reader | None = None
+        self._read_runtime: Runtime | None = None
+        self.invocation = Invocation([], [])
+        self.keeps_frame_pointer = False
+        self.has_go = False
+        self.code_map: CodeMap | None = None
+        self.has_ended = False
+        self._history = history
+        self._findings = findings
+        self._reads_runtimes = reads_runtimes
+        self._moment = 0
+        self._regions: dict[Mapping, Region] = {}
+        self._surveyed: set[Mapping] = set()
+        self._surveyed_changes = -1
+        self._status = procfs.read_status(image.pid)
+        self._stat = procfs.read_stat(image.pid)
+        self._root = root = self._open_root()
+        # Whether it has mounts that may hang.
+        self.may_hang = root is not None and bool(root.remote_mounts)
+        self.memory = ProcessMemory(image.pid)
+        if root is not None and self.may_hang:
+            self.memory = GuardedMemory(image.pid, root.remote_devices)
+        self.finder = RegionFinder(image, history, root, self.memory, binaries, findings)
+        # The reader of the process that this one was forked from.
+        self.parents_reader: Reader | None = None
+        self._devices: set[int] = set()
+
+    @property
+    def has_code_records(self) -> bool:
+        """Whether the JIT describes each piece of code in more than a line of a perf map."""
+        return self.code_map is not None and bool(self.code_map.sources - {"perf_map"})
+
+    @property
+    def has_own_pid_namespace(self) -> bool:
+        return self._status is not None and self._status.is_in_inner_namespace
+
+    def split_name(self, raw: bytes) -> CodeName:
+        """By the spelling of whichever of its runtimes knows this one."""
+        plain = CodeName(raw)
+        names = (runtime.split_name(raw) for runtime in self.runtimes)
+        return next((name for name in names if name != plain), plain)
+
+    def advice(self) -> list[str]:
+        sources = set() if self.code_map is None else self.code_map.sources
+        texts = (
+            runtime.advice(Situation(sources, self.invocation, self._modules.get(runtime)))
+            for runtime in self.runtimes or [UNKNOWN]
+            if runtime is not self._read_runtime or (self.reader and self.reader.has_given_up)
+        )
+        return list(filter(None, texts))
+
+    def move_to(self, moment: int) -> bool:
+        """Returns whether addresses may have changed their meaning."""
+        self._moment = moment
+        table = self.image.table_at(moment)
+        if table is self.table:
+            return False
+        self.table = table
+        self._regions = {m: self._regions[m] for m in table.mappings if m in self._regions}
+        return True
+
+    def region_at(self, address: int) -> Region | None:
+        mapping = self.table.find(address)
+        if mapping is None and not self.has_ended and self._history.reseed(self.image):
+            mapping = self.table.find(address)
+        # Anonymous code may be writable, not executable, at times. A file may not have been there.
+        if mapping is None or (mapping.since > self._moment and not mapping.is_anonymous):
+            return None
+        return self._region_of(mapping, self._moment)
+
+    def code_at(self, address: int, code_bytes: bytes = b"") -> Code | None:
+        return None if self.code_map is None else self.code_map.find(address, code_bytes)
+
+    def survey(self, thoroughly: bool = False) -> None:
+        """Look in new mappings for a runtime and its JIT's sources, if there is a sign of one."""
+        if self._surveyed_changes == self.image.changes:
+            return
+        self._surveyed_changes = self.image.changes
+        mappings = self.image.tables[-1].mappings
+        if self.code_map is None:
+            if not thoroughly and not any(map(self._suggests_runtime, mappings)):
+                return
+            self.code_map = self._start_code_map()
+        files = {each for each in mappings if not each.is_anonymous or may_be_huge_pages(each)}
+        for mapping in sorted(files - self._surveyed):
+            if _is_jitdump(mapping):
+                self._follow_jitdump(self.code_map, mapping)
+            elif not is_second_copy(mapping, files):
+                self._inspect(self.code_map, self._region_of(mapping))
+        self._surveyed = files
+
+    def refresh(self, now: int) -> None:
+        """Read what the runtime has published since last time."""
+        if self.reader is not None:
+            self.reader.refresh(now)
+        if self.code_map is not None:
+            self.code_map.refresh(now)
+
+    def end(self) -> None:
+        """The process has exited or called exec."""
+        if not self.has_ended:
+            self.has_ended = True
+            self.memory.close()
+            self.survey()
+            if self.code_map is not None:
+                self.code_map.finish()
+
+    def _open_root(self) -> Root | None:
+        """If it has gone already, others' roots may be tried: mapped files are checked by inode."""
+        for pid in map(procfs.living_thread, (self.pid, *self.image.ancestors)):
+            try:
+                return Root(f"/proc/{pid}/root", remote_mounts(pid))
+            except PermissionError:
+                self._findings.note(
+                    "Another user's process cannot be read, so its frames have no names. "
+                    "Run tidprof with sudo, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."
+                )
+                return None
+            except OSError:
+                continue
+        return host_root()
+
+    def _region_of(self, mapping: Mapping, seen_at: int = 0) -> Region:
+        region = self._regions.get(mapping)
+        if region is None:
+            self._notice_mount(mapping.device)
+            region = self._moved_code(mapping) or self.finder.find(mapping, seen_at)
+            self._regions[mapping] = region
+            self.has_go |= region.binary is not None and is_go(region.binary.module.elf)
+            if self.code_map is None and region.binary and region.binary.runtime:
+                self._surveyed_changes = -1
+        return region
+
+    def _moved_code(self, mapping: Mapping) -> Region | None:
+        movable = self._movable_code if mapping.is_anonymous else []
+        return next(
+            filter(None, (self.finder.moved_code(mapping, *each) for each in movable)), None
+        )
+
+    def _notice_mount(self, device: int) -> None:
+        """It may have been mounted since the process was first seen. Local disks have a major."""
+        if device and not os.major(device) and device not in self._devices and self._root:
+            self._devices.add(device)
+            self._root.remote_mounts = remote_mounts(self.pid) or self._root.remote_mounts
+
+    def _suggests_runtime(self, mapping: Mapping) -> bool:
+        """Opening every library of every process would cost more than most are worth."""
+        if mapping.is_memory or _is_jitdump(mapping):
+            return True
+        region = self._regions.get(mapping)
+        # The executable comes first, and may have a runtime linked into it, as uWSGI's can.
+        is_first = mapping is self.image.tables[-1].mappings[0]
+        may_embed = is_first and mapping.end - mapping.start >= _SMALLEST_RUNTIME
+        if region is None and (may_embed or _RUNTIME_NAME.match(os.path.basename(mapping.path))):
+            region = self._region_of(mapping)
+        return bool(region and region.binary and region.binary.runtime)
+
+    def _start_code_map(self) -> CodeMap:
+        status, started = self._status, self.image.since - time.monotonic_ns()
+        if not self.image.since and self._stat is not None:
+            since_boot = self._stat.start_ticks * 10**9 // procfs.TICKS_PER_SECOND
+            started = since_boot - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        texts = (read_memory_file(self.pid, name) for name in ("cmdline", "environ"))
+        self.invocation = Invocation(*(text.split(b"\0")[:-1] for text in texts))
+        return CodeMap(
+            self.pid,
+            status.own_pid if status else self.pid,
+            self._owners(),
+            self._root,
+            self.memory,
+            time.time_ns() + started,
+            self._findings,
+        )
+
+    def _owners(self) -> frozenset[int]:
+        # A daemon may have changed its user since it was first seen.
+        statuses = (self._status, None if self.has_ended else procfs.read_status(self.pid))
+        return frozenset({os.getuid()}).union(*(status.user_ids for status in statuses if status))
+
+    def _follow_jitdump(self, code_map: CodeMap, mapping: Mapping) -> None:
+        self._notice_mount(mapping.device)
+        try:
+            file = open_dump(self.pid, self._root, mapping, self._owners())
+        except OSError as error:
+            reason = error if isinstance(error, RefusedFileError) else error.strerror
+            note = f"The jitdump {printable(mapping.path)} was not read: {reason}."
+            self._findings.problem("refused_file", note)
+        else:
+            code_map.add_jitdump(mapping.path, file)
+
+    def _inspect(self, code_map: CodeMap, region: Region) -> None:
+        if region.binary is None:
+            return
+        module, runtime = region.binary.module, region.binary.runtime
+        descriptor = module.address_of(b"__jit_debug_descriptor")
+        if descriptor is not None and (runtime or UNKNOWN).registers_elf:
+            code_map.add_gdb_descriptor(region.bias + descriptor)
+        if (streams := module.address_of(b"_IO_list_all")) is not None:
+            code_map.set_stdio_list(region.bias + streams)
+        if runtime is not None and runtime not in self.runtimes:
+            self.runtimes.append(runtime)
+            self._modules[runtime] = module
+            if code := runtime.movable_code(module):
+                self._movable_code.append((region, code))
+            self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
+            self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
+            if self._reads_runtimes and self.reader is None:
+                self._attach(
+                    runtime, Host(self.pid, module, region.bias, self.memory, self._findings)
+                )
+            if self._reads_runtimes and runtime.interpreter_loops and runtime != self._read_runtime:
+                self.unread_interpreters.append(runtime)
+
+    def _attach(self, runtime: Runtime, host: Host) -> None:
+        try:
+            # A brief child is gone by now, but most of what it ran is still in its parent.
+            self.reader = (self.has_ended and self.parents_reader) or runtime.attach(host)
+        except UnsupportedRuntimeError as error:
+            if self.has_ended:
+                return
+            note = f"{runtime.name} {error}, so only its native frames and maps are used."
+            self._findings.problem("unsupported_runtime", note)
+        if self.reader is not None:
+            self._read_runtime = runtime
+
+
+def _is_jitdump(mapping: Mapping) -> bool:
+    return _JITDUMP_NAME.fullmatch(mapping.path) is not None

@@ -1,0 +1,1 @@
+"""`tidprof doctor`: checks whether a host, or a process, can be profiled."""

@@ -1,0 +1,1 @@
+"""`tidprof top`: a live view of the hottest functions."""

@@ -1,0 +1,1 @@
+"""Adds inlined frames, files and lines to a finished profile, from DWARF."""

@@ -1,1 +1,0 @@
-"""Checks of the host and of a process. Each problem comes with its fix."""

@@ -1,0 +1,1 @@
+"""Profiles as files: choosing a format by its ending, loading, and writing safely."""

@@ -1,0 +1,1 @@
+"""Writes and reads profiles. Each format has one file or folder."""

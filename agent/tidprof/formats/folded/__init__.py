@@ -1,0 +1,1 @@
+"""Folded stacks, the text that flame graph tools share."""

@@ -1,0 +1,1 @@
+"""pprof, the format that keeps all of a profile."""

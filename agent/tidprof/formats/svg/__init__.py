@@ -1,0 +1,1 @@
+"""Flame graphs as SVG pictures."""

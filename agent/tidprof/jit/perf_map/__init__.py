@@ -1,0 +1,1 @@
+"""Reads /tmp/perf-PID.map, the text file in which a JIT names its code."""

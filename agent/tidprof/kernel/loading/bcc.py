@@ -1,0 +1,83 @@
+"""Runs bcc, in children under whichever interpreter has it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from tidprof.errors import TidprofError
+from tidprof.kernel.loading import bcc_child
+from tidprof.kernel.loading.inputs import INTERPRETER_VARIABLE, REPORT_IT, SOURCE_DIRECTORY
+
+_NO_BCC = (
+    "bcc is not installed. Install your distribution's package: 'apt install python3-bpfcc' "
+    "or 'dnf install python3-bcc'. Do not use pip, whose 'bcc' is an unrelated project. "
+    f"If another Python has it, name that one in {INTERPRETER_VARIABLE}."
+)
+_MAP_DECLARATION = re.compile(r"^BPF_(?:TABLE\(.*, (\w+), \w+\)|\w+\((\w+),)", re.MULTILINE)
+_PROGRAM = re.compile(r"^int (\w+)\(", re.MULTILINE)
+# Each takes over 100 MB, and a third of its time is the same whatever it compiles.
+_MAX_CHILDREN = 3
+
+
+def compile_source(source: str, constants: Mapping[str, int]) -> list[Any]:
+    """The children share the programs out. Each replies with its own, and all the maps."""
+    count = min(len(os.sched_getaffinity(0)), _MAX_CHILDREN)
+    names = _PROGRAM.findall(source)
+
+    def compile_share(index: int) -> Any:
+        def hide_others(match: re.Match[str]) -> str:
+            return match[0] if match[1] in names[index::count] else f"static inline {match[0]}"
+
+        request = {
+            "source": _PROGRAM.sub(hide_others, source),
+            # Nothing reads the debug information, which takes a sixth of the time.
+            "flags": [
+                "-g0",
+                *(f"-D{name}={n % 2**64:#x}" for name, n in constants.items()),
+            ],
+            "maps": ["".join(groups) for groups in _MAP_DECLARATION.findall(source)],
+        }
+        return json.loads(_run_child(json.dumps(request).encode()))
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(compile_share, range(count)))
+
+
+def check_bcc() -> None:
+    """This needs no privileges, unlike compiling."""
+    for interpreter in _interpreters():
+        trial = subprocess.run([interpreter, "-I", "-c", "import bcc.libbcc"], capture_output=True)
+        if trial.returncode == 0:
+            return
+    raise TidprofError(_NO_BCC)
+
+
+def _interpreters() -> Iterator[str]:
+    if chosen := os.environ.get(INTERPRETER_VARIABLE):
+        candidates = [chosen]
+    else:
+        candidates = ["/usr/bin/python3", sys.executable]
+    return filter(shutil.which, candidates)
+
+
+def _run_child(request: bytes) -> bytes:
+    for interpreter in _interpreters():
+        child = subprocess.run(
+            [interpreter, "-I", bcc_child.__file__],
+            input=request,
+            capture_output=True,
+            env={**os.environ, "BCC_KERNEL_SOURCE": str(SOURCE_DIRECTORY / "standin")},
+            start_new_session=True,
+        )
+        if child.returncode == 0:
+            return child.stdout
+        if child.returncode != bcc_child.NO_BCC_STATUS:
+            details = child.stderr.decode(errors="replace").strip()[-2000:]
+            raise TidprofError(f"bcc could not compile the BPF programs. {REPORT_IT}\n{details}")
+    raise TidprofError(_NO_BCC)

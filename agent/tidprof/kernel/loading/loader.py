@@ -1,0 +1,62 @@
+"""Gets the BPF programs and their maps into the kernel."""
+
+import os
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+from tidprof.errors import TidprofError
+from tidprof.kernel import syscall
+from tidprof.kernel.loading.compiler import compile_programs, running_platform
+from tidprof.kernel.loading.inputs import REPORT_IT
+from tidprof.kernel.syscall import ProgramType
+
+_INSTRUCTION = struct.Struct("BBhi")
+_LOAD_IMMEDIATE, _SOURCE_IS_MAP = 0x18, 1
+_MAX_THREADS = 4
+
+
+def load(ring_sizes: dict[str, int], with_waits: bool) -> dict[str, int]:
+    """Return the descriptors of all programs and maps, by their names in the C source."""
+    compiled = compile_programs(running_platform(), with_waits)
+    for ring, size in ring_sizes.items():
+        compiled.maps[ring] = compiled.maps[ring]._replace(max_entries=size)
+    descriptors: dict[str, int] = {}
+
+    def load_one(name: str) -> None:
+        program = compiled.programs[name]
+        maps = {number: descriptors[each] for number, each in program.maps.items()}
+        descriptors[name] = _load_program(name, _link(program.code, maps), compiled.iterator_id)
+
+    name = ""
+    try:
+        for name, shape in compiled.maps.items():
+            descriptors[name] = syscall.create_map(name, *shape)
+        # Some kernels take most of a second to verify one program. The longest go first.
+        names = sorted(compiled.programs, key=lambda each: -len(compiled.programs[each].code))
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS)) as pool:
+            loads = {name: pool.submit(load_one, name) for name in names}
+        for name in names:
+            loads[name].result()
+    except OSError as error:
+        for descriptor in descriptors.values():
+            os.close(descriptor)
+        raise TidprofError(f"the kernel refused {name}: {error.strerror}. {REPORT_IT}") from None
+    return descriptors
+
+
+def _load_program(name: str, code: bytes, iterator_id: int) -> int:
+    """A program's name tells its type."""
+    if name.startswith("sweep"):
+        flags = syscall.SLEEPABLE if name == "sweep_waits" else 0
+        return syscall.load_program(name, ProgramType.TRACING, code, iterator_id, flags)
+    kind = ProgramType.PERF_EVENT if name.startswith("on_timer") else ProgramType.RAW_TRACEPOINT
+    return syscall.load_program(name, kind, code, 0, 0)
+
+
+def _link(code: bytes, maps: dict[int, int]) -> bytes:
+    linked = bytearray(code)
+    for index, (opcode, registers, offset, value) in enumerate(_INSTRUCTION.iter_unpack(code)):
+        if opcode == _LOAD_IMMEDIATE and registers >> 4 == _SOURCE_IS_MAP:
+            position = index * _INSTRUCTION.size
+            _INSTRUCTION.pack_into(linked, position, opcode, registers, offset, maps[value])
+    return bytes(linked)

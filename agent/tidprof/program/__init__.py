@@ -1,1 +1,0 @@
-"""The code of a running program: its files, its runtime and what its JIT has published."""

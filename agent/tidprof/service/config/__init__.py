@@ -1,0 +1,1 @@
+"""Reads and checks the service's config file."""

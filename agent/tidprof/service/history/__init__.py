@@ -1,0 +1,1 @@
+"""Keeps the profiles of the recent past, in chunks of a few seconds."""

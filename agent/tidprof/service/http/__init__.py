@@ -1,0 +1,1 @@
+"""Answers the service's HTTP requests."""

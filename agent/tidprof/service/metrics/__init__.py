@@ -1,0 +1,1 @@
+"""Counts samples and CPU time for Prometheus."""

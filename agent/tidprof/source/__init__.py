@@ -1,1 +1,0 @@
-"""Inlined frames, files and lines, added to a finished profile from DWARF."""

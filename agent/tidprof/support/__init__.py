@@ -1,0 +1,1 @@
+"""Plumbing that several layers need: a bounded cache, helper processes and a work budget."""

@@ -1,0 +1,1 @@
+"""The HTML pages that show a profile or a comparison, and their scripts and styles."""

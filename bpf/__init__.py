@@ -1,1 +1,0 @@
-"""The BPF sources, installed as package data."""
