@@ -4,11 +4,14 @@
 #define NAME_SIZE 16
 #define MAX_KERNEL_FRAMES 127 /* the default of kernel.perf_event_max_stack */
 #define MAX_USER_FRAMES 1024
-#define WORDS_PER_FRAME 3
+#define WORDS_PER_FRAME 4
 #define MAX_FRAME_WORDS (MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES)
+/* Set in every key that is not an address. Python hashes numbers of under 60 bits fastest. */
+#define RUNTIME_KEY_BIT 0x800000000000000
 #define MAX_NOTE_WORDS 3968 /* what a per-CPU map value of 32 kB leaves */
 #define LAYOUT_WORDS 96
 #define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
+#define PATTERN_ROOM_MARK 0x736e726574746170 /* the loader puts the number in use in its place */
 #define MAX_EXECUTABLE_NAME 63 /* its automaton's states must fit in 64 bits */
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
 #define COPY_PAGE_SIZE 4096
@@ -37,7 +40,8 @@ struct config {
 	u8 selects_cgroups;
 	u8 selects_thread_ids;
 	u8 has_several_targets;
-	u32 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
+	u16 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
+	u16 keeps_one_in; /* of the samples, chosen at random, so that the agent meets its budget */
 };
 
 /* What is known of a process or thread by its id. */
@@ -114,16 +118,11 @@ struct address_space {
 	u64 perf_map_inode;
 	u32 token; /* changes whenever something that the kernel was uploaded stops being true */
 	u32 switches_stacks; /* or may do, and link them by frame pointers, as Go does */
-};
-
-enum runtime_kind {
-	RUNTIME_V8,
-	RUNTIME_CPYTHON,
-	RUNTIME_HOTSPOT,
+	u64 wakeup_interval_ns; /* new code in this process wakes the agent no more often */
 };
 
 struct runtime {
-	u64 kind;
+	u64 kind; /* its position among those that the registry gives headers */
 	u64 known_since; /* a stack from before then lacks the runtime's frames */
 	u64 layout[LAYOUT_WORDS]; /* that runtime's own struct */
 };
@@ -196,8 +195,8 @@ enum outcome {
 enum sample_flag {
 	SAMPLE_USED_FRAME_POINTER = 1,
 	SAMPLE_LEAF_USED_FRAME_POINTER = 2,
-	SAMPLE_AT_RETURN_ADDRESS = 4, /* describes `next` */
-	SAMPLE_SP_IN_DOUBT = 8, /* so does this: its sp may be too low */
+	SAMPLE_AT_RETURN_ADDRESS = 4, /* the pc in `next` follows a call */
+	SAMPLE_SP_IN_DOUBT = 8, /* the sp in `next` may be too low */
 };
 
 enum counter {
@@ -233,6 +232,12 @@ struct frame_registers {
 	u64 fp;
 };
 
+/* Every frame has this shape, in native code and in every runtime. */
+struct frame {
+	struct frame_registers registers; /* a return address is stored less one */
+	u64 key; /* decides its name: its address, or a runtime's hash of what runs there */
+};
+
 struct sample {
 	struct record_header header;
 	struct thread_identity thread;
@@ -244,10 +249,7 @@ struct sample {
 	u32 outcome;
 	u32 flags;
 	struct frame_registers next; /* the first frame that was not walked */
-	/*
-	 * Kernel addresses, then each user frame's address, sp and fp, both from the leaf.
-	 * A user return address is stored less one.
-	 */
+	/* Kernel addresses, and then a struct frame for each user frame, both from the leaf. */
 	u64 frames[MAX_FRAME_WORDS];
 };
 

@@ -57,11 +57,13 @@ int on_timer(void *ctx)
 	request_name_if_due(task, &walk->sample.thread, now);
 	if (!walk->sample.thread.targets)
 		return 0;
+	walk->sample.weight = config->period_ns * draw_to_keep(config);
+	if (!walk->sample.weight)
+		return 0;
 	if (is_over_budget(now)) {
 		count_loss(walk->sample.thread.targets, LOSS_OVER_BUDGET);
 		return 0;
 	}
-	walk->sample.weight = config->period_ns;
 	return sample_current_task(ctx, FROM_TIMER, walk, now);
 }
 
@@ -70,15 +72,12 @@ int on_timer_walk(void *ctx)
 	return walk_stage(ctx, FROM_TIMER);
 }
 
-int on_timer_cpython(void *ctx)
+/* For each NAME that has collect_NAME: */
+int on_timer_NAME(void *ctx)
 {
-	return runtime_stage(ctx, FROM_TIMER, RUNTIME_CPYTHON);
+	return runtime_stage(ctx, FROM_TIMER, RUNTIME_NAME);
 }
-
-int on_timer_v8(void *ctx)
-{
-	return runtime_stage(ctx, FROM_TIMER, RUNTIME_V8);
-}
+/* End of each. */
 
 int on_timer_send(void *ctx)
 {

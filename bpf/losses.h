@@ -7,25 +7,25 @@
 #define RESERVE_ONE_PART_IN 32
 
 /* By the bits of the targets. The entry for 0 takes whatever finds the map full. */
-BPF_HASH(target_tallies, u64, struct target_losses, 1024);
+BPF_HASH(target_losses, u64, struct target_losses, 1024);
 
-static __always_inline struct target_losses *tally_of(u64 targets)
+static __always_inline struct target_losses *losses_of(u64 targets)
 {
-	struct target_losses *tally = target_tallies.lookup(&targets), fresh = {};
+	struct target_losses *losses = target_losses.lookup(&targets), fresh = {};
 
-	if (tally)
-		return tally;
-	if ((int)target_tallies.insert(&targets, &fresh) == -MAP_IS_FULL)
+	if (losses)
+		return losses;
+	if ((int)target_losses.insert(&targets, &fresh) == -MAP_IS_FULL)
 		targets = 0;
-	return target_tallies.lookup(&targets);
+	return target_losses.lookup(&targets);
 }
 
 static __always_inline void count_loss(u64 targets, enum loss reason)
 {
-	struct target_losses *tally = tally_of(targets);
+	struct target_losses *losses = losses_of(targets);
 
-	if (tally)
-		__sync_fetch_and_add(&tally->lost[reason], 1);
+	if (losses)
+		__sync_fetch_and_add(&losses->lost[reason], 1);
 	count(COUNTER_LOSSES);
 }
 
@@ -38,14 +38,14 @@ static __always_inline bool is_ring_in_reserve(const struct config *config)
 static __always_inline bool may_use_reserve(const struct config *config, u64 targets, u64 now,
 					    u64 size)
 {
-	struct target_losses *tally = config->has_several_targets ? tally_of(targets) : NULL;
+	struct target_losses *losses = config->has_several_targets ? losses_of(targets) : NULL;
 
-	if (!tally)
+	if (!losses)
 		return true;
-	if (tally->second != now >> SECOND_SHIFT) {
-		tally->second = now >> SECOND_SHIFT;
-		tally->reserve_bytes = 0;
+	if (losses->second != now >> SECOND_SHIFT) {
+		losses->second = now >> SECOND_SHIFT;
+		losses->reserve_bytes = 0;
 	}
-	tally->reserve_bytes += size;
-	return tally->reserve_bytes <= config->ring_size / 4 / RESERVE_ONE_PART_IN;
+	losses->reserve_bytes += size;
+	return losses->reserve_bytes <= config->ring_size / 4 / RESERVE_ONE_PART_IN;
 }

@@ -6,7 +6,6 @@
 
 #define MAX_CGROUP_DEPTH 16
 #define CGROUP_NAME_WORDS 12 /* longer names are told apart by their first 95 bytes */
-#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 #define SYSTEM_UNIT (~0ULL) /* mixed into the name of a unit that only the system's own may match */
 #define SLICE_ENDING 0x6563696c732eULL /* ".slice" */
 
@@ -17,12 +16,6 @@ struct cgroup_key {
 
 BPF_HASH(chosen_cgroups, u64, u64, 1024);
 BPF_TABLE("lru_hash", struct cgroup_key, u64, cgroup_verdicts, 4096);
-
-static __always_inline u64 mix(u64 hash, u64 word)
-{
-	hash = (hash ^ word) * HASH_MULTIPLIER;
-	return hash ^ (hash >> 32);
-}
 
 static __always_inline u64 cgroup_id(u64 cgroup)
 {

@@ -44,7 +44,7 @@ static __always_inline void judge_executable(u64 task, struct choice *choice)
 	/* Zeroed by a failing read: from constants, the verifier would track every iteration apart. */
 	bpf_probe_read_kernel(&matched, sizeof(matched), NULL);
 #pragma nounroll
-	for (int i = 0; i < MAX_PATTERNS; i++) {
+	for (int i = 0; i < pattern_room(); i++) {
 		int index = i;
 		struct long_pattern *pattern = (void *)long_patterns.lookup(&index);
 

@@ -10,6 +10,15 @@ AS_BYTES(pattern);
 BPF_ARRAY(patterns, struct pattern_bytes, MAX_PATTERNS);
 BPF_TABLE("lru_hash", struct name_key, struct verdict, name_verdicts, 4096);
 
+/* How many patterns there can be. The verifier follows each lap, so it is set at load. */
+static __always_inline int pattern_room(void)
+{
+	u64 room;
+
+	asm("%0 = %1 ll" : "=r"(room) : "i"(PATTERN_ROOM_MARK));
+	return room;
+}
+
 /* All ones if the name matches, else 0. It has no branches, so the verifier sees one path. */
 static __always_inline u64 match_mask(const struct pattern *pattern, const u8 *name)
 {
@@ -44,7 +53,7 @@ static __always_inline void judge_name(const struct config *config, u64 name_add
 	/* Zeroed by a failing read: from constants, the verifier would track every iteration apart. */
 	bpf_probe_read_kernel(verdict, sizeof(*verdict), NULL);
 #pragma nounroll
-	for (int i = 0; i < MAX_PATTERNS; i++) {
+	for (int i = 0; i < pattern_room(); i++) {
 		int index = i;
 		struct pattern *pattern = (void *)patterns.lookup(&index);
 

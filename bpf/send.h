@@ -139,6 +139,26 @@ static __always_inline void send_notes(const struct context *context)
 		records.ringbuf_output(notes, size, BPF_RB_NO_WAKEUP);
 }
 
+BPF_ARRAY(agent_woken_at, u64, 1);
+
+/*
+ * A large program always has some new code, and the agent reads that more cheaply in batches.
+ * A new mapping never waits, since a library may soon be unloaded again.
+ */
+static __always_inline bool may_wake_agent(struct sample *sample)
+{
+	struct address_space *space = address_spaces.lookup(&sample->thread.process);
+	int zero = 0;
+	u64 *woken_at = agent_woken_at.lookup(&zero);
+
+	if (!space || !woken_at || sample->outcome == OUTCOME_NO_MAPPING)
+		return true;
+	if (sample->header.time - *woken_at < space->wakeup_interval_ns)
+		return false;
+	*woken_at = sample->header.time;
+	return true;
+}
+
 static __always_inline void send_sample(const struct config *config, const struct context *context)
 {
 	struct walk *walk = context->walk;
@@ -163,7 +183,7 @@ static __always_inline void send_sample(const struct config *config, const struc
 		send_stack(context);
 		send_other_stack(context);
 	}
-	u64 flags = wakeup_flag(config, missed || walk->is_urgent);
+	u64 flags = wakeup_flag(config, (missed || walk->is_urgent) && may_wake_agent(sample));
 
 	OPAQUE(size);
 	if (size > sizeof(*sample) || records.ringbuf_output(sample, size, flags))

@@ -6,21 +6,22 @@
  */
 
 /* A runtime's stage is STAGE_RUNTIME plus its kind. */
-enum stage { STAGE_WALK, STAGE_SEND, STAGE_RUNTIME, STAGE_COUNT = 8 };
+enum stage { STAGE_WALK, STAGE_SEND, STAGE_RUNTIME, STAGE_COUNT = STAGE_RUNTIME + RUNTIME_COUNT };
 enum origin { FROM_TIMER, FROM_SWITCH };
 
 AS_BYTES(walk);
 AS_BYTES(notes);
-BPF_PERCPU_ARRAY(cpu_walks, struct walk_bytes, 1);
+/* One for each CPU, as many as the agent sets. A walk is too large for a per-CPU map. */
+BPF_ARRAY(cpu_walks, struct walk_bytes, 1);
 BPF_PERCPU_ARRAY(cpu_notes, struct notes_bytes, 1);
 BPF_PROG_ARRAY(timer_stages, STAGE_COUNT);
 BPF_PROG_ARRAY(switch_stages, STAGE_COUNT);
 
 static __always_inline struct walk *cpu_walk(void)
 {
-	int zero = 0;
+	int cpu = bpf_get_smp_processor_id();
 
-	return (void *)cpu_walks.lookup(&zero);
+	return (void *)cpu_walks.lookup(&cpu);
 }
 
 static __always_inline bool get_context(struct context *context)
@@ -90,8 +91,12 @@ static __always_inline int walk_stage(void *ctx, enum origin origin)
 /* One call of a runtime's pass. Returns whether to make another. */
 static __always_inline bool collect(const struct context *context, enum runtime_kind kind)
 {
-	bool has_more = kind == RUNTIME_V8 ? collect_v8(context) : collect_cpython(context);
+	bool has_more = false;
 
+	/* For each NAME that has collect_NAME: */
+	if (kind == RUNTIME_NAME)
+		has_more = collect_NAME(context);
+	/* End of each. */
 	return has_more && ++context->walk->runtime_calls < MAX_RUNTIME_CALLS;
 }
 

@@ -8,6 +8,15 @@
 #define AS_BYTES(name) \
 	struct name##_bytes { char bytes[sizeof(struct name)]; }
 
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
+
+/* Adds a word to a hash, as kernel/hashing.py does. */
+static __always_inline u64 mix(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * HASH_MULTIPLIER;
+	return hash ^ (hash >> 32);
+}
+
 static __always_inline u64 kernel_u64(u64 address)
 {
 	u64 value;

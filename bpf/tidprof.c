@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The one translation unit. bcc rewrites map calls in it alone, so the agent inlines the includes. */
+/*
+ * The one translation unit. bcc rewrites map calls in it alone, so the agent inlines the includes.
+ * The agent also repeats each "For each NAME" block for the runtimes in its registry; see
+ * kernel/loading/inputs.py.
+ */
 
 #define BPF_LICENSE Dual MIT/GPL
 
@@ -24,10 +28,9 @@
 #include "rules.h"
 #include "walk_state.h"
 #include "fork.h"
-#include "v8.h"
-#include "cpython.h"
-#include "hotspot.h"
-#include "hotspot_MACHINE.h"
+/* For each NAME that has a header: */
+#include "runtimes/NAME.h"
+/* End of each. */
 #include "walk.h"
 #include "send.h"
 #include "budget.h"

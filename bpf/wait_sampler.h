@@ -23,7 +23,7 @@ struct waiter {
 	u64 tick_ns; /* where in that period the clock ticks */
 };
 
-struct tally {
+struct site_count {
 	u64 key;
 	u64 count;
 };
@@ -32,7 +32,7 @@ BPF_HASH(waiters, u64, struct waiter, 65536);
 /* Both halves of a switch use one time, or the gap between them would be nobody's. */
 BPF_PERCPU_ARRAY(switch_times, u64, 1);
 /* The last entry counts for the CPU as a whole. */
-BPF_PERCPU_ARRAY(site_tallies, struct tally, (1 << SITE_BITS) + 1);
+BPF_PERCPU_ARRAY(site_counts, struct site_count, (1 << SITE_BITS) + 1);
 
 static __always_inline u32 kind_of_wait(u32 state)
 {
@@ -71,13 +71,13 @@ static __always_inline void begin_wait(struct waiter *waiter, u64 now, u32 kind)
 /* Counts one more in this second. Returns 1 up to the allowance, and then ever more. */
 static __always_inline u64 rarity_after(int slot, u64 key, u64 allowance)
 {
-	struct tally *tally = site_tallies.lookup(&slot);
+	struct site_count *site_count = site_counts.lookup(&slot);
 
-	if (!tally)
+	if (!site_count)
 		return 1;
-	if (tally->key != key)
-		*tally = (struct tally){ .key = key };
-	return tally->count++ / allowance + 1;
+	if (site_count->key != key)
+		*site_count = (struct site_count){ .key = key };
+	return site_count->count++ / allowance + 1;
 }
 
 /* Returns N if this wait was the one in N to be chosen, and 0 if it was not chosen. */
@@ -124,6 +124,8 @@ static __always_inline void end_wait(const struct config *config, u64 task, u64 
 
 	if (waiter->span.rarity != 1)
 		weight = run_clock(waiter, now - waiter->span.since, config->period_ns) * config->period_ns;
+	if (weight)
+		weight *= draw_to_keep(config);
 	if (weight || waiter->span.rarity) {
 		struct wait wait = { .span = waiter->span, .weight = weight, .is_final = true };
 		u32 pid = visible_id(config, leader_of(task));
@@ -193,7 +195,7 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	if (config->leaves_stacks_to_sweeps || ring_bytes_used() > config->ring_size / 2 ||
 	    is_over_budget(now))
 		return 0;
-	waiter->span.rarity = draw_lots(waiter->span.site, now);
+	waiter->span.rarity = draw_lots(waiter->span.site, now) * draw_to_keep(config);
 	if (!waiter->span.rarity)
 		return 0;
 	waiter->span.captured_at = now;
@@ -242,15 +244,12 @@ int on_switch_walk(void *ctx)
 	return walk_stage(ctx, FROM_SWITCH);
 }
 
-int on_switch_v8(void *ctx)
+/* For each NAME that has collect_NAME: */
+int on_switch_NAME(void *ctx)
 {
-	return runtime_stage(ctx, FROM_SWITCH, RUNTIME_V8);
+	return runtime_stage(ctx, FROM_SWITCH, RUNTIME_NAME);
 }
-
-int on_switch_cpython(void *ctx)
-{
-	return runtime_stage(ctx, FROM_SWITCH, RUNTIME_CPYTHON);
-}
+/* End of each. */
 
 int on_switch_send(void *ctx)
 {

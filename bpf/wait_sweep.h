@@ -66,12 +66,11 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 	}
 	context->runtime = runtime_in(walk);
 	if (context->runtime && sample->outcome >= OUTCOME_NO_MAPPING) {
-		if (is_hotspot(context))
-			begin_hotspot_walk(context);
-		if (context->runtime->kind == RUNTIME_V8 && collect(context, RUNTIME_V8))
+		begin_runtime_walk(context);
+		/* For each NAME that has collect_NAME: */
+		if (context->runtime->kind == RUNTIME_NAME && collect(context, RUNTIME_NAME))
 			return true;
-		if (context->runtime->kind == RUNTIME_CPYTHON && collect(context, RUNTIME_CPYTHON))
-			return true;
+		/* End of each. */
 	}
 	state->task = 0;
 	send_sample(config, context);

@@ -8,8 +8,8 @@
 
 _Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + MAX_RUNTIME_CALLS + 2 <= MAX_TAIL_CALLS,
 	       "the walk needs more calls");
-_Static_assert(HOTSPOT_SPARE_LAPS / FRAMES_PER_CALL + 1 <= MAX_RUNTIME_CALLS,
-	       "HotSpot has only the calls that other runtimes use for their pass");
+_Static_assert(MAX_SPARE_LAPS / FRAMES_PER_CALL + 1 <= MAX_RUNTIME_CALLS,
+	       "a runtime's steps have only the calls that other runtimes use for their pass");
 
 /* False for kernel threads, late in an exit, and while an exec has yet to start the program. */
 static __always_inline bool has_user_stack(u64 task, const u64 *registers)
@@ -114,14 +114,16 @@ static __always_inline u32 step(const struct context *context)
 {
 	struct sample *sample = &context->walk->sample;
 	u64 address = sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
-	struct frame_registers *frame = user_frame(sample, sample->user_frames);
+	struct frame *frame = user_frame(sample, sample->user_frames);
 	struct frame_registers caller = {};
 	struct rule rule;
 
 	if (sample->user_frames >= MAX_USER_FRAMES || !frame)
 		return OUTCOME_TOO_DEEP;
-	if (is_hotspot(context) && is_hotspot_code(context, sample->next.pc))
-		return step_hotspot(context);
+	/* For each NAME that has step_NAME: */
+	if (runs_in(context, RUNTIME_NAME) && is_NAME_code(context, sample->next.pc))
+		return step_NAME(context);
+	/* End of each. */
 	u32 missing = find_rule(sample->token, address, &rule);
 
 	if (missing)
@@ -130,9 +132,10 @@ static __always_inline u32 step(const struct context *context)
 	    !settle_sp(&rule, &sample->next))
 		return OUTCOME_FOR_AGENT;
 	/* The signal trampoline is entered at its first byte, with no call before it. */
-	*frame = sample->next;
+	frame->registers = sample->next;
 	if (rule.kind != RULE_SIGNAL)
-		frame->pc = address;
+		frame->registers.pc = address;
+	frame->key = frame->registers.pc;
 	if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_OWN_STACK && !sample->next.fp)) {
 		sample->user_frames++;
 		return OUTCOME_WHOLE;
@@ -161,17 +164,28 @@ static __always_inline u32 step(const struct context *context)
 	return STILL_WALKING;
 }
 
+/* A runtime that takes its own steps first notes what the agent needs in order to take more. */
+static __always_inline void begin_runtime_walk(const struct context *context)
+{
+	/* For each NAME that has step_NAME: */
+	if (runs_in(context, RUNTIME_NAME))
+		begin_NAME_walk(context);
+	/* End of each. */
+}
+
 static __always_inline void walk_some_frames(const struct context *context)
 {
 	struct sample *sample = &context->walk->sample;
 
-	if (is_hotspot(context) && !context->walk->note_words && sample->outcome == STILL_WALKING)
-		begin_hotspot_walk(context);
+	if (!context->walk->note_words && sample->outcome == STILL_WALKING)
+		begin_runtime_walk(context);
 #pragma nounroll
 	for (int i = 0; i < FRAMES_PER_CALL && sample->outcome == STILL_WALKING; i++) {
 		sample->outcome = step(context);
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
 	}
-	if (sample->outcome == HOTSPOT_AT_LEAF && is_hotspot(context))
-		sample->outcome = step_hotspot_leaf(context);
+	/* For each NAME that has step_NAME: */
+	if (sample->outcome == AT_RUNTIME_LEAF && runs_in(context, RUNTIME_NAME))
+		sample->outcome = step_NAME_leaf(context);
+	/* End of each. */
 }

@@ -2,7 +2,18 @@
 /* One walk's state. It lives in maps: it is large, and must survive tail calls. */
 
 #define WINDOW_SIZE 2048
+/* For a runtime that takes its own steps: laps of the walk that may pass without finding a frame. */
+#define MAX_SPARE_LAPS 192
+/* An outcome of such a step. It asks for step_NAME_leaf, which runs once, outside the walk's loop. */
+#define AT_RUNTIME_LEAF 0xfe
 #define MAX_THREAD_POINTER_DISTANCE (256 << 10)
+
+enum runtime_kind {
+	/* For each NAME that has a header: */
+	RUNTIME_NAME,
+	/* End of each. */
+	RUNTIME_COUNT,
+};
 
 struct walk {
 	u64 task;
@@ -45,6 +56,11 @@ static __always_inline const struct runtime *runtime_in(const struct walk *walk)
 
 	OPAQUE(runtime); /* or the time is tested in its place, which tells the verifier nothing */
 	return runtime;
+}
+
+static __always_inline bool runs_in(const struct context *context, enum runtime_kind kind)
+{
+	return context->runtime && context->runtime->kind == kind;
 }
 
 /* Every read of the target goes through here. On failure the destination is zeroed. */
@@ -110,7 +126,7 @@ static __always_inline u64 *add_notes(const struct context *context, u32 count)
 }
 
 /* The slot of a user frame, counted from the leaf. Those below `user_frames` are filled in. */
-static __always_inline struct frame_registers *user_frame(struct sample *sample, u64 index)
+static __always_inline struct frame *user_frame(struct sample *sample, u64 index)
 {
 	u64 slot = sample->kernel_frames + WORDS_PER_FRAME * index;
 
@@ -119,6 +135,12 @@ static __always_inline struct frame_registers *user_frame(struct sample *sample,
 		return NULL;
 	OPAQUE(slot); /* or the pointer is made before the check, and Linux 6.1 finds it unbounded */
 	return (void *)&sample->frames[slot];
+}
+
+/* Makes a frame's key of a hash of all that decides its name. */
+static __always_inline u64 runtime_key(u64 hash)
+{
+	return (hash & (RUNTIME_KEY_BIT - 1)) | RUNTIME_KEY_BIT;
 }
 
 /* Where the thread's own stack ends: glibc and musl put the thread pointer just above it. */

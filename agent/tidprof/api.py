@@ -66,7 +66,7 @@ def record(
     _check_choice("mode", mode, MODE_TITLES)
     target = dataclasses.replace(selectors.resolve(), mode=mode)
     with _environment_kept("OPENBLAS_NUM_THREADS"):
-        pipeline = open_pipeline(frequency, mode)
+        pipeline = open_pipeline(frequency, mode, target)
     with contextlib.closing(pipeline):
         recording = Recording(pipeline, target)
         if started:

@@ -12,7 +12,7 @@ from tests.bench import harness, profilers
 from tests.bench.harness import Spread, at_most
 from tests.live.running import Running
 from tests.live.workloads import build
-from tidprof.kernel.sampler import Sampler
+from tidprof.pipeline.startup import open_sampler
 from tidprof.targets.globs import compile_glob
 from tidprof.targets.target import Target, find_process
 
@@ -29,7 +29,7 @@ def benchmark(*, rounds=300, seconds=0.008, rate=4999):
     with (
         profilers.one_cpu_apart() as pinned,
         Running("sleep", 3600) as sleeper,
-        contextlib.closing(Sampler(rate)) as sampler,
+        contextlib.closing(open_sampler(rate)) as sampler,
         Running(*pinned, build("bench/gaps.c"), seconds, "again") as bystander,
     ):
 

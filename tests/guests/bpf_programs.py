@@ -6,6 +6,7 @@ import subprocess
 from unittest import mock
 
 from tidprof.kernel.loading.compiler import Platform, compile_programs
+from tidprof.runtimes.registry import BPF_HEADERS
 
 # The magic number, version 1, no flags, a header of 24 bytes, and types right after it.
 _BTF_START = struct.pack("<HBBII", 0xEB9F, 1, 0, 24, 0)
@@ -22,7 +23,7 @@ def fill_code_cache(directory, machine, image):
     variables = {"CACHE_DIRECTORY": str(directory), "ARCH": machine.name.replace("aarch", "arm")}
     with mock.patch.dict(os.environ, variables):
         for with_waits in (False, True):
-            compile_programs(platform, with_waits)
+            compile_programs(platform, BPF_HEADERS, with_waits)
 
 
 def _unpacked(image):

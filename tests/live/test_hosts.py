@@ -13,7 +13,7 @@ from tests.live.running import Running
 from tests.live.sampled_time import about
 from tests.live.service.workers import Worker, own_cgroup, unique_name
 from tests.live.workloads import WORKLOADS
-from tidprof.kernel.sampler import Sampler
+from tidprof.pipeline.startup import open_sampler
 from tidprof.profile.quality import quality_by_thread
 from tidprof.runtimes.cpython.reader import CPythonReader
 from tidprof.targets.target import Target, find_process
@@ -66,7 +66,7 @@ def test_an_agent_in_a_cgroup_namespace_sees_the_hosts_units(option):
 
 def test_children_whose_fork_was_missed_are_found():
     script = "exec 3<&0; read line; cat <&3 & echo $!; wait"
-    with Running("sh", "-c", script) as shell, contextlib.closing(Sampler(99)) as sampler:
+    with Running("sh", "-c", script) as shell, contextlib.closing(open_sampler(99)) as sampler:
         selection = sampler.selection
         selection.choose([Target(processes=(find_process(shell.pid),), children=True)])
         shell.send()

@@ -24,6 +24,7 @@ from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
 from tidprof.runtimes.registry import UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
+_PLAIN_SOURCES = frozenset({"perf_map"})
 _JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
 _RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm|ruby|php|perl|bun|deno)")
 # In bytes of code. CPython has twice as much.
@@ -31,7 +32,10 @@ _SMALLEST_RUNTIME = 1 << 20
 
 
 class Program:
-    """Lookups answer for the moment last given to `move_to`."""
+    """What a process runs from one exec to the next: its files, its runtime and its JIT's code.
+
+    Lookups answer for the moment last given to `move_to`.
+    """
 
     def __init__(
         self,
@@ -60,7 +64,7 @@ class Program:
         self._history = history
         self._findings = findings
         self._reads_runtimes = reads_runtimes
-        self._moment = 0
+        self.moment = 0
         self._regions: dict[Mapping, Region] = {}
         self._surveyed: set[Mapping] = set()
         self._surveyed_changes = -1
@@ -80,7 +84,12 @@ class Program:
     @property
     def has_code_records(self) -> bool:
         """Whether the JIT describes each piece of code in more than a line of a perf map."""
-        return self.code_map is not None and bool(self.code_map.sources - {"perf_map"})
+        return self.code_map is not None and not self.code_map.sources <= _PLAIN_SOURCES
+
+    @property
+    def bpf_header(self) -> str:
+        """That of the runtime that `reader` reads."""
+        return "" if self._read_runtime is None else self._read_runtime.bpf_header
 
     @property
     def has_own_pid_namespace(self) -> bool:
@@ -101,24 +110,25 @@ class Program:
         )
         return list(filter(None, texts))
 
-    def move_to(self, moment: int) -> bool:
-        """Returns whether addresses may have changed their meaning."""
-        self._moment = moment
+    def move_to(self, moment: int) -> list[tuple[int, int]]:
+        """Returns the ranges of addresses that may have changed their meaning."""
+        self.moment = moment
         table = self.image.table_at(moment)
         if table is self.table:
-            return False
+            return []
+        changed = set(table.mappings).symmetric_difference(self.table.mappings)
         self.table = table
         self._regions = {m: self._regions[m] for m in table.mappings if m in self._regions}
-        return True
+        return [(mapping.start, mapping.end) for mapping in changed]
 
     def region_at(self, address: int) -> Region | None:
         mapping = self.table.find(address)
         if mapping is None and not self.has_ended and self._history.reseed(self.image):
             mapping = self.table.find(address)
         # Anonymous code may be writable, not executable, at times. A file may not have been there.
-        if mapping is None or (mapping.since > self._moment and not mapping.is_anonymous):
+        if mapping is None or (mapping.since > self.moment and not mapping.is_anonymous):
             return None
-        return self._region_of(mapping, self._moment)
+        return self._region_of(mapping, self.moment)
 
     def code_at(self, address: int, code_bytes: bytes = b"") -> Code | None:
         return None if self.code_map is None else self.code_map.find(address, code_bytes)

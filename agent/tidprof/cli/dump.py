@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _take(target: Target, arguments: argparse.Namespace) -> Profile:
     raise_priority()
-    with contextlib.closing(open_pipeline(_RATE, "wall")) as pipeline:
+    with contextlib.closing(open_pipeline(_RATE, "wall", target)) as pipeline:
         from tidprof.pipeline.dumping import take_dump
 
         pipeline.reads_runtimes = not arguments.no_runtimes

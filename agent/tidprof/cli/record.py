@@ -95,7 +95,7 @@ def _record(
         from tidprof.debuginfo.debuginfod import Debuginfod
 
         debuginfod = Debuginfod()
-    with contextlib.closing(open_pipeline(arguments.frequency, target.mode)) as pipeline:
+    with contextlib.closing(open_pipeline(arguments.frequency, target.mode, target)) as pipeline:
         from tidprof.pipeline.recording import Recording
 
         pipeline.reads_runtimes = not arguments.no_runtimes

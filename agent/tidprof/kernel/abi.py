@@ -17,11 +17,13 @@ from tidprof.arch.machine_state import COPY_PAGE_SIZE
 NAME_SIZE = 16
 MAX_KERNEL_FRAMES = 127
 MAX_USER_FRAMES = 1024
-WORDS_PER_FRAME = 3
+WORDS_PER_FRAME = 4
+RUNTIME_KEY_BIT = 1 << 59
 MAX_FRAME_WORDS = MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES
 MAX_NOTE_WORDS = 3968
 LAYOUT_WORDS = 96
 MAX_PATTERNS = 128
+PATTERN_ROOM_MARK = 0x736E726574746170
 MAX_EXECUTABLE_NAME = 63
 MAX_REGISTERS = 34
 LEAF_CODE_SIZE = 64
@@ -64,12 +66,6 @@ class WaitKind(IntEnum):
     UNINTERRUPTIBLE = 1
     RUNNABLE = 2
     UNBORN = 3
-
-
-class RuntimeKind(IntEnum):
-    V8 = 0
-    CPYTHON = 1
-    HOTSPOT = 2
 
 
 class NameOrigin(IntEnum):
@@ -123,7 +119,8 @@ class Config(Structure):
         ("selects_cgroups", c_uint8),
         ("selects_thread_ids", c_uint8),
         ("has_several_targets", c_uint8),
-        ("leaves_stacks_to_sweeps", c_uint32),
+        ("leaves_stacks_to_sweeps", c_uint16),
+        ("keeps_one_in", c_uint16),
     )
 
 
@@ -194,7 +191,12 @@ class ThreadIdentity(Structure):
 
 
 class AddressSpace(Structure):
-    _fields_ = (("perf_map_inode", c_uint64), ("token", c_uint32), ("switches_stacks", c_uint32))
+    _fields_ = (
+        ("perf_map_inode", c_uint64),
+        ("token", c_uint32),
+        ("switches_stacks", c_uint32),
+        ("wakeup_interval_ns", c_uint64),
+    )
 
 
 class Runtime(Structure):
@@ -232,6 +234,10 @@ class RecordHeader(Structure):
 
 class FrameRegisters(Structure):
     _fields_ = (("pc", c_uint64), ("sp", c_uint64), ("fp", c_uint64))
+
+
+class Frame(Structure):
+    _fields_ = (("registers", FrameRegisters), ("key", c_uint64))
 
 
 class Sample(Structure):

@@ -13,8 +13,8 @@ LossCounts = Counter[tuple[int, str]]
 class Losses:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
-        self._tallies = Map(descriptors["target_tallies"], c_uint64, abi.TargetLosses)
-        self._tallies.put(c_uint64(0), abi.TargetLosses())
+        self._by_targets = Map(descriptors["target_losses"], c_uint64, abi.TargetLosses)
+        self._by_targets.put(c_uint64(0), abi.TargetLosses())
         self._taken: LossCounts = Counter()
 
     def take(self) -> LossCounts:
@@ -23,8 +23,8 @@ class Losses:
         if total is None or total.value <= self._taken.total():
             return Counter()
         all_so_far = {
-            (targets.value, reason.name.lower()): tally.lost[reason]
-            for targets, tally in self._tallies.items()
+            (targets.value, reason.name.lower()): losses.lost[reason]
+            for targets, losses in self._by_targets.items()
             for reason in abi.Loss
         }
         new = Counter(all_so_far) - self._taken

@@ -15,7 +15,7 @@ from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks
 from tidprof.kernel.ring import Ring
 from tidprof.kernel.selection import Selection
-from tidprof.kernel.timers import Timers, online_cpus
+from tidprof.kernel.timers import Timers, online_cpus, possible_cpu_count
 from tidprof.kernel.unwind_tables import UnwindTables
 from tidprof.kernel.verdicts import REQUEST_RING_SIZE, Verdicts
 from tidprof.kernel.wait_hooks import WaitHooks
@@ -28,27 +28,28 @@ _HOOKS = {
     "on_exit": "sched_process_exit",
     "on_free": "sched_process_free",
 }
-# In the order of `enum stage`.
-_STAGES = ("walk", "send", "v8", "cpython")
+# In the order of `enum stage`. Those of the runtimes follow.
+_COMMON_STAGES = ("walk", "send")
 # The ring holds about half a second of samples that each carry a 16 kB copy of their stack.
 _RING_BYTES_PER_HERTZ = 8 << 10
 _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
 
 
 class Sampler:
-    def __init__(self, rate: int, with_waits: bool = False) -> None:
+    def __init__(self, rate: int, needs: loader.Needs) -> None:
         requirements.check_rate(rate)
         requirements.check_privileges()
         hazards.check_kernel()
         self.period_ns = round(1e9 / rate)
         wanted = 1 << (rate * len(online_cpus()) * _RING_BYTES_PER_HERTZ).bit_length()
         ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
+        self._needs = needs
         self._resources = ExitStack()
         self.timers = Timers(self.period_ns)
         self._resources.callback(self.timers.close)
         try:
-            ring_sizes = {"records": ring_size, "name_requests": REQUEST_RING_SIZE}
-            self.descriptors = loader.load(ring_sizes, with_waits)
+            sizes = {"records": ring_size, "name_requests": REQUEST_RING_SIZE}
+            self.descriptors = loader.load(needs, sizes | {"cpu_walks": possible_cpu_count()})
             for descriptor in self.descriptors.values():
                 self._own(descriptor)
             self._open(self.descriptors, ring_size)
@@ -65,11 +66,12 @@ class Sampler:
         self.stopped_short_at: int | None = None
         self._ring = Ring(descriptors["records"], ring_size)
         self._resources.callback(self._ring.close)
-        self.tables = UnwindTables(descriptors)
+        self.tables = UnwindTables(descriptors, self._needs.runtimes)
 
         agent = self._describe_agent(0)
         config = abi.Config(self.period_ns, ring_size, agent.pid_namespace)
         config.pid_namespace_level = agent.pid_namespace_level
+        config.keeps_one_in = 1
         self.selection = Selection(descriptors, config, agent.exec_count)
         self.verdicts = Verdicts(descriptors, config)
         self._resources.callback(self.verdicts.requests.close)
@@ -147,8 +149,10 @@ class Sampler:
 
     def _link_stages(self, origin: str) -> None:
         stages = Map(self.descriptors[f"{origin}_stages"], c_uint32, c_uint32)
-        for index, stage in enumerate(_STAGES):
-            stages.put(c_uint32(index), c_uint32(self.descriptors[f"on_{origin}_{stage}"]))
+        for index, stage in enumerate((*_COMMON_STAGES, *self._needs.runtimes)):
+            # A runtime that takes steps inside the walk has no stage of its own.
+            if (program := self.descriptors.get(f"on_{origin}_{stage}")) is not None:
+                stages.put(c_uint32(index), c_uint32(program))
 
     def _describe_agent(self, descriptor: int) -> abi.AgentFacts:
         syscall.run_program(self.descriptors["describe_agent"], descriptor)

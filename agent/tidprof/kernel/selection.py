@@ -102,6 +102,11 @@ class Selection:
         """From the next `choose` on, the scheduler's hooks only time waits."""
         self._config.leaves_stacks_to_sweeps = True
 
+    def keep_one_in(self, count: int) -> None:
+        """From now on BPF sends each sample with this chance, and weighs it to make up for that."""
+        self._config.keeps_one_in = count
+        self._settings.put(c_uint32(0), self._config)
+
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""
         choices = self._processes.items()

@@ -38,7 +38,16 @@ _WAKEUP_BYTES = RING_SIZES[-1] * 3 // 4
 
 
 def online_cpus() -> list[int]:
-    ranges = Path("/sys/devices/system/cpu/online").read_text().strip().split(",")
+    return _list_cpus("online")
+
+
+def possible_cpu_count() -> int:
+    """One more than the highest number that a CPU can have until the next boot."""
+    return _list_cpus("possible")[-1] + 1
+
+
+def _list_cpus(kind: str) -> list[int]:
+    ranges = Path("/sys/devices/system/cpu", kind).read_text().strip().split(",")
     bounds = [[int(number) for number in text.split("-")] for text in ranges]
     return [cpu for bound in bounds for cpu in range(bound[0], bound[-1] + 1)]
 

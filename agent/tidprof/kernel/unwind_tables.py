@@ -30,7 +30,8 @@ FOR_AGENT = KernelRule(abi.RuleKind.FOR_AGENT)
 class UnwindTables:
     """When a map is full, the walks that needed it take the copy path. Nothing is lost."""
 
-    def __init__(self, descriptors: dict[str, int]) -> None:
+    def __init__(self, descriptors: dict[str, int], runtimes: Sequence[str]) -> None:
+        self._runtime_headers = runtimes
         self._spaces = Map(descriptors["address_spaces"], abi.ProcessKey, abi.AddressSpace)
         self._mappings = Map(descriptors["mappings"], abi.MappingKey, abi.Mapping)
         self._chunks = Map(descriptors["chunks"], abi.ChunkKey, abi.Chunk)
@@ -50,9 +51,14 @@ class UnwindTables:
             self._mappings.delete(key)
 
     def set_process(
-        self, process: ProcessKey, token: int, perf_map_inode: int, switches_stacks: bool
+        self,
+        process: ProcessKey,
+        token: int,
+        perf_map_inode: int,
+        switches_stacks: bool,
+        wakeup_interval_ns: int,
     ) -> None:
-        space = abi.AddressSpace(perf_map_inode, token, switches_stacks)
+        space = abi.AddressSpace(perf_map_inode, token, switches_stacks, wakeup_interval_ns)
         self._spaces.put(abi.ProcessKey(*process), space)
 
     def drop_process(self, process: ProcessKey) -> None:
@@ -60,9 +66,9 @@ class UnwindTables:
         self._runtimes.delete(abi.ProcessKey(*process))
 
     def set_runtime(
-        self, process: ProcessKey, kind: abi.RuntimeKind, layout: bytes, now: int
+        self, process: ProcessKey, header: str, layout: bytes, known_since: int
     ) -> None:
-        value = abi.Runtime(kind, now)
+        value = abi.Runtime(self._runtime_headers.index(header), known_since)
         memoryview(value.layout).cast("B")[: len(layout)] = layout
         self._runtimes.put(abi.ProcessKey(*process), value)
 

@@ -4,7 +4,7 @@ The unwinder of C++ and Rust reaches a handler by writing the handler's register
 ones. From then on its return address leads somewhere that never called it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tidprof.address_space.program import Program
 from tidprof.arch import native
@@ -17,13 +17,19 @@ _ENTRIES = {
 _DEPTH = 3
 
 
-def count_true_frames(program: Program, frames: Sequence[Frame], addresses: Sequence[int]) -> int:
-    for index, frame in enumerate(frames[: min(_DEPTH, len(frames) - 1)], 1):
-        if frame.function in _ENTRIES:
+def is_unwinder(frame: Frame) -> bool:
+    return frame.function in _ENTRIES
+
+
+def count_true_frames(
+    program: Program, frame_at: Callable[[int], Frame], addresses: Sequence[int]
+) -> int:
+    for index in range(1, min(_DEPTH + 1, len(addresses))):
+        if is_unwinder(frame_at(index - 1)):
             call = addresses[index]
             if call in addresses[index + 1 :] or not _may_call_unwinder(program, call + 1):
                 return index
-    return len(frames)
+    return len(addresses)
 
 
 def _may_call_unwinder(program: Program, return_address: int) -> bool:

@@ -31,7 +31,6 @@ class KernelFrames:
         self._symbols = KernelSymbols(findings)
         self._changes: deque[KernelCode] = deque()
         self._has_met_loadable_code = False
-        self._current_frames = functools.lru_cache(_MAX_KNOWN)(self._name_now)
         self._vmlinux_frame = functools.lru_cache(_MAX_KNOWN)(self._name_in_vmlinux)
 
     def load(self) -> None:
@@ -58,23 +57,14 @@ class KernelFrames:
 
     def frames(self, addresses: bytes, moment: int) -> tuple[Frame, ...]:
         """From the root, given addresses from the leaf."""
-        if moment >= self.changed_at:
-            return self._current_frames(addresses)
-        return self._name(addresses, moment)
+        words = memoryview(addresses).cast("Q")
+        places = [word - bool(depth) for depth, word in enumerate(words)]
+        return tuple(self._vmlinux_frame(a) or self._name_loadable(a, moment) for a in places[::-1])
 
     def _forget(self, moment: int) -> None:
         self.changed_at = max(self.changed_at, moment)
         if self._has_met_loadable_code:
             self.version += 1
-            self._current_frames.cache_clear()
-
-    def _name_now(self, addresses: bytes) -> tuple[Frame, ...]:
-        return self._name(addresses, self.changed_at)
-
-    def _name(self, addresses: bytes, moment: int) -> tuple[Frame, ...]:
-        words = memoryview(addresses).cast("Q")
-        places = [word - bool(depth) for depth, word in enumerate(words)]
-        return tuple(self._vmlinux_frame(a) or self._name_loadable(a, moment) for a in places[::-1])
 
     def _name_in_vmlinux(self, address: int) -> Frame | None:
         if self._symbols.is_loadable(address):

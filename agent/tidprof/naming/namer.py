@@ -1,150 +1,153 @@
-"""Names one program's stacks, by the code that was there when each was sampled."""
+"""Turns one program's walked stacks into packed ones, by the code that was there at the time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress, count, repeat
+from operator import not_
 
-from tidprof.address_space.address_cache import AddressCache
 from tidprof.address_space.program import Program
-from tidprof.jit.code import Code
+from tidprof.arch import native
+from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import RawSample
-from tidprof.naming.exceptions import count_true_frames
+from tidprof.naming import exceptions
+from tidprof.naming.address_names import UNKNOWN_FRAME, AddressNames
 from tidprof.naming.signal_delivery import is_half_delivered
-from tidprof.naming.symbols import Symbols, unnamed_frame
+from tidprof.naming.symbols import Symbols
 from tidprof.profile.cuts import Cut
-from tidprof.profile.model import (
-    JIT_MODULE,
-    UNKNOWN_JIT,
-    UNKNOWN_JIT_FRAME,
-    CodeKind,
-    Frame,
-    Module,
-    Stack,
-)
-from tidprof.profile.text import printable
+from tidprof.profile.frame_pool import Ending, FrameId, MachineFrame, Memo, PackedStack
+from tidprof.profile.frame_table import FrameTable
+from tidprof.profile.model import UNKNOWN_JIT_FRAME, CodeKind
 from tidprof.runtimes.reader import Capture
-from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
+from tidprof.unwind.walk import KEY_WORD, Walk
 
-_UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
 # A runtime that publishes no names adds to them for ever. Past this, any new name forgets them all.
 _MAX_NAMELESS = 4096
+_NO_IDS = repeat(b"")
+_MAY_SEE_HALF_DELIVERED_SIGNAL = native.LINK is not None
 
 
 class Namer:
-    def __init__(self, program: Program, symbols: Symbols) -> None:
-        self._program = program
-        self._symbols = symbols
-        self._frames: AddressCache[Frame] = AddressCache()
+    """Looks each frame up in the program's `FrameTable`, and resolves only those that are new."""
+
+    def __init__(
+        self, program: Program, symbols: Symbols, has_frame: Callable[[int], bool]
+    ) -> None:
+        """A caller is entered in the table only if `has_frame` is true of its address."""
+        self.addresses = AddressNames(program, symbols)
         # Generated code that had no name when the code map was at `_version`.
         self.nameless: set[int] = set()
+        self.met_unread_interpreter = False
+        # How many stacks lack something that an earlier look might have found.
+        self.shortfalls = 0
+        self._program, self._symbols, self._has_frame = program, symbols, has_frame
         self._version = 0
-        # Generated code, or an interpreter whose frames cannot be read.
-        self.met_runtime_code = False
+        self.clear()
 
     def clear(self) -> None:
-        self._frames.clear()
+        """Forget all frames, and go on with the pool that is now in use."""
+        pool = self._symbols.pool
+        self.table = FrameTable(pool)
         self.nameless.clear()
+        self._endings = Memo[tuple[str, bool], FrameId](
+            lambda ending: pool.id_of(Ending(str(ending[0]), ending[1]))
+        )
+        # Few programs have the frames that the rare corrections look for.
+        self._has_met_unwinder = self._has_met_suspect = False
 
-    def warm_up(self) -> None:
-        """Do now the slow part of naming a runtime's first stack: reading the large tables."""
-        self._symbols.kernel.warm_up()
-        for mapping in self._program.table.mappings:
-            region = None if mapping.is_anonymous else self._program.region_at(mapping.start)
-            if region and region.binary and (region.binary.runtime or b"/libc." in region.path):
-                self._symbols.native_frame(region, (mapping.start + mapping.end) // 2)
-
-    def forget(self, changed: Sequence[tuple[int, int]]) -> bool:
-        """Take the ranges that a move of the code map reported. Returns whether any name went."""
+    def forget(self, changed: Sequence[tuple[int, int]]) -> None:
+        """The code in these ranges has been replaced. The code map may also have more names."""
         code_map = self._program.code_map
         if self.nameless and code_map is not None and code_map.version != self._version:
             changed = [*changed, *((address, address + 1) for address in self.nameless)]
             if len(self.nameless) == _MAX_NAMELESS:
                 changed = [(0, 1 << 64)]
             self.nameless.clear()
-        if changed:
-            self._frames.forget(changed)
-        return bool(changed)
+        self.table.forget(changed)
 
-    def name(self, sample: RawSample, walk: Walk) -> tuple[Stack, bool]:
-        """The stack, and whether another try could not give a better one."""
-        addresses = addresses_of(walk.frames)
-        leaf = self._generated_leaf(sample, addresses[0]) if addresses else None
-        frames = self._name_addresses(leaf, addresses.tolist())
-        kernel = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
-        kept = count_true_frames(self._program, frames, addresses)
-        if kernel and is_half_delivered(self._program, kernel, addresses):
-            kept = 1
-        if kept < len(frames):
-            del frames[kept:]
-            walk = walk._replace(frames=walk.frames[: kept * FRAME_SIZE], cut=Cut.STACK_SWITCH)
-        is_lasting = leaf is not UNKNOWN_JIT_FRAME
-        is_lasting &= not kernel or sample.time >= self._symbols.kernel.changed_at
-        if (reader := self._program.reader) is not None:
-            reader.fell_short = False
-            capture = Capture(sample.time, frames, walk.frames, walk.notes, sample.leaf, walk.cut)
-            frames = reader.interpret(capture)
-            is_lasting &= not reader.fell_short
-        frames = self._mark_unread_scripts(frames)
-        stack = Stack((*reversed(frames), *kernel), str(walk.cut), walk.used_frame_pointer)
-        return self._program.runtime.amend(stack), is_lasting
+    def look_up(self, frames: bytes) -> list[FrameId]:
+        """The id of each frame of a walk, or an empty one where its key is new."""
+        keys = memoryview(frames).cast("Q")[KEY_WORD::WORDS_PER_FRAME].tolist()
+        if keys:
+            keys[0] = -keys[0]
+        return list(map(self.table.get, keys, _NO_IDS))
 
-    def _mark_unread_scripts(self, frames: list[Frame]) -> list[Frame]:
+    def name(self, sample: RawSample, walk: Walk, ids: list[FrameId]) -> PackedStack:
+        """`ids` are what `look_up` gave for the walk."""
+        program, words = self._program, memoryview(walk.frames).cast("Q")
+        capture = Capture(sample.time, words, walk.notes, sample.leaf, walk.cut, self.table, ids)
+        if not all(ids):
+            for index in compress(count(), map(not_, ids)):
+                ids[index] = self._resolve(capture, index)
+        if self._has_met_unwinder or (_MAY_SEE_HALF_DELIVERED_SIGNAL and sample.kernel_frames):
+            self._drop_false_callers(sample, capture)
+        if program.reader is not None:
+            program.reader.arrange(capture)
+        if program.unread_interpreters:
+            self._mark_unread_scripts(capture)
+        self.shortfalls += capture.fell_short
+        ids = capture.ids
+        ids.append(self._endings[capture.cut, walk.used_frame_pointer])
+        stack = PackedStack(b"".join(ids))
+        if sample.kernel_frames:
+            stack = PackedStack(self._symbols.kernel_ids(sample.kernel_frames, sample.time) + stack)
+        if self._has_met_suspect and capture.indexes_where(program.runtime.is_suspect):
+            pool = self.table.pool
+            return pool.pack(program.runtime.amend(pool.unpack(stack)))
+        return stack
+
+    def _resolve(self, capture: Capture, index: int) -> FrameId:
+        program, table, reader = self._program, self.table, self._program.reader
+        address, _, _, key = capture.words[index * WORDS_PER_FRAME : (index + 1) * WORDS_PER_FRAME]
+        key = key or (address if reader is None else reader.key_of(capture, index))
+        key = key if index else -key
+        if known := table.recall(key, address):
+            return known
+        frame = None
+        if not index and capture.leaf is not None and program.has_code_records:
+            frame = self.addresses.name_by_code(address, capture.leaf.code)
+        # The code that BPF saw is evidence for this sample alone.
+        is_lasting, may_get_name = frame is None, False
+        if frame is None:
+            frame, may_get_name = self.addresses.name(address)
+        frames: MachineFrame = (frame,)
+        if reader is not None:
+            frames, holds = reader.name(capture, index, frame)
+            is_lasting &= holds
+        capture.fell_short |= frames[0] is UNKNOWN_JIT_FRAME and not is_lasting
+        self._has_met_unwinder |= exceptions.is_unwinder(frame)
+        self._has_met_suspect |= program.runtime.is_suspect(frames)
+        frame_id = table.pool.id_of(frames)
+        if is_lasting and frame is not UNKNOWN_FRAME and (not index or self._has_frame(address)):
+            table.remember(key, address, frame_id)
+            if may_get_name and not frames[0].named:
+                self._note_nameless(address)
+        return frame_id
+
+    def _note_nameless(self, address: int) -> None:
+        assert self._program.code_map is not None
+        if not self.nameless:
+            self._version = self._program.code_map.version
+        if len(self.nameless) < _MAX_NAMELESS:
+            self.nameless.add(address)
+
+    def _drop_false_callers(self, sample: RawSample, capture: Capture) -> None:
+        program, addresses = self._program, capture.addresses
+        kept = exceptions.count_true_frames(program, capture.frame, addresses)
+        if _MAY_SEE_HALF_DELIVERED_SIGNAL and sample.kernel_frames:
+            kernel = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
+            kept = 1 if is_half_delivered(program, kernel, addresses) else kept
+        if kept < len(addresses):
+            del capture.ids[kept:]
+            capture.words, capture.cut = capture.words[: kept * WORDS_PER_FRAME], Cut.STACK_SWITCH
+
+    def _mark_unread_scripts(self, capture: Capture) -> None:
         """An interpreter's own functions are no answer to what the program was doing."""
         for runtime in self._program.unread_interpreters:
-            loops = (i for i, f in enumerate(frames) if f.function in runtime.interpreter_loops)
-            index = next(loops, None)
-            if index is not None and all(frame.kind is CodeKind.NATIVE for frame in frames):
-                self.met_runtime_code = True
-                return [*frames[:index], runtime.unknown_frame, *frames[index:]]
-        return frames
+            loops = capture.indexes_where(runtime.is_interpreter_loop)
+            if loops and all(map(self.table.facts(_is_native).__getitem__, capture.ids)):
+                self.met_unread_interpreter = True
+                capture.ids.insert(loops[0], self.table.id_of(runtime.unknown_frame))
+                return
 
-    def _name_addresses(self, leaf: Frame | None, addresses: Sequence[int]) -> list[Frame]:
-        known, frames = self._frames.get, [leaf] if leaf else []
-        return frames + [known(a) or self._name_address(a) for a in addresses[len(frames) :]]
 
-    def _generated_leaf(self, sample: RawSample, address: int) -> Frame | None:
-        """The leaf is named afresh each time: the code bytes that BPF saw are evidence."""
-        if sample.leaf is None or not self._program.has_code_records:
-            return None
-        region = self._program.region_at(address)
-        if region is None or not region.is_generated:
-            return None
-        self.met_runtime_code = True
-        code = self._program.code_at(address, sample.leaf.code)
-        return UNKNOWN_JIT_FRAME if code is None else self._generated_frame(code, address)
-
-    def _name_address(self, address: int) -> Frame:
-        program = self._program
-        region = program.region_at(address)
-        if region is None:
-            return _UNKNOWN_FRAME
-        frame = UNKNOWN_JIT_FRAME
-        if region.is_generated:
-            self.met_runtime_code = True
-        else:
-            frame = self._symbols.native_frame(region, address)
-            # A stripped runtime may still list its own builtins in a perf map.
-            if frame.named or not region.binary or region.binary.runtime not in program.runtimes:
-                return self._frames.remember(address, frame, False)
-        if (code := program.code_at(address)) is not None:
-            frame = self._generated_frame(code, address)
-        elif program.code_map is not None:
-            if not self.nameless:
-                self._version = program.code_map.version
-            if len(self.nameless) < _MAX_NAMELESS:
-                self.nameless.add(address)
-        return self._frames.remember(address, frame, True)
-
-    def _generated_frame(self, code: Code, address: int) -> Frame:
-        name = self._program.split_name(code.name)
-        file, line = code.position_at(address) or (b"", 0)
-        if name.file and file and file != name.file:
-            line = 0  # the line is one of a function that was inlined from elsewhere
-        return Frame(
-            self._symbols.demangle(name.function) or UNKNOWN_JIT,
-            name.kind,
-            JIT_MODULE,
-            file=printable(name.file or file),
-            start_line=name.line,
-            line=line,
-            tier=name.tier,
-            named=bool(name.function),
-        )
+def _is_native(frames: MachineFrame) -> bool:
+    return frames[0].kind is CodeKind.NATIVE

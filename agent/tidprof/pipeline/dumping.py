@@ -61,7 +61,7 @@ class _Collector:
             batch = pipeline.drain(sweep=needs_sweep)
             empty_rounds = 0 if self._under_way else empty_rounds + 1
             # A wait comes in two parts if the thread has been woken, and the later is true now.
-            latest = {sample.thread.tid: sample for sample in (*batch.samples, *batch.waits)}
+            latest = {sample.thread.tid: sample for sample in batch.unpack()}
             for tid, moment in list(self._under_way.items()):
                 if tid in latest or moment <= pipeline.complete_until:
                     self._settle(tid, latest.get(tid))

@@ -13,16 +13,20 @@ from collections.abc import Callable
 DRAIN_INTERVAL_SECONDS = 0.25
 # Each drain starts with cold caches, which costs as much as tens of samples. Early on, much code
 # is new to the agent and should be read before it changes. Later that matters less than the cost.
-SETTLED_INTERVAL_SECONDS = 1.0
+# It is longer than the time between wake-ups in pipeline/urgency.py, or both would cause a drain.
+SETTLED_INTERVAL_SECONDS = 1.5
 _SETTLED_AFTER_SECONDS = 10
 HURRIED_INTERVAL_SECONDS = 0.01
 _POLLING_INTERVAL_SECONDS = 0.04
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
 # A wake-up costs up to half a period of bias, so this many between them keep that near 1%.
 _PERIODS_BETWEEN_WAKEUPS = 50
+_LONGEST_QUIET_SECONDS = 0.45
 
 
 class Pacing:
+    """Sleeps between two drains, for as long as the work at hand allows."""
+
     def __init__(
         self,
         period_seconds: float,
@@ -33,7 +37,7 @@ class Pacing:
         self._listen, self._sleep = listen, sleep
         periods = max(round(_SHORTEST_PAUSE_SECONDS / period_seconds), 1)
         self._longest_pause = min(periods * period_seconds, _LONGEST_PAUSE_SECONDS)
-        self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, 1)
+        self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, _LONGEST_QUIET_SECONDS)
         self._woken_at = self._polls_until = 0.0
         self._settled_at = time.monotonic() + _SETTLED_AFTER_SECONDS
 
@@ -42,11 +46,15 @@ class Pacing:
         is_settled = time.monotonic() > self._settled_at
         interval = SETTLED_INTERVAL_SECONDS if is_settled else DRAIN_INTERVAL_SECONDS
         interval = HURRIED_INTERVAL_SECONDS if is_hurried else interval
-        if expects_misses or time.monotonic() < self._polls_until:
-            interval = min(interval, _POLLING_INTERVAL_SECONDS)
-            interval = self._longest_pause / 2 if expects_misses else interval
-            self._sleep(max(min(interval + pause, at_most_seconds), 0))
-        elif self._listen(min(interval, at_most_seconds)):
+        end = time.monotonic() + min(interval, at_most_seconds)
+        if expects_misses:
+            self._sleep(max(min(self._longest_pause / 2 + pause, at_most_seconds), 0))
+            return
+        while (now := time.monotonic()) < min(self._polls_until, end):
+            self._sleep(min(_POLLING_INTERVAL_SECONDS + pause, end - now))
+            if self._listen(0):
+                return
+        if self._listen(end - time.monotonic()):
             now = time.monotonic()
             if now - self._woken_at < 2 * self._quiet_span:
                 self._polls_until = now + self._quiet_span

@@ -13,13 +13,14 @@ from tidprof.kernel.records import ClockReading, Identity, ProcessKey, Records
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
-from tidprof.pipeline.batch import Batch, Sample
+from tidprof.pipeline.batch import Batch, PackedSample
 from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
 from tidprof.pipeline.resolvers import Resolvers
 from tidprof.pipeline.thread_chooser import ThreadChooser
 from tidprof.pipeline.waits import Waits
 from tidprof.process.mounts import HungMountError
 from tidprof.profile.findings import Findings
+from tidprof.profile.frame_pool import Memo
 from tidprof.targets.target import Target
 
 _SECOND = 1_000_000_000
@@ -47,7 +48,10 @@ _weight = attrgetter("weight")
 
 
 class Pipeline:
-    """Use it from one thread. Loading happens at once, sampling from `start` on."""
+    """Drains the kernel, and takes each sample through choosing, walking and naming.
+
+    Use it from one thread. Loading happens at once, sampling from `start` on.
+    """
 
     def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
         self.sampler = sampler
@@ -255,7 +259,8 @@ class Pipeline:
         self._names.poll()
         # After the samples, so that it has the mappings of all of them.
         self._resolvers.update()
-        finished: list[Sample] = []
+        self._resolvers.renew_pool_if_stale()
+        finished: list[PackedSample] = []
         raw_samples.sort(key=attrgetter("time"))
         sent_readings += self._names.take_readings()
         if self._stopped_at is not None:
@@ -263,14 +268,13 @@ class Pipeline:
         raw_samples, readings, wait_reports = self._chooser.choose(
             Records(raw_samples, readings + sent_readings, wait_reports)
         )
-        for sample in raw_samples:
-            self._resolvers.add(sample, finished)
+        self._resolvers.add(raw_samples, finished)
         outcomes = bytes(map(attrgetter("outcome"), raw_samples))
         misses = sum(map(outcomes.count, _MISSES))
         self.walks.update(agent=misses, kernel=len(raw_samples) - misses)
         self._expects_misses = misses > 1 and 2 * misses > len(raw_samples)
 
-        batch = Batch(usage=self._accounting.take(readings))
+        batch = Batch(self.symbols.pool, usage=self._accounting.take(readings))
         for reading in sent_readings:
             if reading.is_final and reading.identity.thread.is_main:
                 self._resolvers.note_exit(reading.identity.process)
@@ -284,7 +288,9 @@ class Pipeline:
         elif self.sampler.stopped_short_at:
             self._portion *= 2
         batch.samples = list(filter(_weight, finished))
-        self._waits.add(itertools.filterfalse(_weight, finished), wait_reports)
+        stacks = Memo(batch.pool.unpack)
+        captures = itertools.filterfalse(_weight, finished)
+        self._waits.add((each.unpacked(stacks[each.stack]) for each in captures), wait_reports)
         batch.waits = self._waits.take(self.complete_until)
         batch.lost = self.sampler.losses.take()
         return batch

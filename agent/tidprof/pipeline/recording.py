@@ -10,6 +10,7 @@ from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.advice import advise
+from tidprof.profile.frame_pool import Memo
 from tidprof.profile.model import Profile, Stack, Tick
 from tidprof.profile.stolen_time import leave_out_stolen_time
 from tidprof.targets import census
@@ -23,13 +24,18 @@ _MAX_TIMELINE = 1_000_000
 
 
 class Recording:
+    """Starts sampling when it is made. Call `collect` until it is time to `finish`."""
+
     def __init__(self, pipeline: Pipeline, target: Target) -> None:
         self._pipeline = pipeline
         self._target = target
         # Becomes readable when the process that is known to be running ends.
         self._witness: int | None = None
         self.samples = 0
-        self._stacks: dict[Stack, Stack] = {}
+        # Equal stacks are one object, however many ticks have them.
+        self._pool = pipeline.symbols.pool
+        self._unpacked = Memo(self._pool.unpack)
+        self._shared = dict[Stack, Stack]().setdefault
         pipeline.start([target])
         self._started = pipeline.started_at
         self._host_time = procfs.read_host_time()
@@ -76,24 +82,27 @@ class Recording:
         return profile
 
     def _add(self, batch: Batch) -> None:
-        batch.add_to(self._profile)
+        profile = self._profile
+        batch.add_accounting_to(profile)
         self._stints += sum(usage.stints for usage in batch.usage)
         self.samples += len(batch.samples) + len(batch.waits)
-        if self.samples > _MAX_TIMELINE:
-            self._profile.timeline.clear()
-            self._pipeline.findings.note("There are too many samples to keep the time of each.")
-            return
-        starts = [(sample.time, sample) for sample in batch.samples]
-        starts += [(wait.time - wait.weight, wait) for wait in batch.waits]
-        self._profile.timeline += [
-            Tick(
-                max(start - self._started, 0),
-                sample.weight,
-                sample.thread,
-                self._stacks.setdefault(sample.stack, sample.stack),
-            )
-            for start, sample in starts
+        if batch.pool is not self._pool:
+            self._pool, self._unpacked = batch.pool, Memo(batch.pool.unpack)
+        ticks = [
+            Tick(max(time - self._started, 0), weight, thread, self._unpacked[stack])
+            for time, weight, _, thread, stack in batch.samples
         ]
+        ticks += (
+            Tick(max(end - weight - self._started, 0), weight, thread, self._shared(stack, stack))
+            for end, weight, _, thread, stack in batch.waits
+        )
+        for _, weight, thread, stack in ticks:
+            profile.add(thread, stack, weight)
+        if self.samples <= _MAX_TIMELINE:
+            profile.timeline += ticks
+        else:
+            profile.timeline.clear()
+            self._pipeline.findings.note("There are too many samples to keep the time of each.")
 
     def _watch_one_of(self, processes: list[Task]) -> bool:
         self._witness = None

@@ -10,11 +10,11 @@ from tidprof.kernel.records import ProcessKey, RawSample, new_tuple
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.namer import Namer
 from tidprof.naming.symbols import Symbols
-from tidprof.pipeline.batch import Sample
-from tidprof.pipeline.known_stacks import KnownStacks, fingerprint, refined
+from tidprof.pipeline.batch import PackedSample
+from tidprof.pipeline.urgency import Urgency
 from tidprof.process import procfs
 from tidprof.profile.cuts import may_improve
-from tidprof.profile.model import Stack
+from tidprof.profile.frame_pool import ID_SIZE, FrameId, MachineFrame
 from tidprof.unwind.rule_uploader import RuleUploader
 from tidprof.unwind.walk import Walk
 from tidprof.unwind.walker import Walker
@@ -33,6 +33,11 @@ _FIRST_MISS = Outcome.NO_MAPPING.value
 
 
 class Resolver:
+    """Walks and names one program's samples, in the order of their times.
+
+    A sample waits here until the JIT's records of its moment have been read.
+    """
+
     def __init__(
         self,
         key: ProcessKey,
@@ -49,17 +54,19 @@ class Resolver:
         self._walker = Walker(program)
         self._uploader = RuleUploader(key, program, sampler)
         self._uploads_rules = uploads_rules
-        self._namer = Namer(program, symbols)
-        self._known = KnownStacks()
-        self._kernel = symbols.kernel
-        self._versions: object = None
+        self._namer = Namer(program, symbols, self._walker.has_frame)
+        self._urgency = Urgency()
         self._arrived: list[RawSample] = []
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
         self._waiting_pages = 0
         self._had_backlog_at = self._looked_at = self._uncertain = 0
         self._is_32_bit = self._wants_retake = False
         self._retakes_left = _MAX_RETAKES
-        self._premises = len(program.runtimes), program.code_map
+        self._premises: object = None
+
+    @property
+    def known_frames(self) -> int:
+        return len(self._namer.table)
 
     @property
     def oldest_waiting(self) -> int | None:
@@ -71,12 +78,12 @@ class Resolver:
         code_map = self.program.code_map
         return bool(self._waiting_pages) or (code_map is not None and code_map.has_backlog)
 
-    def add(self, sample: RawSample) -> None:
+    def add(self, samples: list[RawSample]) -> None:
         """In the order of their times."""
-        self._arrived.append(sample)
+        self._arrived += samples
 
     def run(
-        self, drained_at: int, now: int, finished: list[Sample], pause: Callable[[], None]
+        self, drained_at: int, now: int, finished: list[PackedSample], pause: Callable[[], None]
     ) -> None:
         """Every sample from before `drained_at` has been added."""
         arrived, waiting = self._arrived, self._waiting
@@ -84,7 +91,7 @@ class Resolver:
             self.last_seen, self.name = now, arrived[-1].identity.thread.process
             self.program.finder.last_sampled_at = arrived[-1].time
         self.look_around(now)
-        already = len(finished)
+        already, shortfalls = len(finished), self._namer.shortfalls
         while waiting and not self._must_wait(waiting[0][0].time, now):
             sample, walk = waiting[0]
             self._finish([sample], finished, pause, walk)
@@ -101,17 +108,24 @@ class Resolver:
         self._wants_retake = False
         if not waiting:
             self._advance(drained_at, None)
-        if (reader := self.program.reader) and reader.advice_on_inlining:
-            stacks = [sample.stack for sample in finished[already:] if sample.weight]
-            self._looked_at += len(stacks)
-            self._uncertain += sum(s.frames[-1].is_uncertain for s in stacks if s.frames)
+        if len(finished) > already:
+            self._urgency.count(now, len(finished) - already, self._namer.shortfalls - shortfalls)
+            self._uploader.wakeup_interval_ns = self._urgency.wakeup_interval_ns(now)
+            self._uploader.keep_current()
+            self._count_uncertain_leaves(finished[already:])
+
+    def forget_frames(self) -> None:
+        self._namer.clear()
+        self._walker.clear()
 
     def unfinished(self) -> list[RawSample]:
         """After a failure, this may include some that were finished in the same run."""
         return [*(sample for sample, _ in self._waiting), *self._arrived]
 
     def advice(self) -> list[str]:
-        advice = self.program.advice() if self._namer.met_runtime_code else []
+        namer = self._namer
+        met_runtime_code = namer.addresses.met_generated_code or namer.met_unread_interpreter
+        advice = self.program.advice() if met_runtime_code else []
         reader = self.program.reader
         if reader and reader.advice_on_inlining and self._is_often_uncertain():
             advice.append(reader.advice_on_inlining)
@@ -122,7 +136,7 @@ class Resolver:
     def warm_up(self, now: int) -> None:
         if self.program.reader is not None:
             self._move_to(now)
-            self._namer.warm_up()
+            self._namer.addresses.warm_up()
 
     def close(self) -> None:
         self._uploader.close()
@@ -134,17 +148,24 @@ class Resolver:
         if self.has_exited or not program.image.is_current or (is_suspect and self._is_gone()):
             program.end()
         program.survey()
-        if self._premises != (len(program.runtimes), program.code_map):
-            self._premises = len(program.runtimes), program.code_map
-            self._clear_caches()
         program.refresh(now)
-        versions = self._kernel.version, program.reader and program.reader.version
-        if self._versions != versions:
-            self._versions = versions
-            self._known.clear()
+        reader = program.reader
+        premises = (
+            *(len(program.runtimes), program.code_map, program.has_code_records),
+            reader and (reader.version, bool(reader.layout)),
+        )
+        if self._premises != premises:
+            self._premises = premises
+            self.forget_frames()
         if program.code_map is not None and program.code_map.has_backlog:
             self._had_backlog_at = now
         self._uploader.keep_current()
+
+    def _count_uncertain_leaves(self, samples: list[PackedSample]) -> None:
+        if (reader := self.program.reader) and reader.advice_on_inlining:
+            leaves = [sample.stack[:ID_SIZE] for sample in samples if sample.weight]
+            self._looked_at += len(leaves)
+            self._uncertain += sum(map(self._namer.table.facts(_is_uncertain).__getitem__, leaves))
 
     def _is_often_uncertain(self) -> bool:
         return self._uncertain > max(_NOTICEABLE_SAMPLES, _NOTICEABLE_SHARE * self._looked_at)
@@ -166,8 +187,9 @@ class Resolver:
     def _put_off(self, sample: RawSample) -> None:
         walk = None
         # Such a walk does not depend on the JIT's records, so only its names need wait.
-        if self.program.keeps_frame_pointer and self._known[fingerprint(sample)] is None:
-            walk = self._walk(sample)
+        if self.program.keeps_frame_pointer:
+            self._move_to(sample.time)
+            walk = self._walk(sample, self._namer.look_up(sample.user_frames))
             sample = sample._replace(pages={}) if sample.pages else sample
         self._waiting.append((sample, walk))
         self._waiting_pages += len(sample.pages)
@@ -175,61 +197,54 @@ class Resolver:
     def _finish(
         self,
         samples: list[RawSample],
-        finished: list[Sample],
+        finished: list[PackedSample],
         pause: Callable[[], None],
-        walk: Walk | None = None,
+        earlier_walk: Walk | None = None,
     ) -> None:
-        """This loop is the agent's cost on a steady workload. A `walk` is of its only sample."""
-        program, known, map_size = self.program, self._known, self._uploader.perf_map_size
-        image, has_code_map = program.image, program.code_map is not None
+        """This loop is the agent's cost on a steady workload. A walk is of its only sample."""
+        program, namer, map_size = self.program, self._namer, self._uploader.perf_map_size
+        image, has_jit = program.image, bool(program.code_map and program.code_map.sources)
         for sample in samples:
-            time, weight, (_, thread, targets) = sample.time, sample.weight, sample.identity
+            time, (_, thread, targets), weight = sample[:3]
+            program.moment = time
             if program.table is not image.tables[-1] or time < program.table.since:
                 self._move_to(time)
-            if has_code_map:
+            if has_jit:
                 self._advance(time, map_size(sample))
-            key = fingerprint(sample)
-            if (stack := known[key]) is None:
-                stack = self._name(sample, walk, key)
+            ids = namer.look_up(sample.user_frames)
+            is_new = not all(ids) or sample.outcome
+            walk = earlier_walk or self._walk(sample, ids)
+            if walk.frames is not sample.user_frames:
+                ids = namer.look_up(walk.frames)
+            shortfalls = namer.shortfalls
+            stack = namer.name(sample, walk, ids)
+            if not weight and namer.shortfalls > shortfalls:
+                self._wants_retake |= may_improve(namer.table.pool.unpack(stack))
+            finished.append(new_tuple(PackedSample, (time, weight, targets, thread, stack)))
+            if is_new:
                 pause()
-            finished.append(new_tuple(Sample, (time, weight, targets, thread, stack)))
 
-    def _name(self, sample: RawSample, walk: Walk | None, key: int) -> Stack:
-        self._move_to(sample.time)
-        walk = walk or self._walk(sample)
-        if walk.frames is not sample.user_frames or sample.outcome >= _FIRST_MISS:
-            # This walk went by the registers or the stack, which the fingerprint leaves out.
-            key = refined(key, walk)
-            if (stack := self._known[key]) is not None:
-                return stack
-        stack, is_lasting = self._namer.name(sample, walk)
-        if is_lasting:
-            self._known.remember(key, stack, sample.time)
-        elif not sample.weight and may_improve(stack):
-            self._wants_retake = True
-        return stack
-
-    def _walk(self, sample: RawSample) -> Walk:
-        self._move_to(sample.time)
-        walk = self._walker.finish(sample, self._uploader.table_used_by(sample))
-        self._is_32_bit |= sample.outcome == Outcome.COMPAT
-        if self._uploads_rules and sample.outcome >= _FIRST_MISS:
-            self._uploader.upload_for(sample, walk)
+    def _walk(self, sample: RawSample, ids: list[FrameId]) -> Walk:
+        walk = self._walker.finish(sample, self._uploader.table_used_by(sample), ids)
+        if sample.outcome:
+            self._is_32_bit |= sample.outcome == Outcome.COMPAT
+            if self._uploads_rules and sample.outcome >= _FIRST_MISS:
+                self._uploader.upload_for(sample, walk)
         return walk
 
     def _move_to(self, moment: int) -> None:
-        if self.program.move_to(moment):
-            self._clear_caches()
+        if changed := self.program.move_to(moment):
+            self._namer.forget(changed)
+            self._walker.clear()
 
     def _advance(self, moment: int, perf_map_size: int | None) -> None:
         if self.program.code_map is not None:
             changed = self.program.code_map.advance(moment, perf_map_size)
-            if (changed or self._namer.nameless) and self._namer.forget(changed):
-                self._known.clear()
+            if changed or self._namer.nameless:
+                self._namer.forget(changed)
             if changed:
                 self._walker.forget(changed)
 
-    def _clear_caches(self) -> None:
-        self._namer.clear()
-        self._known.clear()
-        self._walker = Walker(self.program)
+
+def _is_uncertain(frames: MachineFrame) -> bool:
+    return bool(frames) and frames[0].is_uncertain

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tidprof.address_space.binaries import Binaries
@@ -12,16 +13,18 @@ from tidprof.kernel.abi import Outcome
 from tidprof.kernel.records import ClockReading, ProcessKey, RawSample
 from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
-from tidprof.pipeline.batch import Sample
+from tidprof.pipeline.batch import PackedSample
 from tidprof.pipeline.resolver import Resolver
 from tidprof.process.events import Event, Gap, KernelCode
 from tidprof.process.history import History
 from tidprof.profile.cuts import Cut
 from tidprof.profile.findings import Findings
-from tidprof.profile.model import Stack
+from tidprof.profile.frame_pool import Ending, PackedStack
 from tidprof.profile.text import printable
 
 _MAX_ERROR_LENGTH = 200
+# In frames, of about 500 bytes each.
+_MIN_STALE_POOL = 65536
 
 
 def _read_events(sampler: Sampler, symbols: Symbols) -> list[Event]:
@@ -34,7 +37,10 @@ def _read_events(sampler: Sampler, symbols: Symbols) -> list[Event]:
 
 
 class Resolvers:
-    """A failure in following one process costs only that one's user frames."""
+    """Hands each sample to its program's `Resolver`.
+
+    A failure in reading one process costs only that one's user frames.
+    """
 
     def __init__(self, sampler: Sampler, symbols: Symbols, findings: Findings) -> None:
         self.history = History(functools.partial(_read_events, sampler, symbols))
@@ -47,7 +53,7 @@ class Resolvers:
         self._latest_by_pid: dict[int, Resolver] = {}
         self._set_aside: set[ProcessKey] = set()
         # The samples of a process that was set aside between two runs.
-        self._salvaged: list[Sample] = []
+        self._salvaged: list[PackedSample] = []
         # The parents of children that have a runtime, and whether each has been looked for.
         self._unknown_parents: dict[int, bool] = {}
 
@@ -101,19 +107,34 @@ class Resolvers:
             if key.pid in pids:
                 self.prepare(key)
 
-    def add(self, sample: RawSample, finished: list[Sample]) -> None:
-        key = sample.identity.process
-        if not sample.user_frames and sample.outcome == Outcome.WHOLE:
-            finished.append(self._without_user_frames(sample, ""))
+    def add(self, samples: Iterable[RawSample], finished: list[PackedSample]) -> None:
+        """In the order of their times."""
+        by_process: defaultdict[ProcessKey, list[RawSample]] = defaultdict(list)
+        for sample in samples:
+            if sample.user_frames or sample.outcome != Outcome.WHOLE:
+                by_process[sample.identity.process].append(sample)
+            else:
+                finished.append(self._without_user_frames(sample, ""))
+        for key, its_own in by_process.items():
+            resolver = self._resolvers.get(key)
+            if resolver is None and key not in self._set_aside:
+                with self._containing_failure(key, finished):
+                    resolver = self._resolver_of(key, its_own[0].time)
+            if resolver is None:
+                cut = Cut.AGENT_FAILED.value
+                finished += (self._without_user_frames(sample, cut) for sample in its_own)
+            else:
+                resolver.add(its_own)
+
+    def renew_pool_if_stale(self) -> None:
+        """The pool only grows, so it is replaced when most of its frames have gone out of use."""
+        size = len(self._symbols.pool.entries)
+        if size < _MIN_STALE_POOL or self._salvaged:
             return
-        resolver = self._resolvers.get(key)
-        if resolver is None and key not in self._set_aside:
-            with self._containing_failure(key, finished):
-                resolver = self._resolver_of(key, sample.time)
-        if resolver is None:
-            finished.append(self._without_user_frames(sample, Cut.AGENT_FAILED.value))
-        else:
-            resolver.add(sample)
+        if size > 2 * sum(resolver.known_frames for resolver in self._resolvers.values()):
+            self._symbols.renew_pool()
+            for resolver in self._resolvers.values():
+                resolver.forget_frames()
 
     def drop(self, sample: RawSample) -> None:
         """For a sample that does not count."""
@@ -126,7 +147,7 @@ class Resolvers:
         if key in self._resolvers:
             self._resolvers[key].has_exited = True
 
-    def run(self, drained_at: int, finished: list[Sample], pause: Callable[[], None]) -> int:
+    def run(self, drained_at: int, finished: list[PackedSample], pause: Callable[[], None]) -> int:
         """Returns the time before which every sample is now finished.
 
         `pause` is called between the pieces of slow work, for whatever cannot wait until the end.
@@ -180,7 +201,7 @@ class Resolvers:
             self._unknown_parents.setdefault(origin[0], False)
 
     @contextlib.contextmanager
-    def _containing_failure(self, key: ProcessKey, finished: list[Sample]) -> Iterator[None]:
+    def _containing_failure(self, key: ProcessKey, finished: list[PackedSample]) -> Iterator[None]:
         already = len(finished)
         try:
             yield
@@ -199,10 +220,11 @@ class Resolvers:
                 cut = Cut.AGENT_FAILED.value
                 finished += (self._without_user_frames(left[k], cut) for k in left.keys() - done)
 
-    def _without_user_frames(self, sample: RawSample, cut: str) -> Sample:
+    def _without_user_frames(self, sample: RawSample, cut: str) -> PackedSample:
         _, thread, targets = sample.identity
-        frames = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
-        return Sample(sample.time, sample.weight, targets, thread, Stack(frames, cut))
+        kernel = self._symbols.kernel_ids(sample.kernel_frames, sample.time)
+        stack = PackedStack(kernel + self._symbols.pool.id_of(Ending(cut, False)))
+        return PackedSample(sample.time, sample.weight, targets, thread, stack)
 
     def _advise(self, resolver: Resolver) -> None:
         for advice in resolver.advice():

@@ -6,9 +6,13 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from tidprof.kernel.abi import MAX_PATTERNS
 from tidprof.kernel.loading import requirements
+from tidprof.kernel.loading.loader import Needs
 from tidprof.kernel.sampler import Sampler
 from tidprof.profile.findings import Findings
+from tidprof.runtimes.registry import BPF_HEADERS
+from tidprof.targets.target import Target
 
 if TYPE_CHECKING:
     from tidprof.pipeline.pipeline import Pipeline
@@ -22,8 +26,18 @@ def raise_priority() -> None:
         os.nice(_NICENESS)
 
 
-def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
-    """Raises TidprofError if the host cannot sample. No thread is left running."""
+def open_sampler(rate: int, with_waits: bool = False, max_patterns: int = MAX_PATTERNS) -> Sampler:
+    return Sampler(rate, Needs(BPF_HEADERS, with_waits, max_patterns))
+
+
+def open_pipeline(rate: int, mode: str = "cpu", only_target: Target | None = None) -> "Pipeline":
+    """Raises TidprofError if the host cannot sample. No thread is left running.
+
+    Give `only_target` if no other will follow: the programs then have room for its patterns alone.
+    """
+    max_patterns = MAX_PATTERNS
+    if only_target is not None:
+        max_patterns = min(len({*only_target.process_globs, *only_target.name_globs}), MAX_PATTERNS)
     requirements.check_machine()
     requirements.check_proc()
     # Each module, perf map and root of a target holds a descriptor, and each CPU a locked ring.
@@ -34,7 +48,7 @@ def open_pipeline(rate: int, mode: str = "cpu") -> "Pipeline":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # bcc compiles in another process, which leaves this one free for its own slow work.
     with ThreadPoolExecutor(1) as pool:
-        sampler = pool.submit(Sampler, rate, with_waits=mode != "cpu")
+        sampler = pool.submit(open_sampler, rate, mode != "cpu", max_patterns)
         from tidprof.naming.symbols import Symbols
         from tidprof.pipeline.pipeline import Pipeline
 

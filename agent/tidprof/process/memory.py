@@ -4,9 +4,11 @@ import ctypes
 import errno
 import math
 import os
+import struct
 import time
-from collections.abc import Callable, Collection
-from typing import Protocol
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Collection, Sequence
 
 from tidprof.process import guarded
 from tidprof.process.mappings import MappingTable, parse_maps
@@ -14,8 +16,13 @@ from tidprof.process.mounts import HungMountError
 from tidprof.process.procfs import living_thread
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_libc.process_vm_readv.restype = ctypes.c_ssize_t
+_read_vectors = _libc.process_vm_readv
+_read_vectors.restype = ctypes.c_ssize_t
 _IoVector = ctypes.c_uint64 * 2
+_fill_vector = struct.Struct("QQ").pack_into
+# UIO_MAXIOV, in include/uapi/linux/uio.h.
+_MAX_VECTORS = 1024
+_ADDRESS_LIMIT = 1 << 63
 _ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 # Most reads are small, and making a buffer would cost more than the read.
 _USUAL_SIZE = 4096
@@ -33,34 +40,75 @@ def find_thread_block(tid: int) -> int:
     return head.value
 
 
-class Memory(Protocol):
+class Memory(ABC):
+    """A process's memory, which may change or go at any moment."""
+
+    @abstractmethod
     def read(self, address: int, size: int) -> bytes:
         """Return up to `size` bytes: fewer, or none, where memory cannot be read."""
 
+    def read_spans(self, spans: Sequence[int]) -> bytes:
+        """Join several reads, given as address, size, address, size and so on, for the cost of one.
 
-class ProcessMemory:
+        The result ends where one of them first fails.
+        """
+        joined = b""
+        for address, size in zip(spans[::2], spans[1::2], strict=True):
+            joined += (data := self.read(address, size))
+            if len(data) < size:
+                break
+        return joined
+
+
+class ProcessMemory(Memory):
     """The memory of one process image. Call `close` when it exits or execs."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._reader: int | None = pid
         self._buffer = ctypes.create_string_buffer(_USUAL_SIZE)
+        self._view, self._address = memoryview(self._buffer), ctypes.addressof(self._buffer)
         self._local, self._remote = _IoVector(), _IoVector()
 
     def read(self, address: int, size: int) -> bytes:
-        if self._reader is None or size <= 0 or not 0 < address < 1 << 63:
+        if size > _USUAL_SIZE:
+            return self._read_much(address, size)
+        if self._reader is None or size <= 0 or not 0 < address < _ADDRESS_LIMIT:
             return b""
-        buffer = self._buffer if size <= _USUAL_SIZE else ctypes.create_string_buffer(size)
-        local, remote = self._local, self._remote
-        local[0], remote[0] = ctypes.addressof(buffer), address
-        local[1] = remote[1] = size
-        count = _libc.process_vm_readv(self._reader, local, _ONE, remote, _ONE, _NO_FLAGS)
-        if count < 0 and ctypes.get_errno() == errno.ESRCH:
-            # A thread that has exited, the leader included, no longer leads to the memory.
-            other = living_thread(self._pid)
-            self._reader = None if other == self._reader else other
-            return self.read(address, size)
-        return bytes(memoryview(buffer)[: max(count, 0)])
+        _fill_vector(self._local, 0, self._address, size)
+        _fill_vector(self._remote, 0, address, size)
+        count = _read_vectors(self._reader, self._local, _ONE, self._remote, _ONE, _NO_FLAGS)
+        if count >= 0:
+            return self._view[:count].tobytes()
+        return self.read(address, size) if self._finds_other_reader() else b""
+
+    def read_spans(self, spans: Sequence[int]) -> bytes:
+        total, most = sum(spans[1::2]), 2 * _MAX_VECTORS
+        if self._reader is None or not total:
+            return b""
+        if len(spans) > most:
+            first = self.read_spans(spans[:most])
+            is_whole = len(first) == sum(spans[1:most:2])
+            return first + self.read_spans(spans[most:]) if is_whole else first
+        buffer = self._buffer if total <= _USUAL_SIZE else ctypes.create_string_buffer(total)
+        _fill_vector(self._local, 0, ctypes.addressof(buffer), total)
+        remote, length = array("Q", spans).tobytes(), ctypes.c_ulong(len(spans) // 2)
+        count = _read_vectors(self._reader, self._local, _ONE, remote, length, _NO_FLAGS)
+        if count >= 0:
+            return memoryview(buffer)[:count].tobytes()
+        return self.read_spans(spans) if self._finds_other_reader() else b""
+
+    def _read_much(self, address: int, size: int) -> bytes:
+        is_possible = 0 < address < _ADDRESS_LIMIT
+        return ProcessMemory.read_spans(self, (address, size)) if is_possible else b""
+
+    def _finds_other_reader(self) -> bool:
+        """A thread that has exited, the leader included, no longer leads to the memory."""
+        if ctypes.get_errno() != errno.ESRCH:
+            return False
+        other = living_thread(self._pid)
+        self._reader = None if other == self._reader else other
+        return True
 
     def close(self) -> None:
         self._reader = None
@@ -96,6 +144,9 @@ class GuardedMemory(ProcessMemory):
             return b""
         self._answered_at = time.monotonic()
         return data
+
+    def read_spans(self, spans: Sequence[int]) -> bytes:
+        return Memory.read_spans(self, spans)
 
     def _list_remote_files(self, now: float) -> None:
         devices, text = self._remote_devices(), guarded.read_memory_file(self._pid, "maps")

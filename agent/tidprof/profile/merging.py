@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from tidprof.profile.model import NO_MODULE, Frame, Profile, Stack
+from tidprof.profile.model import NO_MODULE, Frame, Profile, Stack, Weight
 from tidprof.profile.per_frame import PerFrame, distinct_frames
+
+_RATE_NOTE = "The samples were taken at different rates, of"
 
 
 def merged(parts: Sequence[Profile]) -> Profile:
@@ -37,6 +39,7 @@ def merged(parts: Sequence[Profile]) -> Profile:
         total.sources |= part.sources
     total.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     set_periods(total, {each for p in parts for each in (p.period_ns, p.shortest_period_ns)})
+    note_rate(total, total_weight(total))
     return total
 
 
@@ -46,11 +49,22 @@ def set_periods(total: Profile, periods: set[int]) -> None:
     total.period_ns = max(known, default=total.period_ns)
     if len(known) > 1 and total.mode == "cpu":
         total.shortest_period_ns = min(known)
-        note = (
-            "The samples were taken at different rates, of which the lowest is shown. Shares and "
-            "times allow for that, and folded output counts as if all had the highest."
+
+
+def note_rate(profile: Profile, sampled: Weight) -> None:
+    """Say what rate was reached, if the samples on a CPU, which come to `sampled`, had several."""
+    if profile.shortest_period_ns and sampled.nanoseconds:
+        rate = 1e9 * sampled.samples / (sampled.nanoseconds + profile.stolen_ns)
+        profile.notes = [note for note in profile.notes if not note.startswith(_RATE_NOTE)]
+        profile.notes.append(
+            f"{_RATE_NOTE} {rate:,.1f} Hz on average, and the lowest is shown. Shares and times "
+            "allow for that, and folded output counts as if all had the highest."
         )
-        total.notes += [] if note in total.notes else [note]
+
+
+def total_weight(profile: Profile) -> Weight:
+    weights = profile.stacks.values()
+    return Weight(sum(w.samples for w in weights), sum(w.nanoseconds for w in weights))
 
 
 class _Places:

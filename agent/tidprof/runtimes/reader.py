@@ -1,14 +1,19 @@
 """Reading a runtime's own structures, so that it needs no flag to be profiled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress, count
 from typing import NamedTuple
 
 from tidprof.arch.machine_state import MachineState
 from tidprof.elf.module import ElfModule
-from tidprof.kernel.abi import RuntimeKind
+from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import Leaf, RawSample
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
+from tidprof.profile.frame_pool import FrameId, MachineFrame
+from tidprof.profile.frame_table import FrameTable
 from tidprof.profile.model import Frame
 
 # In characters. A longer name of a thread is cut.
@@ -44,19 +49,47 @@ class Host(NamedTuple):
     findings: Findings
 
 
-class Capture(NamedTuple):
-    """One sample, as the native walker and the runtime's BPF code saw it."""
+@dataclass(slots=True)
+class Capture:
+    """One sample's walked stack, on its way to being named."""
 
     time: int
-    # From the leaf, named by symbols and the code map.
-    frames: list[Frame]
-    # The address, sp and fp of each of those frames, as 64-bit words.
-    registers: bytes
-    # Empty if the sample was taken before the kernel had the layout.
+    # Each frame's address, sp, fp and key, from the leaf. Those that the agent walked have no key.
+    words: "memoryview[int]"
+    # What the runtime's BPF code saw. Empty if the kernel did not have the layout yet.
     notes: bytes
     leaf: Leaf | None
     # Why the walk stopped short of the root, if it did.
-    cut: str = ""
+    cut: str
+    table: FrameTable
+    # From the leaf. There is one for each of those frames, until `Reader.arrange` adds more.
+    ids: list[FrameId]
+    # Set if something had moved or gone, so that an earlier look might have found more.
+    fell_short: bool = False
+
+    @property
+    def addresses(self) -> "memoryview[int]":
+        return self.words[::WORDS_PER_FRAME]
+
+    def registers(self, index: int) -> "memoryview[int]":
+        """A frame's address, sp and fp. Empty beyond the last frame."""
+        return self.words[index * WORDS_PER_FRAME : index * WORDS_PER_FRAME + 3]
+
+    def frame(self, index: int) -> Frame:
+        """The innermost function of a frame that has been named."""
+        return self.table.pool.frames_of(self.ids[index])[0]
+
+    def indexes_where(self, question: Callable[[MachineFrame], bool]) -> list[int]:
+        answers = map(self.table.facts(question).__getitem__, self.ids)
+        return list(compress(count(), answers))
+
+
+class Named(NamedTuple):
+    """A reader's answer about one frame."""
+
+    frames: MachineFrame
+    # Whether every frame with the same key has this answer, so that the reader is not asked again.
+    is_lasting: bool = True
 
 
 class Stepper(ABC):
@@ -76,18 +109,18 @@ class Stepper(ABC):
 
 
 class Reader(ABC):
-    """Serves one process. Nothing here may raise, whatever is in that process's memory."""
+    """Names one process's frames and threads from its runtime's own structures.
 
-    kind: RuntimeKind
+    Nothing here may raise, whatever is in that process's memory.
+    """
+
     # The runtime and its version, for the user.
     description: str
     # The struct that the runtime's BPF code goes by. Empty until it is known.
     layout = b""
-    # `interpret` sets this if it may read more of the same stack another time.
-    fell_short = False
     # Set if the runtime turns out, once it has started up, to be one that cannot be read.
     has_given_up = False
-    # `refresh` changes this if the same notes may no longer mean the same frames.
+    # `refresh` changes this if the same keys may no longer mean the same frames.
     version = 0
     # What would help, if many leaves are uncertain.
     advice_on_inlining = ""
@@ -97,8 +130,19 @@ class Reader(ABC):
         """Called before each batch of samples. A runtime may not have started up yet."""
 
     @abstractmethod
-    def interpret(self, capture: Capture) -> list[Frame]:
-        """Return the frames from the leaf, with the runtime's own named or put in."""
+    def name(self, capture: Capture, index: int, frame: Frame) -> Named:
+        """For a frame whose key is new. `frame` is what symbols and the code map call it."""
+
+    def key_of(self, capture: Capture, index: int) -> int:
+        """The key that BPF would have given a frame which the agent has walked."""
+        return capture.words[index * WORDS_PER_FRAME]
+
+    def arrange(self, capture: Capture) -> None:  # noqa: B027
+        """Change the ids by what only the whole stack shows. This runs for every sample."""
+
+    def leaf_has_frame(self, sample: RawSample) -> bool:
+        """True if the generated code at the leaf is sure to have a frame-pointer frame just now."""
+        return False
 
     @abstractmethod
     def thread_name(self, thread: ThreadId) -> bytes | None:

@@ -1,4 +1,4 @@
-"""The runtimes that tidprof knows. A new one is one module, and one entry here."""
+"""The runtimes that tidprof knows. A new one is one folder, and one entry here."""
 
 from tidprof.elf.module import ElfModule
 from tidprof.runtimes.cpython.runtime import CPython
@@ -16,6 +16,8 @@ _KNOWN = (
     *(Bun(), Deno(), V8()),
     *(HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython(), Ruby(), Php(), Perl()),
 )
+# The headers in bpf/runtimes that are compiled in.
+BPF_HEADERS = tuple(dict.fromkeys(each.bpf_header for each in _KNOWN if each.bpf_header))
 
 
 def runtime_of(module: ElfModule) -> Runtime | None:

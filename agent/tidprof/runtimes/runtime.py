@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tidprof.elf.module import ElfModule
+from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame, Stack
 from tidprof.runtimes.reader import Host, Reader
 
@@ -48,6 +49,8 @@ class Runtime:
     name = "unknown"
     # If that is not its name too.
     language = ""
+    # For a runtime with a reader: the name of its header in bpf/runtimes, without the ending.
+    bpf_header = ""
     # A module that defines any of these symbols is this runtime.
     marker_symbols: tuple[bytes, ...] = ()
     # Generated code runs on stacks of the runtime's own, each of which is a whole in itself.
@@ -61,6 +64,9 @@ class Runtime:
     def unknown_frame(self) -> Frame:
         name = f"[unknown {(self.language or self.name).lower()}]"
         return Frame(name, CodeKind.INTERPRETED, JIT_MODULE, named=False)
+
+    def is_interpreter_loop(self, frames: MachineFrame) -> bool:
+        return frames[0].function in self.interpreter_loops
 
     def recognises(self, module: ElfModule) -> bool:
         return any(module.address_of(name) is not None for name in self.marker_symbols)
@@ -86,6 +92,10 @@ class Runtime:
 
     def split_name(self, raw: bytes) -> CodeName:
         return CodeName(raw)
+
+    def is_suspect(self, frames: MachineFrame) -> bool:
+        """Whether the stacks that have this frame need `amend`."""
+        return False
 
     def amend(self, stack: Stack) -> Stack:
         """Correct a walk with what only the names of its frames can tell."""

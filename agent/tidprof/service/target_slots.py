@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tidprof.pipeline.batch import Batch
+from tidprof.pipeline.batch import Batch, PackedSample
+from tidprof.profile.frame_pool import Memo
 from tidprof.service.config.settings import MAX_TARGETS
+from tidprof.support.bounded_cache import BoundedCache
 from tidprof.targets.target import Target
 
 # The sorted names of all the targets that something belongs to.
@@ -25,14 +27,17 @@ class _Tenure(NamedTuple):
 
 
 class TargetSlots:
-    """A target that has changed gets another bit. Samples on their way keep their meaning."""
+    """Gives each target a bit, and sorts samples by the targets that their bits stand for.
+
+    A target that has changed gets another bit, so samples on their way keep their meaning.
+    """
 
     def __init__(self) -> None:
         # By position. None is a free one.
         self.slots: list[Target | None] = [None] * MAX_TARGETS
         self._tenures = [_Tenure("", 0, 0)] * MAX_TARGETS
         self._changed_at = 0
-        self._groups: dict[int, Group] = {}
+        self._groups = BoundedCache[int, Group](_MAX_CACHED_MASKS)
 
     @property
     def targets(self) -> dict[str, Target]:
@@ -61,19 +66,18 @@ class TargetSlots:
 
     def group_of(self, mask: int) -> Group:
         """For a mask from after the last change."""
-        group = self._groups.get(mask)
+        group = self._groups.find(mask)
         if group is None:
-            if len(self._groups) >= _MAX_CACHED_MASKS:
-                self._groups.clear()
-            group = self._groups[mask] = self._group_at(mask, self._changed_at)
+            group = self._groups.put(mask, self._group_at(mask, self._changed_at))
         return group
 
     def split(self, batch: Batch) -> dict[Group, Batch]:
         """Lost samples whose targets are unknown come under the empty group."""
-        parts: defaultdict[Group, Batch] = defaultdict(Batch)
+        parts: defaultdict[Group, Batch] = defaultdict(lambda: Batch(batch.pool))
+        by_mask = Memo[int, list[PackedSample]](lambda mask: parts[self.group_of(mask)].samples)
         for sample in batch.samples:
             if sample.time >= self._changed_at:
-                parts[self.group_of(sample.targets)].samples.append(sample)
+                by_mask[sample.targets].append(sample)
             else:
                 parts[self._group_at(sample.targets, sample.time)].samples.append(sample)
         for usage in batch.usage:
@@ -84,7 +88,7 @@ class TargetSlots:
         return parts
 
     def split_waits(self, batch: Batch) -> dict[Group, Batch]:
-        parts: defaultdict[Group, Batch] = defaultdict(Batch)
+        parts: defaultdict[Group, Batch] = defaultdict(lambda: Batch(batch.pool))
         for wait in batch.waits:
             if wait.time >= self._changed_at:
                 group = self.group_of(wait.targets)

@@ -1,18 +1,27 @@
-"""Says whether some work has kept within its share of recent time."""
+"""Keeps a job to a rate of work, so that one input cannot take all of the agent's time."""
 
 
 class WorkBudget:
-    """Savings and debts both stop at `burst_ns` of work."""
+    """Limits a job to `rate` units of work in each nanosecond. A unit may be a nanosecond too.
 
-    def __init__(self, share: float, burst_ns: int) -> None:
-        self._share = share
-        self._memory_ns = burst_ns / share
-        self._paid_at = float("-inf")
+    What is not used carries over, up to `burst`. A debt stops at the same amount.
+    """
 
-    def allows(self, now_ns: int) -> bool:
-        return now_ns >= self._paid_at
+    __slots__ = ("_earned_at", "balance", "burst", "rate")
 
-    def spend(self, began_ns: int, ended_ns: int) -> None:
-        paid_at = max(self._paid_at, began_ns - self._memory_ns)
-        paid_at += (ended_ns - began_ns) / self._share
-        self._paid_at = min(paid_at, ended_ns + self._memory_ns)
+    def __init__(self, rate: float, burst: float) -> None:
+        self.rate, self.burst = rate, burst
+        self.balance = burst
+        self._earned_at = 0
+
+    def earn_until(self, now_ns: int) -> bool:
+        """Add the work that the time since the last call allows. Returns whether any is left."""
+        earned = self.rate * max(now_ns - self._earned_at, 0)
+        self.balance = min(max(self.balance, -self.burst) + earned, self.burst)
+        self._earned_at = now_ns
+        return self.balance >= 0
+
+    def spend(self, amount: float) -> bool:
+        """Returns whether the job is still within its budget."""
+        self.balance -= amount
+        return self.balance >= 0

@@ -11,7 +11,7 @@ from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.reader import Stepper
 from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
-from tidprof.unwind.walk import Walk
+from tidprof.unwind.walk import NO_KEY, Walk
 
 # As in bpf/walk.h.
 _MAX_FRAME_POINTER_STEP = 1 << 20
@@ -57,7 +57,7 @@ class CopyWalk:
         """Returns False at the root, or True at the frame that `rejoin_at` points to."""
         leaf = self._sample.leaf
         if leaf is None:
-            self.frames.extend(self._sample.next_frame)
+            self.frames.extend((*self._sample.next_frame, NO_KEY))
             raise CutError(Cut.STACK_NOT_COPIED)
         state = MachineState(self._sample.stack_copy, native.decode_registers(leaf.registers))
         return self._run(state, False, leaf.code, rejoin_at)
@@ -160,7 +160,7 @@ class CopyWalk:
                 break
             if self._is_sp_in_doubt and kind is _SP_BASED:
                 break
-            frames.extend((pc - 1, sp, fp))
+            frames.extend((pc - 1, sp, fp, NO_KEY))
             self._is_sp_in_doubt = _HAS_LINK_REGISTER and step.inference is not None
             self._used_frame_pointer |= step.inference is not None
             pc, sp = read(cfa + return_offset) & ADDRESS_MASK, cfa
@@ -176,7 +176,7 @@ class CopyWalk:
             fp = state.get(native.FP)
         except CutError:
             fp = 0
-        self.frames.extend((address, state.get(native.SP), fp))
+        self.frames.extend((address, state.get(native.SP), fp, NO_KEY))
 
     def _find(self, state: MachineState, pc: int, after_call: bool, code: bytes) -> Step:
         try:

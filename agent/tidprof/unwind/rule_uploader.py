@@ -1,33 +1,39 @@
 """Gives the kernel the mappings and rules that one program's walks turned out to need."""
 
 import time
+from itertools import compress, filterfalse
+from operator import not_
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from tidprof.address_space.binaries import Binary
 from tidprof.address_space.program import Program
 from tidprof.address_space.regions import Region
-from tidprof.kernel.abi import Outcome, RuleKind
+from tidprof.kernel.abi import WORDS_PER_FRAME, Outcome, RuleKind
 from tidprof.kernel.records import ProcessKey, RawSample
 from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.unwind_tables import CHUNK_SIZE
 from tidprof.process.files import OpenFile
 from tidprof.process.mappings import Mapping, MappingTable
+from tidprof.support.bounded_cache import BoundedCache
 from tidprof.support.work_budget import WorkBudget
 from tidprof.unwind.kernel_rules import chunk_rows
 from tidprof.unwind.steps import trusts_frame_pointer
-from tidprof.unwind.walk import Walk, addresses_of
+from tidprof.unwind.walk import KEY_WORD, Walk, addresses_of
 
 # Neighbouring code tends to run too, and a miss costs far more than a few more rules.
 _PIECE_SIZE = 4 * CHUNK_SIZE
+_MAX_SEEN_ADDRESSES = 32768
 # What each token stood for, for as long as the history keeps it. A forked child uses its parent's.
 _tables: WeakValueDictionary[int, MappingTable] = WeakValueDictionary()
 # When each chunk of a binary was given to the kernel.
 _uploaded_chunks: WeakKeyDictionary[Binary, dict[int, int]] = WeakKeyDictionary()
 # When most code is new, neighbours can wait: a JIT's code may be gone by the time they are done.
-_budget = WorkBudget(share=0.1, burst_ns=100_000_000)
+_budget = WorkBudget(rate=0.1, burst=100_000_000)
 
 
 class RuleUploader:
+    """Keeps the kernel's maps for one program true, and adds the rules that its walks lacked."""
+
     def __init__(self, key: ProcessKey, program: Program, sampler: Sampler) -> None:
         self._key = key
         self._program = program
@@ -35,13 +41,17 @@ class RuleUploader:
         self._token = 0
         self._premises: tuple[MappingTable, bool] | None = None
         self._uploaded: set[Mapping] = set()
-        self._seen: set[int] = set()
+        self._seen = BoundedCache[int, bool](_MAX_SEEN_ADDRESSES)
         self._perf_map: OpenFile | None = None
         self._perf_map_since = 0
-        self._layout = b""
+        self._layout, self._layout_since = b"", 0
+        # New code in the program may wake the agent only so often. `keep_current` tells BPF.
+        self.wakeup_interval_ns = self._told_interval_ns = 0
         self._has_uploaded, self._may_be_go = False, True
 
     def table_used_by(self, sample: RawSample) -> MappingTable | None:
+        if sample.token == self._token and self._premises is not None:
+            return self._premises[0]
         return _tables.get(sample.token)
 
     def perf_map_size(self, sample: RawSample) -> int | None:
@@ -53,16 +63,17 @@ class RuleUploader:
         program, tables = self._program, self._sampler.tables
         reader = program.reader
         if reader is not None and not program.has_ended and reader.layout != self._layout:
+            self._layout_since = self._layout_since if self._layout else time.monotonic_ns()
             self._layout = reader.layout
-            tables.set_runtime(self._key, reader.kind, self._layout, time.monotonic_ns())
+            tables.set_runtime(self._key, program.bpf_header, self._layout, self._layout_since)
         premises = program.image.tables[-1], program.keeps_frame_pointer
         perf_map = None if program.code_map is None else program.code_map.perf_map_file
         # Looking for a goroutine's stack follows a register, which may point into a mapped file.
         may_be_go = program.has_go or not (self._has_uploaded or program.may_hang)
-        told = self._premises, self._perf_map, self._may_be_go
-        if program.has_ended or (premises, perf_map, may_be_go) == told:
+        told = self._premises, self._perf_map, self._may_be_go, self._told_interval_ns
+        if program.has_ended or (premises, perf_map, may_be_go, self.wakeup_interval_ns) == told:
             return
-        self._may_be_go = may_be_go
+        self._may_be_go, self._told_interval_ns = may_be_go, self.wakeup_interval_ns
         old_token = self._token
         if premises != self._premises:
             self._premises, self._token = premises, tables.new_token()
@@ -70,7 +81,7 @@ class RuleUploader:
             self._uploaded.clear()
             self._seen.clear()
         inode = self._sampler.inode_address(perf_map.fd) if perf_map else 0
-        tables.set_process(self._key, self._token, inode, may_be_go)
+        tables.set_process(self._key, self._token, inode, may_be_go, self.wakeup_interval_ns)
         if perf_map is not self._perf_map:
             self._perf_map, self._perf_map_since = perf_map, time.monotonic_ns()
         if old_token not in (0, self._token):
@@ -90,11 +101,14 @@ class RuleUploader:
             # If that chunk was uploaded before the sample, the kernel has since evicted it.
             for address in (sample.next_frame[0] - 1, sample.next_frame[0]):
                 self._upload_address(address, unless_uploaded_after=sample.time)
-        if len(self._seen) > 1 << 16:
-            self._seen.clear()
-        for address in set(addresses_of(walk.frames)) - self._seen:
+        # The kernel had all that it needed for the frames that it walked, and gave those a key.
+        words = memoryview(walk.frames).cast("Q")
+        is_the_agents = map(not_, words[KEY_WORD::WORDS_PER_FRAME])
+        for address in filterfalse(
+            self._seen.get, compress(addresses_of(walk.frames), is_the_agents)
+        ):
             self._upload_address(address, unless_uploaded_after=0)
-            self._seen.add(address)
+            self._seen.put(address, True)
 
     def close(self) -> None:
         if self._token:
@@ -115,7 +129,7 @@ class RuleUploader:
         if (uploaded_at := uploaded.get(needed, 0)) > unless_uploaded_after:
             return
         began = time.monotonic_ns()
-        size = _PIECE_SIZE if _budget.allows(began) else CHUNK_SIZE
+        size = _PIECE_SIZE if _budget.earn_until(began) else CHUNK_SIZE
         around = range(needed // size * size, (needed // size + 1) * size, CHUNK_SIZE)
         starts = [start for start in around if uploaded.get(start, 0) <= uploaded_at]
         for start in starts:
@@ -123,7 +137,7 @@ class RuleUploader:
             self._sampler.tables.add_chunk(region.binary.number, start, rows)
         ended = time.monotonic_ns()
         uploaded.update(dict.fromkeys(starts, ended))
-        _budget.spend(began, ended)
+        _budget.spend(ended - began)
 
     def _upload_mapping(self, region: Region) -> None:
         mapping = region.mapping

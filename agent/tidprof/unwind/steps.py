@@ -4,7 +4,6 @@ import functools
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tidprof.address_space.address_cache import AddressCache
 from tidprof.address_space.program import Program
 from tidprof.address_space.regions import Region
 from tidprof.arch import native, new_assembly_reader, new_frame_reader
@@ -15,6 +14,8 @@ from tidprof.elf.rules import FrameRule
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import IN_LINK_REGISTER, KernelRule
 from tidprof.profile.cuts import Cut, CutError
+from tidprof.support.address_cache import AddressCache
+from tidprof.support.bounded_cache import BoundedCache
 from tidprof.unwind import musl
 from tidprof.unwind.kernel_rules import reduce_rule
 
@@ -22,12 +23,16 @@ if TYPE_CHECKING:
     from tidprof.arch.x86_64.assembly_reader import AssemblyReader
 
 _assembly_readers: "WeakKeyDictionary[ElfModule, AssemblyReader | None]" = WeakKeyDictionary()
-_MAX_INFERENCES = 16384
+# A large program has tens of thousands of hot addresses.
+_MAX_ADDRESSES = 32768
+_MAX_INFERENCES = 8192
 _FINGERPRINT_SIZE = 32
 _QUICK_KINDS = (RuleKind.SP_BASED, RuleKind.FP_BASED)
 
 
 class Step(NamedTuple):
+    """How to get from one frame to its caller."""
+
     # None at the root.
     rule: FrameRule | None
     # Set if the rule is not a published one.
@@ -71,21 +76,23 @@ def trusts_frame_pointer(program: Program, region: Region) -> bool:
 
 
 class Steps:
+    """Finds the step for an address: a published rule, or else one inferred from the code."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._reader = functools.cache(new_frame_reader)
         # By the address of the call, for frames that are in one; by the pc for interrupted ones.
-        self.in_call: AddressCache[Step] = AddressCache()
-        self.interrupted: AddressCache[Step] = AddressCache()
+        self.in_call = AddressCache[Step](_MAX_ADDRESSES)
+        self.interrupted = AddressCache[Step](_MAX_ADDRESSES)
         # Generated code may change with no notice, so these are keyed by the code itself.
-        self._inferred: dict[tuple[int, bool, bytes], Step] = {}
-        self._last_fingerprints: dict[int, bytes] = {}
+        self._inferred = BoundedCache[tuple[int, bool, bytes], Step](_MAX_INFERENCES)
+        self._last_fingerprints = BoundedCache[int, bytes](_MAX_INFERENCES)
 
     def at(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> Step:
         """`code_bytes` are those that BPF saw at `pc`. Raises CutError."""
         address = pc - after_call
         cache = self.in_call if after_call else self.interrupted
-        step = cache.get(address)
+        step = cache.recall(address, address)
         if step is None:
             region = self._program.region_at(address)
             if region is None:
@@ -93,11 +100,11 @@ class Steps:
             trusted = trusts_frame_pointer(self._program, region)
             if region.binary is not None:
                 step = self._native_step(region.binary.module, region.bias, pc, after_call, trusted)
-                cache.remember(address, step, False)
+                cache.remember(address, address, step)
             elif region.is_hung:
                 step = NO_STEP
             elif trusted and after_call:
-                step = cache.remember(address, TRUSTED_STEP, False)
+                step = cache.remember(address, address, TRUSTED_STEP)
             else:
                 step = self._generated_step(pc, after_call, trusted, code_bytes)
         if step is NO_STEP:
@@ -120,6 +127,15 @@ class Steps:
             return True
         step = self.at(pc, after_call=True)
         return step.rule is not None and step.rule.is_signal_frame
+
+    def is_call_with_frame(self, call: int) -> bool:
+        """Whether a call ends at this address, in code that is trusted to have its frame there."""
+        try:
+            return (
+                self.is_return_address(call + 1, False) and self.at(call + 1, True) is TRUSTED_STEP
+            )
+        except CutError:
+            return False
 
     def _native_step(
         self, module: ElfModule, bias: int, pc: int, after_call: bool, trusted: bool
@@ -155,7 +171,7 @@ class Steps:
             # Cranelift's rules leave out the epilogue, where the frame pointer is the caller's.
             step = _published(native.ENTRY_RULE if seen.startswith(native.RETURN) else row.rule)
             # The bytes that each sample saw are evidence of which code ran, so ask each time.
-            return self.in_call.remember(address, step, True) if after_call else step
+            return self.in_call.remember(address, address, step) if after_call else step
         if not trusted and not program.runtime.can_be_inferred(program.invocation):
             return NO_STEP
         # In a JIT that publishes its code, code without a record is code that is being replaced.
@@ -172,8 +188,8 @@ class Steps:
 
         fingerprint = (seen or read_as_it_was(pc, _FINGERPRINT_SIZE))[:_FINGERPRINT_SIZE]
         # Once the process has gone, what was last there is the best evidence left.
-        key = pc, after_call, fingerprint or self._last_fingerprints.get(pc, b"")
-        inferred = self._inferred.get(key)
+        key = pc, after_call, fingerprint or self._last_fingerprints.find(pc) or b""
+        inferred = self._inferred.find(key)
         if inferred is None:
             readers = (read_as_it_was, self._read_code, read_seen)
             read = next(read for read in readers if read(pc, len(seen)) == seen)
@@ -182,11 +198,9 @@ class Steps:
             inferred = self._infer(pc, after_call, trusted, read, code.start if code else None)
             if read is read_seen and inferred is BLIND_STEP:
                 return NO_STEP  # the code has gone, and too little of it was seen
-            if len(self._inferred) >= _MAX_INFERENCES:
-                self._inferred.clear()
-                self._last_fingerprints.clear()
             if not is_in_flux:
-                self._inferred[key], self._last_fingerprints[pc] = inferred, fingerprint
+                self._inferred.put(key, inferred)
+                self._last_fingerprints.put(pc, fingerprint)
         return inferred
 
     def _infer(

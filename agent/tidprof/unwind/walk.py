@@ -5,6 +5,8 @@ from typing import NamedTuple
 from tidprof.kernel.abi import WORDS_PER_FRAME
 
 FRAME_SIZE = 8 * WORDS_PER_FRAME
+# The place of the key among a frame's words, and the key of a frame that the agent has walked.
+KEY_WORD, NO_KEY = 3, 0
 
 
 def addresses_of(frames: bytes) -> "memoryview[int]":
@@ -12,7 +14,9 @@ def addresses_of(frames: bytes) -> "memoryview[int]":
 
 
 class Walk(NamedTuple):
-    # Each frame's address, sp and fp, from the leaf. A return address is stored less one.
+    """The frames of one user stack, as numbers, and how they were found."""
+
+    # Each frame's address, sp, fp and key, from the leaf. A return address is stored less one.
     frames: bytes
     cut: str
     used_frame_pointer: bool

@@ -1,21 +1,25 @@
 """Checks the kernel's part of a walk, mends its leaf end, and finishes it from the copy."""
 
 import contextlib
-from array import array
+import struct
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import not_
 
 from tidprof.address_space.program import Program
 from tidprof.arch import native
 from tidprof.arch.machine_state import UnknownRegisterError
 from tidprof.kernel import abi
-from tidprof.kernel.records import RawSample
+from tidprof.kernel.records import RawSample, new_tuple
+from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.process.mappings import MappingTable
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.unwind.copy_walk import CopyWalk
+from tidprof.unwind.kernel_rules import reduce_rule
 from tidprof.unwind.steps import Steps
-from tidprof.unwind.walk import FRAME_SIZE, Walk, addresses_of
+from tidprof.unwind.walk import FRAME_SIZE, NO_KEY, Walk, addresses_of
 
-_MAX_CHECKED_CHAINS = 4096
+_FRAME = struct.Struct("4Q")
 _KERNEL_CUTS = {
     abi.Outcome.WHOLE.value: "",
     abi.Outcome.TOO_DEEP.value: Cut.TOO_DEEP.value,
@@ -24,37 +28,48 @@ _KERNEL_CUTS = {
 
 
 class Walker:
+    """Gives each sample of one program its true frames, as far as they can be known."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._steps = Steps(program)
-        self._frameless_callers: dict[bytes, int] = {}
+
+    def clear(self) -> None:
+        self._steps = Steps(self._program)
 
     def forget(self, changed: Sequence[tuple[int, int]]) -> None:
-        """The generated code in these ranges has been replaced."""
+        """The code in these ranges has been replaced."""
         self._steps.in_call.forget(changed)
         self._steps.interrupted.forget(changed)
 
-    def finish(self, sample: RawSample, kernels_table: MappingTable | None) -> Walk:
-        """`kernels_table` is where the mappings that the kernel used came from, if it is known."""
-        frames, stepped = sample.user_frames, bool(sample.flags & abi.SAMPLE_USED_FRAME_POINTER)
+    def has_frame(self, call: int) -> bool:
+        """False if the kernel's frame-pointer step from a call at this address skips a caller."""
+        return not (self._program.keeps_frame_pointer and self._has_no_frame(call + 1, True))
 
-        def first(count: int, cut: str) -> Walk:
-            return Walk(frames[: count * FRAME_SIZE], cut, stepped, sample.notes)
+    def finish(
+        self, sample: RawSample, kernels_table: MappingTable | None, checked: Sequence[object]
+    ) -> Walk:
+        """`kernels_table` is where the mappings that the kernel used came from, if it is known.
 
+        `checked` is true for each of the kernel's frames whose key has passed here before.
+        """
+        frames, reader = sample.user_frames, self._program.reader
+        stepped = bool(sample.flags & abi.SAMPLE_USED_FRAME_POINTER)
         if frames and kernels_table is not self._program.table:
             good = self._count_frames_before_stale(frames, kernels_table)
             if good is not None:
-                return self._redo(sample, first(good, Cut.CODE_REPLACED))
-        reader = self._program.reader
+                return self._redo(sample, _cut_after(sample, good, Cut.CODE_REPLACED))
         if frames and reader and (good := reader.count_sound_frames(sample)) is not None:
-            return self._redo(sample, first(good, Cut.NO_UNWIND_INFO))
-        frameless = self._frameless_index(sample) if stepped else -1
+            return self._redo(sample, _cut_after(sample, good, Cut.NO_UNWIND_INFO))
+        frameless = self._frameless_index(sample, checked) if stepped else -1
+        if frameless == 0 and sample.outcome in _KERNEL_CUTS and (both := self._mend_leaf(sample)):
+            frames, frameless = both + frames[FRAME_SIZE:], -1
         if frameless < 0 and sample.outcome in _KERNEL_CUTS:
             if sample.outcome == abi.Outcome.COMPAT:
-                frames = array("Q", sample.next_frame).tobytes()
-            return Walk(frames, _KERNEL_CUTS[sample.outcome], stepped, sample.notes)
+                frames = _FRAME.pack(*sample.next_frame, NO_KEY)
+            return new_tuple(Walk, (frames, _KERNEL_CUTS[sample.outcome], stepped, sample.notes))
         if frameless >= 0 and sample.leaf is None:
-            return first(frameless + 1, Cut.NO_UNWIND_INFO)
+            return _cut_after(sample, frameless + 1, Cut.NO_UNWIND_INFO)
 
         walk = self._copy_walk(sample, stepped, tracks_all_registers=False)
         try:
@@ -94,26 +109,61 @@ class Walker:
                 return index + 1  # this address is still right: only its rule was not
         return None
 
-    def _frameless_index(self, sample: RawSample) -> int:
+    def _frameless_index(self, sample: RawSample, checked: Sequence[object]) -> int:
         """A frame whose frame-pointer step in the kernel may have skipped a caller, or -1."""
-        callers = addresses_of(sample.user_frames)[1:].tobytes()
-        index = self._frameless_callers.get(callers)
-        if index is None:
-            if len(self._frameless_callers) >= _MAX_CHECKED_CHAINS:
-                self._frameless_callers.clear()
-            index = self._frameless_callers[callers] = self._find_frameless_caller(callers)
-        if index < 0 and sample.flags & abi.SAMPLE_LEAF_USED_FRAME_POINTER:
-            pc = int.from_bytes(sample.user_frames[:8], "little")
-            if sample.leaf is None:
-                return 0
-            if self._has_no_frame(pc, False, sample.leaf.code) and self._may_hide_caller(sample):
-                return 0
-        return index
+        if not all(checked):
+            addresses = addresses_of(sample.user_frames)
+            for index in compress(count(), map(not_, checked)):
+                if index and self._has_no_frame(addresses[index] + 1, True):
+                    return index
+        if not sample.flags & abi.SAMPLE_LEAF_USED_FRAME_POINTER:
+            return -1
+        pc, _, _, key = _FRAME.unpack_from(sample.user_frames)
+        # A runtime's key stands for the very instruction, which a bare address does not.
+        if checked[0] and key != pc:
+            return -1
+        if sample.leaf is None:
+            return 0
+        if pc not in self._steps.interrupted and self._reader_knows_of_frame(sample, pc):
+            return -1
+        is_frameless = self._has_no_frame(pc, False, sample.leaf.code)
+        return 0 if is_frameless and self._may_hide_caller(sample) else -1
+
+    def _reader_knows_of_frame(self, sample: RawSample, pc: int) -> bool:
+        reader, region = self._program.reader, self._program.region_at(pc)
+        return bool(reader and region and region.is_generated and reader.leaf_has_frame(sample))
+
+    def _mend_leaf(self, sample: RawSample) -> bytes:
+        """A frameless leaf and the caller that the kernel skipped. Empty unless that is simple.
+
+        It is if the return address is near the top of the stack, and leads to code that is known
+        to own the frame pointer.
+        """
+        if sample.leaf is None or native.LINK is not None:
+            return b""
+        pc, sp, fp, _ = _FRAME.unpack_from(sample.user_frames)
+        try:
+            rule, inference, _, _ = self._steps.at(pc, False, sample.leaf.code)
+        except CutError:
+            return b""
+        if rule is None or inference is None or inference.caller_has_no_frame:
+            return b""
+        kind, height, fp_offset, return_offset = reduce_rule(rule)
+        words, slot = memoryview(sample.leaf.stack).cast("Q"), (height + return_offset) // 8
+        if kind is not abi.RuleKind.SP_BASED or height % 8 or not 0 <= slot < len(words):
+            return b""
+        saved_at = (height + fp_offset) // 8
+        if fp_offset and not (0 <= saved_at < len(words) and words[saved_at] == fp):
+            return b""
+        call = (words[slot] & ADDRESS_MASK) - 1
+        if sp + height > fp or not self._steps.is_call_with_frame(call):
+            return b""
+        return _FRAME.pack(pc, sp, fp, NO_KEY) + _FRAME.pack(call, sp + height, fp, NO_KEY)
 
     def _may_hide_caller(self, sample: RawSample) -> bool:
         """If the leaf's code has gone: with no code address below its frame, none was skipped."""
         assert sample.leaf is not None
-        pc, sp, fp = memoryview(sample.user_frames).cast("Q")[: abi.WORDS_PER_FRAME]
+        pc, sp, fp, _ = _FRAME.unpack_from(sample.user_frames)
         with contextlib.suppress(CutError):
             self._steps.at(pc, False, sample.leaf.code)
             return True
@@ -121,16 +171,6 @@ class Walker:
             return True
         words = memoryview(sample.leaf.stack)[: fp - sp].cast("Q")
         return any(map(self._program.table.find, words))
-
-    def _find_frameless_caller(self, callers: bytes) -> int:
-        known = self._steps.in_call
-        for index, address in enumerate(memoryview(callers).cast("Q"), 1):
-            step = known.get(address)
-            if step is not None and (step.quick or step.inference is None):
-                continue
-            if self._has_no_frame(address + 1, True):
-                return index
-        return -1
 
     def _has_no_frame(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> bool:
         try:
@@ -142,3 +182,8 @@ class Walker:
 
 def _frame_pointer(frames: bytes, index: int) -> int:
     return memoryview(frames).cast("Q")[index * abi.WORDS_PER_FRAME + 2]
+
+
+def _cut_after(sample: RawSample, count: int, cut: str) -> Walk:
+    stepped = bool(sample.flags & abi.SAMPLE_USED_FRAME_POINTER)
+    return Walk(sample.user_frames[: count * FRAME_SIZE], cut, stepped, sample.notes)

@@ -159,8 +159,8 @@ def test_the_objects_that_give_3_10_its_qualified_names(tmp_path):
 
 def test_both_sides_have_the_same_structs():
     names = ("cpython_layout", "cpython_note", "cpython_origin")
-    kinds = (Path(__file__).parents[3] / "bpf/cpython.h").read_text().partition("enum ")[2]
-    declarations = [struct_in("cpython.h", name) for name in names]
+    kinds = (Path(__file__).parents[3] / "bpf/runtimes/cpython.h").read_text().partition("enum ")[2]
+    declarations = [struct_in("runtimes/cpython.h", name) for name in names]
     declarations.append(f"enum {kinds.partition('};')[0]}}};")
     note_members = ("subject", "value", "text_bytes", "character_size", "kind")
     claims = [

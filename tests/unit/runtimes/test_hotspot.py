@@ -27,7 +27,7 @@ def unsigned(value, excluded):
 
 
 def test_structs_agree_with_bpf():
-    structs = (struct_in("hotspot.h", name) for name in ("hotspot_layout", "hotspot_note"))
+    structs = (struct_in("runtimes/hotspot.h", name) for name in ("hotspot_layout", "hotspot_note"))
     claims = [
         *layout_claims("hotspot_layout", layout.Layout),
         f"sizeof(struct hotspot_note) == {layout.NOTE.size}",

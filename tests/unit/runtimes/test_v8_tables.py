@@ -46,7 +46,7 @@ def test_structs_and_constants_match_the_c():
     claims.append(f"HASH_MULTIPLIER == {hashing.MULTIPLIER}ULL")
     text = "".join(path.read_text() for path in BPF.glob("*.h"))
     defines = re.findall(r"^#define (?:V8_|HASH_MULTIPLIER).*\n", text, re.M)
-    structs = [struct_in("v8.h", name) for name in ("v8_layout", "v8_note")]
+    structs = [struct_in("runtimes/v8.h", name) for name in ("v8_layout", "v8_note")]
     assert_claims(claims, "".join(defines + structs))
 
 

@@ -13,9 +13,9 @@ from tidprof.errors import TidprofError
 from tidprof.kernel.loading import bcc, hazards, requirements
 from tidprof.kernel.loading import inputs as sources
 from tidprof.kernel.loading.requirements import Capability, has_capability
-from tidprof.kernel.sampler import Sampler
 from tidprof.kernel.timers import online_cpus
 from tidprof.naming.kallsyms import KernelSymbols
+from tidprof.pipeline.startup import open_sampler
 from tidprof.profile.findings import Findings
 from tidprof.targets.target import Target, find_process
 
@@ -53,7 +53,7 @@ def check_host() -> Iterator[Check]:
 def _try_sampling() -> Check:
     limit = requirements.max_rate()
     try:
-        with contextlib.closing(Sampler(min(_TRIAL_RATE, limit))) as sampler:
+        with contextlib.closing(open_sampler(min(_TRIAL_RATE, limit))) as sampler:
             sampler.selection.choose([Target(processes=(find_process(os.getpid()),))])
             sampler.timers.switch(on=True)
             end = time.thread_time() + _TRIAL_CPU_SECONDS

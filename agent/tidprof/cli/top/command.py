@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             "For a longer profile, use 'tidprof record'."
         )
     target, frames = target_options.require_target(arguments), frame_options.read(arguments)
-    with contextlib.closing(open_pipeline(arguments.frequency)) as pipeline:
+    with contextlib.closing(open_pipeline(arguments.frequency, "cpu", target)) as pipeline:
         from tidprof.cli.top.feed import Feed
         from tidprof.cli.top.loops import print_snapshots, run_on_terminal
 

@@ -1,6 +1,5 @@
 """Reads a pprof file by its standard fields alone, as other tools write them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple, TypeVar
@@ -8,19 +7,8 @@ from typing import NamedTuple, TypeVar
 from tidprof.errors import TidprofError
 from tidprof.formats.imported import ASSUMED_RATE, RATE_NOTE, marked_stack
 from tidprof.formats.labels import is_placeholder
-from tidprof.formats.pprof import schema
-from tidprof.formats.pprof.protobuf import read_fields, read_packed, signed
-from tidprof.formats.pprof.schema import (
-    FunctionField,
-    LabelField,
-    LineField,
-    LocationField,
-    MappingField,
-    ProfileField,
-    SampleField,
-    ValueTypeField,
-)
-from tidprof.formats.pprof.tables import Tables, from_root, numbers_of
+from tidprof.formats.pprof import messages, schema
+from tidprof.formats.pprof.tables import Tables, decode, from_root
 from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Module, Profile, Stack, Thread
 from tidprof.profile.text import printable
 
@@ -55,14 +43,14 @@ class _Sample(NamedTuple):
 def import_profile(tables: Tables, rate: int | None) -> Profile:
     """Raises `ValueError` for a damaged file. `rate` serves if the file has none."""
     file = _File(tables)
-    types = list(file.each(ProfileField.SAMPLE_TYPE, "sample type", file.value_type))
-    columns = _choose_columns(types, file.text(tables.numbers[ProfileField.DEFAULT_SAMPLE_TYPE]))
-    periods = file.each(ProfileField.PERIOD_TYPE, "period type", file.value_type)
+    types = list(file.each("sample_type", "sample type", file.value_type))
+    columns = _choose_columns(types, file.text(tables.numbers["default_sample_type"]))
+    periods = file.each("period_type", "period type", file.value_type)
     period_unit_ns = _NANOSECONDS.get(next(periods, ("", ""))[1], 0)
     profile = Profile(
-        start_ns=max(tables.numbers[ProfileField.TIME_NANOS], 0),
-        period_ns=max(tables.numbers[ProfileField.PERIOD], 0) * period_unit_ns,
-        duration_ns=max(tables.numbers[ProfileField.DURATION_NANOS], 0),
+        start_ns=max(tables.numbers["time_nanos"], 0),
+        period_ns=max(tables.numbers["period"], 0) * period_unit_ns,
+        duration_ns=max(tables.numbers["duration_nanos"], 0),
         mode="cpu" if columns.time is None else _MODES.get(types[columns.time][0], "cpu"),
         is_accounted=False,
         is_imported=True,
@@ -81,7 +69,7 @@ def import_profile(tables: Tables, rate: int | None) -> Profile:
             )
         return _Sample(thread, stack, count, ns)
 
-    samples = list(file.each(ProfileField.SAMPLE, "sample", read))
+    samples = list(file.each("sample", "sample", read))
     trusts_times = _drop_absurd_period(profile, samples) and columns.time is not None
     step_ns = profile.period_ns or 10**9 // (rate or ASSUMED_RATE)
     if (not trusts_times or columns.samples is None) and not profile.period_ns:
@@ -128,16 +116,16 @@ def _choose_columns(types: list[tuple[str, str]], default: str) -> _Columns:
 class _File:
     def __init__(self, tables: Tables) -> None:
         self._messages = tables.messages
-        self._strings = list(map(printable, tables.messages[ProfileField.STRING]))
+        self._strings = list(map(printable, tables.messages["string_table"]))
         if not self._strings:
             raise ValueError("it has no string table")
-        self._mappings = dict(self.each(ProfileField.MAPPING, "mapping", self._mapping))
-        self._functions = dict(self.each(ProfileField.FUNCTION, "function", self._function))
-        self._locations = dict(self.each(ProfileField.LOCATION, "location", self._location))
+        self._mappings = dict(self.each("mapping", "mapping", self._mapping))
+        self._functions = dict(self.each("function", "function", self._function))
+        self._locations = dict(self.each("location", "location", self._location))
         self._stack_of = cache(self._stack)
         self._thread_of = cache(self._thread)
 
-    def each(self, field: int, noun: str, read: Callable[[bytes], Entry]) -> Iterator[Entry]:
+    def each(self, field: str, noun: str, read: Callable[[bytes], Entry]) -> Iterator[Entry]:
         for number, message in enumerate(self._messages[field], 1):
             try:
                 yield read(message)
@@ -150,25 +138,23 @@ class _File:
         return self._strings[index]
 
     def value_type(self, message: bytes) -> tuple[str, str]:
-        fields = numbers_of(message)
-        return self.text(fields[ValueTypeField.TYPE]), self.text(fields[ValueTypeField.UNIT])
+        fields = decode(messages.ValueType, message)
+        return self.text(fields.type), self.text(fields.unit)
 
     def sample(self, message: bytes) -> tuple[Thread, Stack, list[int]]:
-        fields = _repeated(message)
-        values = [signed(n) for value in fields[SampleField.VALUES] for n in read_packed(value)]
-        thread = self._thread_of(*fields[SampleField.LABEL])
-        return thread, self._stack_of(*fields[SampleField.LOCATION_IDS]), values
+        sample = decode(messages.Sample, message)
+        stack = self._stack_of(*sample.location_id[:])
+        return self._thread_of(*sample.label[:]), stack, sample.value[:]
 
-    def _stack(self, *packed_ids: int | bytes) -> Stack:
-        ids = (number for packed in packed_ids for number in read_packed(packed))
+    def _stack(self, *ids: int) -> Stack:
         return marked_stack(from_root([_find(self._locations, id_, "location") for id_ in ids]))
 
-    def _thread(self, *messages: int | bytes) -> Thread:
+    def _thread(self, *labels: bytes) -> Thread:
         texts, numbers = {}, {}
-        for label in map(_submessage, messages):
-            key = self.text(label[LabelField.KEY])
-            texts[key] = self.text(label[LabelField.STRING])
-            numbers[key] = signed(label[LabelField.NUMBER])
+        for label in (decode(messages.Label, each) for each in labels):
+            key = self.text(label.key)
+            texts[key] = self.text(label.str)
+            numbers[key] = label.num
         return Thread(
             numbers.get(schema.PID_LABEL, 0),
             numbers.get(schema.TID_LABEL, 0),
@@ -179,61 +165,48 @@ class _File:
 
     def _mapping(self, message: bytes) -> tuple[int, tuple[Module, int]]:
         """With the module goes what turns an address into an offset in its file."""
-        fields = numbers_of(message)
-        path = self.text(fields[MappingField.FILENAME])
-        module = Module(path.rpartition("/")[2], path, self.text(fields[MappingField.BUILD_ID]))
-        shift = fields[MappingField.FILE_OFFSET] - fields[MappingField.MEMORY_START]
-        return fields[MappingField.ID], (module, shift)
+        fields = decode(messages.Mapping, message)
+        path = self.text(fields.filename)
+        module = Module(path.rpartition("/")[2], path, self.text(fields.build_id))
+        shift = fields.file_offset - fields.memory_start
+        return fields.id, (module, shift)
 
     def _function(self, message: bytes) -> tuple[int, Frame]:
-        fields = numbers_of(message)
-        symbol = self.text(fields[FunctionField.SYSTEM_NAME])
-        name = self.text(fields[FunctionField.NAME]) or symbol
-        return fields[FunctionField.ID], Frame(
+        fields = decode(messages.Function, message)
+        symbol = self.text(fields.system_name)
+        name = self.text(fields.name) or symbol
+        return fields.id, Frame(
             name,
             CodeKind.NATIVE,
             NO_MODULE,
-            file=self.text(fields[FunctionField.FILENAME]),
-            start_line=signed(fields[FunctionField.START_LINE]),
+            file=self.text(fields.filename),
+            start_line=fields.start_line,
             named=not is_placeholder(name),
             symbol="" if symbol == name else symbol,
         )
 
     def _location(self, message: bytes) -> tuple[int, list[Frame]]:
-        fields = numbers_of(message)
-        module, shift = self._mappings.get(fields[LocationField.MAPPING_ID], (NO_MODULE, 0))
-        address = fields[LocationField.ADDRESS] and (fields[LocationField.ADDRESS] + shift) % 2**64
+        fields = decode(messages.Location, message)
+        module, shift = self._mappings.get(fields.mapping_id, (NO_MODULE, 0))
+        address = fields.address and (fields.address + shift) % 2**64
         kind = CodeKind.KERNEL if module.name.startswith("[kernel") else CodeKind.NATIVE
         label = f"[{module.name.strip('[]') or 'unknown'}+{address:#x}]"
         unnamed = Frame(label, kind, module, address, named=False)
-        lines = list(map(_submessage, _repeated(message)[LocationField.LINE]))
+        lines = fields.line
         frames = []
         for number, line in enumerate(lines, 1):
-            function_id = line[LineField.FUNCTION_ID]
+            function_id = line.function_id
             function = _find(self._functions, function_id, "function") if function_id else unnamed
             frames.append(
                 (function if function.function else unnamed)._replace(
                     kind=kind,
                     module=module,
                     address=address,
-                    line=signed(line[LineField.LINE]),
+                    line=line.line,
                     inlined=number < len(lines),
                 )
             )
-        return fields[LocationField.ID], frames or [unnamed]
-
-
-def _repeated(message: bytes) -> dict[int, list[int | bytes]]:
-    fields = defaultdict(list)
-    for field, value, _ in read_fields(message):
-        fields[field].append(value)
-    return fields
-
-
-def _submessage(value: int | bytes) -> dict[int, int]:
-    if isinstance(value, int):
-        raise ValueError("a number is where a message belongs")
-    return numbers_of(value)
+        return fields.id, frames or [unnamed]
 
 
 def _find(table: dict[int, Entry], number: int, noun: str) -> Entry:

@@ -1,55 +1,121 @@
-"""Numbers the locations of a pprof file. The service does so for every frame that it samples."""
+"""Encodes the frames of a pool as pprof's locations. A frame's number is its location's id."""
 
-import re
-from itertools import repeat
+from collections.abc import Iterable
+from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from tidprof.formats.labels import cut_label
 from tidprof.formats.numbering import Numbering
-from tidprof.formats.pprof.protobuf import bytes_field, varint
-from tidprof.formats.pprof.schema import SampleField
-from tidprof.profile.model import Frame, Stack
+from tidprof.formats.pprof import messages, schema
+from tidprof.profile.frame_pool import Ending, FramePool, MachineFrame
+from tidprof.profile.model import Module
 
-# A frame with those inlined into it, innermost first, or the reason for a cut.
-Place = tuple[Frame, ...] | str
+# Every mapping spans 0 to this. Go's pprof merges two files' mappings only if their sizes agree.
+MAPPING_LIMIT = 1 << 48
 
-_is_inlined = attrgetter("inlined")
-_runs_of_inlined = re.compile(rb"\x00?\x01+").finditer
+_traits = attrgetter(*schema.FRAME_TRAITS)
+_function_key = attrgetter("function", "module.name", "file", "start_line", "symbol")
+
+
+class _Location(NamedTuple):
+    encoded: bytes
+    mapping: int
+    # One of each for each of its lines.
+    functions: tuple[int, ...]
+    traits: tuple[int, ...]
 
 
 class Locations:
-    """Frames must stay alive meanwhile: they are looked up by `id`, at a fifth of a hash's cost."""
+    """Encodes each frame once, however many of the history's chunks have it."""
 
-    def __init__(self) -> None:
-        self.numbers = Numbering[Place](first=1)
-        # The encoded ids, from the leaf, of one frame or of a run of them.
-        self._encoded: dict[int | tuple[int, ...], bytes] = {}
+    def __init__(self, entries: list[MachineFrame | Ending]) -> None:
+        self._entries = entries
+        self._known: dict[int, _Location] = {}
+        # Each with the name that other tools show for it.
+        self._mappings = Numbering[tuple[Module, str]](first=1)
+        self._functions = Numbering[tuple[str, str, str, int, str]](first=1)
+        # Those of a frame, or the reason for a cut.
+        self._traits = Numbering[tuple[object, ...] | str]()
 
-    def encode_stack(self, stack: Stack) -> bytes:
-        frames, known = stack.frames, self._encoded.get
-        keys: list[int | tuple[int, ...]] = list(map(id, frames))
-        parts: list[Frame | tuple[Frame, ...]] = list(frames)
-        for run in reversed([*_runs_of_inlined(bytes(map(_is_inlined, frames)))]):
-            span = slice(*run.span())
-            keys[span], parts[span] = [tuple(map(id, frames[span]))], [frames[span]]
-        ids = list(map(known, keys, repeat(b"")))
-        if not all(ids):
-            for index in [index for index, encoded in enumerate(ids) if not encoded]:
-                part = parts[index]
-                places = [(part,)] if isinstance(part, Frame) else _machine_frames(part)
-                numbers = [varint(self.numbers[place]) for place in places]
-                ids[index] = self._encoded[keys[index]] = b"".join(reversed(numbers))
-        ids.reverse()
-        if stack.cut:
-            ids.append(varint(self.numbers[stack.cut]))
-        return bytes_field(SampleField.LOCATION_IDS, b"".join(ids))
+    def tables(
+        self, numbers: Iterable[int], strings: Numbering[str]
+    ) -> tuple[bytes, dict[str, object]]:
+        """These locations with their functions and mappings, and what the comment says of them."""
+        known = self._known.get
+        chosen = [known(number) or self._encode(number) for number in sorted(numbers)]
+        encoded, mappings, functions, traits = zip(*chosen, strict=True) if chosen else [()] * 4
+        all_mappings = list(self._mappings)
+        used_mappings = {number: all_mappings[number - 1] for number in sorted({*mappings} - {0})}
+        tables = messages.Profile(
+            location=encoded,
+            function=self._encode_functions(set(chain.from_iterable(functions)), strings),
+            mapping=[_encode_mapping(n, mapping, strings) for n, mapping in used_mappings.items()],
+        )
+        return tables.SerializeToString(), {
+            "modules": [[module.name, module.path] for module, _ in used_mappings.values()],
+            "traits": list(map(_describe, self._traits)),
+            "location_traits": list(chain.from_iterable(traits)),
+        }
 
-
-def _machine_frames(frames: tuple[Frame, ...]) -> list[tuple[Frame, ...]]:
-    groups: list[tuple[Frame, ...]] = []
-    for frame in frames:
-        caller = groups[-1][0] if frame.inlined and groups else None
-        if caller and (caller.module, caller.address) == (frame.module, frame.address):
-            groups[-1] = (frame, *groups[-1])
+    def _encode(self, number: int) -> _Location:
+        entry, location = self._entries[number], messages.Location(id=number)
+        if isinstance(entry, Ending):
+            functions = [self._functions[cut_label(entry.cut), "", "", 0, ""]]
+            lines, traits = [0], [self._traits[entry.cut]]
         else:
-            groups.append((frame,))
-    return groups
+            location.mapping_id = self._mappings[entry[0].module, entry[0].module_label]
+            location.address = entry[0].address
+            functions = [self._functions[_function_key(frame)] for frame in entry]
+            lines = [frame.line for frame in entry]
+            traits = [self._traits[_traits(frame)] for frame in entry]
+        for function, line in zip(functions, lines, strict=True):
+            location.line.add(function_id=function, line=line)
+        found = self._known[number] = _Location(
+            location.SerializeToString(), location.mapping_id, tuple(functions), tuple(traits)
+        )
+        return found
+
+    def _encode_functions(self, numbers: set[int], strings: Numbering[str]) -> list[bytes]:
+        keys, encoded = list(self._functions), []
+        for number in sorted(numbers):
+            name, _, file, start_line, symbol = keys[number - 1]
+            # With a system name equal to the name, Go's pprof strips whatever is in <> or (), and
+            # so merges overloads and blanks "<module>".
+            function = messages.Function(
+                id=number,
+                name=strings[name],
+                system_name=strings[symbol],
+                filename=strings[file],
+                start_line=start_line,
+            )
+            encoded.append(function.SerializeToString())
+        return encoded
+
+
+_by_pool: WeakKeyDictionary[FramePool, Locations] = WeakKeyDictionary()
+
+
+def locations_of(pool: FramePool) -> Locations:
+    """Only one thread at a time may use those of one pool."""
+    return _by_pool.get(pool) or _by_pool.setdefault(pool, Locations(pool.entries))
+
+
+def _encode_mapping(number: int, shown: tuple[Module, str], strings: Numbering[str]) -> bytes:
+    module, label = shown
+    mapping = messages.Mapping(
+        id=number,
+        memory_limit=MAPPING_LIMIT,
+        filename=strings[module.path or label],
+        build_id=strings[module.build_id],
+        # Stops readers from naming the addresses again from their own files.
+        has_functions=1,
+    )
+    return bytes(mapping.SerializeToString())
+
+
+def _describe(traits: tuple[object, ...] | str) -> dict[str, object]:
+    if isinstance(traits, str):
+        return {"cut": traits}
+    return dict(zip(schema.FRAME_TRAITS, traits, strict=True))

@@ -5,32 +5,22 @@ import json
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
+from google.protobuf.message import DecodeError
+
 from tidprof.errors import TidprofError
-from tidprof.formats.pprof import schema
+from tidprof.formats.pprof import messages, schema
 from tidprof.formats.pprof import timeline as pprof_timeline
 from tidprof.formats.pprof.foreign_reader import import_profile
-from tidprof.formats.pprof.protobuf import read_fields, read_varint, signed, split_packed, varint
-from tidprof.formats.pprof.schema import (
-    FunctionField,
-    LabelField,
-    LineField,
-    LocationField,
-    MappingField,
-    ProfileField,
-    SampleField,
-)
-from tidprof.formats.pprof.tables import Tables, from_root, numbers_of, read_tables
-from tidprof.formats.unpacking import MAX_STACK_FRAMES, unpack
+from tidprof.formats.pprof.tables import Tables, decode, from_root, read_tables
+from tidprof.formats.unpacking import unpack
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread
 from tidprof.profile.text import printable
 
 # An error may quote the file, and should still fit on a line or two.
 MAX_CAUSE_LENGTH = 120
-# Enough for 2**28 locations.
-_MAX_ID_BYTES = 4
 # Threads that have the same stack share one object, if it is among this many recent ones.
 _SHARED_STACKS = 4096
 
@@ -68,12 +58,12 @@ def parse_unpacked(data: bytes, rate: int | None) -> Profile:
         if extras := _own_extras(data, tables):
             return _own_profile(tables, extras)
         profile = import_profile(tables, rate)
-        profile.notes += [_CHANGED_NOTE] if _extras(tables.messages[ProfileField.STRING]) else []
+        profile.notes += [_CHANGED_NOTE] if _extras(tables.messages["string_table"]) else []
         return profile
 
 
 def _own_extras(data: bytes, tables: Tables) -> dict[str, Any] | None:
-    extras = _extras(tables.messages[ProfileField.STRING])
+    extras = _extras(tables.messages["string_table"])
     checksum = zlib.crc32(memoryview(data)[: tables.last_string_offset])
     return extras if extras and extras["checksum"] == checksum else None
 
@@ -83,7 +73,7 @@ def _explaining_damage() -> Iterator[None]:
     try:
         yield
         return
-    except (ValueError, TypeError, RecursionError) as error:
+    except (ValueError, TypeError, RecursionError, DecodeError) as error:
         cause = str(error)
     except LookupError as error:
         cause = f"it refers to something that it lacks: {error}"
@@ -97,7 +87,7 @@ def _own_profile(tables: Tables, extras: dict[str, Any]) -> Profile:
     profile, samples = _own_head(tables, extras), list(_own_samples(tables, extras))
     for sample in samples[: extras.get("weighed_samples")]:
         profile.add(*sample)
-    for message in tables.messages[ProfileField.TIMELINE]:
+    for message in tables.messages["timeline"]:
         profile.timeline += pprof_timeline.decode(message, [sample[:2] for sample in samples])
     return profile
 
@@ -105,9 +95,9 @@ def _own_profile(tables: Tables, extras: dict[str, Any]) -> Profile:
 def _own_head(tables: Tables, extras: dict[str, Any]) -> Profile:
     numbers = tables.numbers
     profile = Profile(
-        start_ns=numbers[ProfileField.TIME_NANOS],
-        period_ns=numbers[ProfileField.PERIOD],
-        duration_ns=numbers[ProfileField.DURATION_NANOS],
+        start_ns=numbers["time_nanos"],
+        period_ns=numbers["period"],
+        duration_ns=numbers["duration_nanos"],
         mode=_text(extras["mode"]),
         lost=_counts(extras["lost"]),
         sources=set(map(_text, extras["sources"])),
@@ -128,9 +118,9 @@ def _own_head(tables: Tables, extras: dict[str, Any]) -> Profile:
 
 def _own_samples(tables: Tables, extras: dict[str, Any]) -> Iterator[_Sample]:
     with _explaining_damage():
-        strings = list(map(printable, tables.messages[ProfileField.STRING][:-1]))
-        frames, cuts = _locations(tables.messages, strings, extras)
-        yield from _samples(tables.messages[ProfileField.SAMPLE], strings, frames, cuts)
+        strings = list(map(printable, tables.messages["string_table"][:-1]))
+        frames, cuts = _locations(tables, strings, extras)
+        yield from _samples(tables.messages["sample"], strings, frames, cuts)
 
 
 def _extras(raw_strings: list[bytes]) -> dict[str, Any] | None:
@@ -148,51 +138,47 @@ def _extras(raw_strings: list[bytes]) -> dict[str, Any] | None:
 
 
 def _locations(
-    messages: dict[int, list[bytes]], strings: list[str], extras: dict[str, Any]
-) -> tuple[dict[bytes, list[Frame]], dict[bytes, str]]:
-    """Frames and reasons for cuts, by their location's id as a sample spells it."""
+    tables: Tables, strings: list[str], extras: dict[str, Any]
+) -> tuple[dict[int, list[Frame]], dict[int, str]]:
+    """Frames and reasons for cuts, by their location's id."""
     modules = {
-        mapping[MappingField.ID]: Module(
-            _text(name), _text(path), strings[mapping[MappingField.BUILD_ID]]
-        )
+        mapping.id: Module(_text(name), _text(path), strings[mapping.build_id])
         for mapping, (name, path) in zip(
-            map(numbers_of, messages[ProfileField.MAPPING]), extras["modules"], strict=True
+            map(partial(decode, messages.Mapping), tables.messages["mapping"]),
+            extras["modules"],
+            strict=True,
         )
     }
     functions = {
-        function[FunctionField.ID]: function
-        for function in map(numbers_of, messages[ProfileField.FUNCTION])
+        function.id: function
+        for function in map(partial(decode, messages.Function), tables.messages["function"])
     }
     traits = [
         _text(each["cut"]) if "cut" in each else _frame_traits(each) for each in extras["traits"]
     ]
     # Reversed, so that running out is an IndexError like any other dangling reference.
     line_traits = [traits[index] for index in extras["location_traits"]][::-1]
-    frames: dict[bytes, list[Frame]] = {}
-    cuts: dict[bytes, str] = {}
-    for message in messages[ProfileField.LOCATION]:
-        location = numbers_of(message)
-        spelling = varint(location[LocationField.ID])
-        for field, value, _ in read_fields(message):
-            if field != LocationField.LINE:
-                continue
+    frames: dict[int, list[Frame]] = {}
+    cuts: dict[int, str] = {}
+    for message in tables.messages["location"]:
+        location = decode(messages.Location, message)
+        for line in location.line:
             trait = line_traits.pop()
             if isinstance(trait, str):
-                cuts[spelling] = trait
+                cuts[location.id] = trait
                 continue
-            line = numbers_of(_checked(value, bytes))
-            function = functions[line[LineField.FUNCTION_ID]]
+            function = functions[line.function_id]
             frame = Frame(
-                function=strings[function[FunctionField.NAME]],
-                module=modules[location[LocationField.MAPPING_ID]],
-                address=location[LocationField.ADDRESS],
-                file=strings[function[FunctionField.FILENAME]],
-                start_line=signed(function[FunctionField.START_LINE]),
-                line=signed(line[LineField.LINE]),
-                symbol=strings[function[FunctionField.SYSTEM_NAME]],
+                function=strings[function.name],
+                module=modules[location.mapping_id],
+                address=location.address,
+                file=strings[function.filename],
+                start_line=function.start_line,
+                line=line.line,
+                symbol=strings[function.system_name],
                 **trait,
             )
-            frames.setdefault(spelling, []).append(frame)
+            frames.setdefault(location.id, []).append(frame)
     return frames, cuts
 
 
@@ -210,45 +196,32 @@ def _frame_traits(traits: dict[str, Any]) -> dict[str, Any]:
 def _samples(
     samples: list[bytes],
     strings: list[str],
-    frames: dict[bytes, list[Frame]],
-    cuts: dict[bytes, str],
+    frames: dict[int, list[Frame]],
+    cuts: dict[int, str],
 ) -> Iterator[_Sample]:
     @lru_cache(_SHARED_STACKS)
-    def stack_of(packed_ids: bytes, used_frame_pointer: bool) -> Stack:
-        if len(packed_ids) > _MAX_ID_BYTES * MAX_STACK_FRAMES:
-            raise ValueError("a stack is impossibly deep")
-        ids = split_packed(packed_ids)
-        cut = cuts[ids.pop()] if ids and ids[-1] in cuts else ""
-        return Stack(from_root(list(map(frames.__getitem__, ids))), cut, used_frame_pointer)
+    def stack_of(ids: tuple[int, ...], used_frame_pointer: bool) -> Stack:
+        cut = cuts.get(ids[-1], "") if ids else ""
+        locations = map(frames.__getitem__, ids[:-1] if ids and ids[-1] in cuts else ids)
+        return Stack(from_root(list(locations)), cut, used_frame_pointer)
 
     @cache
-    def read_labels(encoded: bytes) -> tuple[Thread, bool]:
-        labels: defaultdict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-        for _, message, _ in read_fields(encoded):
-            label = numbers_of(_checked(message, bytes))
-            labels[strings[label[LabelField.KEY]]] = label
+    def read_labels(*encoded: bytes) -> tuple[Thread, bool]:
+        found = (decode(messages.Label, each) for each in encoded)
+        labels = defaultdict(messages.Label, {strings[label.key]: label for label in found})
         names = schema.PROCESS_LABEL, schema.THREAD_LABEL, *schema.THREAD_DETAIL_LABELS
         thread = Thread(
-            signed(labels[schema.PID_LABEL][LabelField.NUMBER]),
-            signed(labels[schema.TID_LABEL][LabelField.NUMBER]),
-            *(strings[labels[name][LabelField.STRING]] for name in names),
+            labels[schema.PID_LABEL].num,
+            labels[schema.TID_LABEL].num,
+            *(strings[labels[name].str] for name in names),
         )
-        return thread, bool(labels[schema.FRAME_POINTER_LABEL][LabelField.NUMBER])
+        return thread, bool(labels[schema.FRAME_POINTER_LABEL].num)
 
-    for sample in samples:
-        packed: dict[int, bytes] = {}
-        encoded_labels = b""
-        for field, value, offset in read_fields(sample):
-            # Labels come last, and a thread's are the same bytes every time.
-            if field == SampleField.LABEL:
-                encoded_labels = sample[offset:]
-                break
-            packed[field] = _checked(value, bytes)
-        thread, used_frame_pointer = read_labels(encoded_labels)
-        count, offset = read_varint(packed[SampleField.VALUES], 0)
-        nanoseconds, _ = read_varint(packed[SampleField.VALUES], offset)
-        stack = stack_of(packed[SampleField.LOCATION_IDS], used_frame_pointer)
-        yield thread, stack, signed(nanoseconds), signed(count)
+    for encoded in samples:
+        sample = decode(messages.Sample, encoded)
+        thread, used_frame_pointer = read_labels(*sample.label[:])
+        count, nanoseconds = sample.value[:]
+        yield thread, stack_of(tuple(sample.location_id[:]), used_frame_pointer), nanoseconds, count
 
 
 def _checked(value: object, expected: type[Value]) -> Value:

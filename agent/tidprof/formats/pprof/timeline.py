@@ -1,40 +1,28 @@
 """A timeline as three packed columns, in a field that other readers of pprof skip."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import accumulate, pairwise
 
-from tidprof.formats.pprof.protobuf import bytes_field, read_fields, read_packed, signed, varint
-from tidprof.formats.pprof.schema import TimelineField
+from tidprof.formats.pprof import messages
 from tidprof.profile.model import Stack, Thread, Tick
-
-_MASK_64 = 2**64 - 1
 
 
 def encode(timeline: list[Tick], sample_numbers: Mapping[tuple[Thread, Stack], int]) -> bytes:
-    steps = (after - before for before, after in pairwise([0, *(t.offset_ns for t in timeline)]))
-    repeating = lru_cache(maxsize=4096)(varint)
-    columns = {
-        TimelineField.SAMPLES: (repeating(sample_numbers[t.thread, t.stack]) for t in timeline),
-        TimelineField.OFFSET_STEPS: (varint(_zigzag(step)) for step in steps),
-        TimelineField.NANOSECONDS: (repeating(tick.nanoseconds) for tick in timeline),
-    }
-    return b"".join(bytes_field(field, b"".join(values)) for field, values in columns.items())
+    offsets = [0, *(tick.offset_ns for tick in timeline)]
+    columns = messages.Timeline(
+        sample=[sample_numbers[tick.thread, tick.stack] for tick in timeline],
+        offset_step=[_wrapped(after - before) for before, after in pairwise(offsets)],
+        nanoseconds=[tick.nanoseconds for tick in timeline],
+    )
+    return bytes(columns.SerializeToString())
 
 
 def decode(message: bytes, samples: Sequence[tuple[Thread, Stack]]) -> Iterator[Tick]:
-    columns = {field: read_packed(value) for field, value, _ in read_fields(message)}
-    steps = (step >> 1 ^ -(step & 1) for step in columns[TimelineField.OFFSET_STEPS])
-    for number, offset, nanoseconds in zip(
-        columns[TimelineField.SAMPLES],
-        accumulate(steps),
-        columns[TimelineField.NANOSECONDS],
-        strict=True,
-    ):
-        yield Tick(signed(offset & _MASK_64), signed(nanoseconds), *samples[number])
+    columns = messages.Timeline.FromString(message)
+    rows = zip(columns.sample, accumulate(columns.offset_step), columns.nanoseconds, strict=True)
+    return (Tick(_wrapped(offset), ns, *samples[number]) for number, offset, ns in rows)
 
 
-def _zigzag(step: int) -> int:
-    """The CPUs' samples interleave, so small steps back are common."""
-    step = signed(step & _MASK_64)
-    return step << 1 ^ step >> 63
+def _wrapped(number: int) -> int:
+    """As a signed number of 64 bits."""
+    return (number + 2**63) % 2**64 - 2**63

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,8 +52,8 @@ def running_platform() -> Platform:
     return Platform(sources.read_btf(), os.uname().machine, ADDRESS_MASK)
 
 
-def compile_programs(platform: Platform, with_waits: bool) -> Compiled:
-    btf, source = platform.btf, sources.read_source(platform.machine)
+def compile_programs(platform: Platform, runtimes: Sequence[str], with_waits: bool) -> Compiled:
+    btf, source = platform.btf, sources.read_source(platform.machine, runtimes)
     constants = {
         "WITH_WAITS": int(with_waits),
         "NANOSECONDS_PER_TICK": 10**9 // TICKS_PER_SECOND,

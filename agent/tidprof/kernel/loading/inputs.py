@@ -1,6 +1,7 @@
 """The BPF source, and the kernel's description of itself, from which the programs are built."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from tidprof.errors import TidprofError
@@ -14,16 +15,46 @@ REPORT_IT = (
     "if neither is the case, please report this with your kernel's version."
 )
 _BTF_MAGIC = b"\x9f\xeb"
+# See `_repeat_for_runtimes`.
+_FOR_EACH = re.compile(
+    r"^\t*/\* For each NAME that has (a header|\w+): \*/\n(.*?)^\t*/\* End of each\. \*/\n",
+    re.MULTILINE | re.DOTALL,
+)
 
 
-def read_source(machine: str) -> str:
-    """As one text, for the processor that `uname -m` calls `machine`."""
+def read_source(machine: str, runtimes: Sequence[str]) -> str:
+    """As one text, for the processor that `uname -m` calls `machine`.
 
-    def inline(include: re.Match[str]) -> str:
-        name = include[1].replace("MACHINE", machine)
-        return f'#line 1 "{name}"\n{(SOURCE_DIRECTORY / name).read_text()}'
+    Each of `runtimes` has a header of that name in bpf/runtimes, and its position is its kind.
+    """
+    headers = {name: (SOURCE_DIRECTORY / f"runtimes/{name}.h").read_text() for name in runtimes}
 
-    return re.sub(r'#include "(.+)"', inline, (SOURCE_DIRECTORY / "tidprof.c").read_text())
+    def with_includes(name: str) -> str:
+        text = _repeat_for_runtimes((SOURCE_DIRECTORY / name).read_text(), headers)
+        return f'#line 1 "{name}"\n' + re.sub(
+            r'#include "(.+)"',
+            lambda found: with_includes(found[1].replace("MACHINE", machine)),
+            text,
+        )
+
+    return with_includes("tidprof.c")
+
+
+def _repeat_for_runtimes(text: str, headers: dict[str, str]) -> str:
+    """Writes out each "For each NAME that has FUNCTION" block, for the headers that define it.
+
+    A macro cannot do this, since bcc finds programs and map calls before macros are expanded.
+    """
+
+    def repeat(block: re.Match[str]) -> str:
+        needed, body = block.groups()
+        return "".join(
+            body.replace("NAME", name)
+            for name, header in headers.items()
+            if needed == "a header" or f" {needed.replace('NAME', name)}(" in header
+        )
+
+    return _FOR_EACH.sub(repeat, text)
 
 
 def read_btf() -> bytes:

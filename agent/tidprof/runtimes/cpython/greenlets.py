@@ -12,9 +12,13 @@ _ENTRIES = ("g_initialstub", "inner_bootstrap")
 _SWITCHES = ("slp_switch", "g_switchstack", "slp_restore_state", "slp_save_state")
 
 
+def is_of_greenlet(frame: Frame) -> bool:
+    return frame.module.name.startswith("_greenlet.")
+
+
 def from_entry(stack: Stack) -> Stack:
     frames = stack.frames
-    own = [i for i, frame in enumerate(frames) if frame.module.name.startswith("_greenlet.")]
+    own = [i for i, frame in enumerate(frames) if is_of_greenlet(frame)]
     for index in reversed(own):
         name = frames[index].function
         if any(part in name for part in _SWITCHES):

@@ -1,4 +1,4 @@
-"""What crosses to and from bpf/cpython.h. A test compares the two."""
+"""What crosses to and from bpf/runtimes/cpython.h. A test compares the two."""
 
 import ctypes
 from enum import IntEnum
@@ -20,6 +20,7 @@ class Layout(ctypes.Structure):
     _fields_ = (
         ("interpreters", ctypes.c_uint64),
         ("code_type", ctypes.c_uint64),
+        ("names_round", ctypes.c_uint64),
         *((name, ctypes.c_uint32) for name in _OFFSETS),
     )
 

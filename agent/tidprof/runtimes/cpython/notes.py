@@ -1,9 +1,11 @@
-"""Parses what bpf/cpython.h saw of one sample."""
+"""Parses what bpf/runtimes/cpython.h saw of one sample."""
 
+import re
 import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tidprof.kernel.hashing import WORD_MASK
 from tidprof.runtimes.cpython.layout import NoteKind
 
 NOTE = struct.Struct("<QiHBB")
@@ -11,9 +13,13 @@ ORIGIN = struct.Struct("<QQ")
 _STATE, _FRAME, _SUSPENDED_FRAME, _ENTRY, _BROKEN, _CODE, _TEXT, _END = map(int, NoteKind)
 _TEXTS_PER_CODE = 3
 
-# The fingerprint of a frame's code, and how many bytes into its bytecode it is.
-Position = tuple[int, int]
-UNKNOWN_POSITION = 0, 0
+# The kind of a note is its last byte.
+_KINDS = slice(NOTE.size - 1, None, NOTE.size)
+_all_but_frames = re.compile(b"[^%c]" % _FRAME).finditer
+
+# The key of a frame: its code's fingerprint, plus how many bytes into the bytecode it is.
+Position = int
+UNKNOWN_POSITION = 0
 
 
 class Text(NamedTuple):
@@ -41,6 +47,8 @@ class Run(NamedTuple):
     # An address in that call's native frame, or 0 if the notes end before it.
     anchor: int
     positions: list[Position]
+    # Whether the last of them has yet to begin its bytecode.
+    is_starting: bool = False
 
 
 @dataclass(slots=True)
@@ -55,40 +63,61 @@ class State:
     is_borrowed: bool = False
 
 
-def parse(notes: bytes) -> tuple[list[State], list[Code]]:
+def split_off_codes(notes: bytes) -> tuple[bytes, list[Code]]:
+    """The notes that have one size, and the descriptions of code that were between them."""
+    rest, codes = b"", list[Code]()
+    while (index := notes[_KINDS].find(_CODE)) >= 0:
+        at = index * NOTE.size
+        fingerprint, first_line, *_ = NOTE.unpack_from(notes, at)
+        texts, end = _parse_texts(notes, at + NOTE.size + ORIGIN.size)
+        rest += notes[:at]
+        if len(texts) < _TEXTS_PER_CODE:
+            return rest, codes
+        address, module = ORIGIN.unpack_from(notes, at + NOTE.size)
+        codes.append(Code(fingerprint, first_line, address, module, *texts))
+        notes = notes[end:]
+    return rest + notes[: len(notes) - len(notes) % NOTE.size], codes
+
+
+def parse(notes: bytes) -> list[State]:
+    """For notes that `split_off_codes` has left. No Python code runs for an ordinary frame."""
     states: list[State] = []
-    codes: list[Code] = []
     runs: list[Run] = []
     positions: list[Position] = []
-    at, last, unpack = 0, len(notes) - NOTE.size, NOTE.unpack_from
-    while at <= last:
-        subject, value, _, _, kind = unpack(notes, at)
-        at += NOTE.size
-        if kind == _FRAME:
-            positions.append((subject, value))
-        elif kind == _ENTRY:
-            runs.append(Run(subject, positions))
+    view = memoryview(notes)
+    subjects, values = view.cast("Q")[::2].tolist(), view.cast("i")[2::4]
+    after = last_frame = 0
+    for found in _all_but_frames(notes[_KINDS]):
+        index, kind = found.start(), found[0][0]
+        if index > after:
+            positions += subjects[after:index]
+            last_frame = index - 1
+        after = index + 1
+        if kind == _ENTRY:
+            runs.append(Run(subjects[index], positions, bool(positions) and values[last_frame] < 0))
             positions = []
-        elif kind == _CODE:
-            texts, end = _parse_texts(notes, at + ORIGIN.size)
-            if len(texts) < _TEXTS_PER_CODE:
-                break
-            address, module = ORIGIN.unpack_from(notes, at)
-            codes.append(Code(subject, value, address, module, *texts))
-            at = end
         elif kind == _STATE:
             runs, positions = [], []
-            states.append(State(runs, [], is_borrowed=bool(value)))
+            states.append(State(runs, [], is_borrowed=bool(values[index])))
         elif kind == _SUSPENDED_FRAME and states:
             states[-1].suspended.append(sum(len(run.positions) for run in runs) + len(positions))
-            positions.append((subject, value))
+            positions.append(subjects[index])
         elif kind == _END and states:
             states[-1].is_whole = True
         elif kind == _BROKEN:
             positions = []
-    if positions:
+    if positions := positions + subjects[after:]:
         runs.append(Run(0, positions))
-    return states, codes
+    return states
+
+
+def split_position(notes: bytes, position: Position) -> tuple[int, int]:
+    """The fingerprint and the offset that make up one of the positions in those notes."""
+    at = notes.find(position.to_bytes(8, "little"))
+    if position == UNKNOWN_POSITION or at < 0 or at % NOTE.size:
+        return 0, 0
+    _, offset, *_ = NOTE.unpack_from(notes, at)
+    return position - offset & WORD_MASK, offset
 
 
 def _parse_texts(notes: bytes, at: int) -> tuple[list[Text], int]:

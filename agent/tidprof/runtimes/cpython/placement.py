@@ -1,6 +1,6 @@
 """Finds the native call of the interpreter's loop that runs each Python frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -15,12 +15,14 @@ Places = dict[int, list[Position]]
 
 
 class NativeStack(NamedTuple):
-    """From the leaf."""
+    """A sample's native frames, from the leaf."""
 
-    frames: list[Frame]
+    frame: Callable[[int], Frame]
     stack_pointers: Sequence[int]
-    # For each frame, whether its code may be that of the loop.
-    may_be_loop: list[bool]
+    # The frames that are named as the loop, or as its cold part.
+    loops: Sequence[int]
+    # Whether the code of some other frame may be that of the loop.
+    may_be_loop: Callable[[int], bool]
     is_cut: bool
 
 
@@ -34,18 +36,17 @@ def place_runs(states: list[State], stack: NativeStack) -> Places:
     for run, index in zip(runs, _locate(runs, stack), strict=True):
         if index is not None:
             # A frame that has not started has no callees: those are left from an earlier call.
-            is_starting = run.positions and run.positions[-1][1] < 0
-            places[index] = run.positions[-1:] if is_starting else run.positions
+            places[index] = run.positions[-1:] if run.is_starting else run.positions
         elif run.positions and not _is_entering_loop(stack):
             places.setdefault(_index_of(run.anchor, stack), [UNKNOWN_POSITION])
     if len(states) == 1 and len(states[0].runs) > len(runs):
         # The stack is too deep to be noted whole, and ends in a run that has no anchor.
         after = max(places, default=-1) + 1
-        index = _next_loop(after, stack.frames, stack.stack_pointers)
+        index = _next_loop(after, stack)
         if index is not None:
             places[index] = [*states[0].runs[-1].positions, UNKNOWN_POSITION]
         elif states[0].runs[-1].positions:
-            places[min(after, len(stack.frames))] = [UNKNOWN_POSITION]
+            places[min(after, len(stack.stack_pointers))] = [UNKNOWN_POSITION]
     return places
 
 
@@ -71,25 +72,27 @@ def _is_of_this_thread(state: State, stack: NativeStack) -> bool:
     if not state.is_borrowed:
         return True
     anchor = next((run.anchor for run in state.runs if run.anchor), 0)
-    return bool(stack.frames) and stack.stack_pointers[0] <= anchor < stack.stack_pointers[-1]
+    pointers = stack.stack_pointers
+    return bool(pointers) and pointers[0] <= anchor < pointers[-1]
 
 
 def _is_entering_loop(stack: NativeStack) -> bool:
     """Until the loop has filled in what it links, that holds what an earlier call left there."""
-    return bool(stack.frames) and stack.frames[0].function.startswith(LOOP)
+    return 0 in stack.loops
 
 
 def _index_of(anchor: int, stack: NativeStack) -> int:
     return max(sum(pointer <= anchor for pointer in stack.stack_pointers) - 1, 0)
 
 
-def _next_loop(start: int, frames: list[Frame], stack_pointers: Sequence[int]) -> int | None:
-    sizes = {i: stack_pointers[i + 1] - stack_pointers[i] for i in range(start, len(frames) - 1)}
-    named = next((i for i in sizes if frames[i].function.startswith(LOOP)), None)
+def _next_loop(start: int, stack: NativeStack) -> int | None:
+    pointers = stack.stack_pointers
+    sizes = {i: pointers[i + 1] - pointers[i] for i in range(start, len(pointers) - 1)}
+    named = next((i for i in stack.loops if i in sizes), None)
     if named is None:
         return None
     # Its cold part may have no name, but its frame is of the same size.
-    cold = (i for i in range(start, named) if not frames[i].named and sizes[i] == sizes[named])
+    cold = (i for i in range(start, named) if sizes[i] == sizes[named] and not stack.frame(i).named)
     return next(cold, named)
 
 
@@ -108,10 +111,10 @@ def _split(state: State, calls: int) -> list[list[Position]]:
 
 def _locate(runs: list[Run], stack: NativeStack) -> list[int | None]:
     """None for an anchor that is in no call of the loop, such as one left from an earlier call."""
-    frames, stack_pointers, may_be_loop, is_cut = stack
+    frame, stack_pointers, loops, may_be_loop, is_cut = stack
     indices: list[int | None] = []
-    last, start, is_strict = len(frames) - 1, 0, _is_entering_loop(stack)
-    for anchor, _ in runs:
+    last, start, is_strict = len(stack_pointers) - 1, 0, _is_entering_loop(stack)
+    for anchor, _, _ in runs:
         # Not a binary search: a signal handler may have a stack of its own.
         index = start
         while index < last and not stack_pointers[index] <= anchor < stack_pointers[index + 1]:
@@ -119,12 +122,12 @@ def _locate(runs: list[Run], stack: NativeStack) -> list[int | None]:
         if index < last:
             # A stripped build has no name for the loop's cold part, and in a tail-call build the
             # loop's entry may be inlined in its callers.
-            frame = frames[index]
-            is_found = not frame.named or frame.function.startswith(LOOP)
-            is_found |= may_be_loop[index] and not is_strict
+            is_found = (
+                index in loops or not frame(index).named or (not is_strict and may_be_loop(index))
+            )
         else:
             is_found = is_cut and last >= 0 and anchor >= stack_pointers[last]
-            if is_found and index == last and not frames[last].function.startswith(LOOP):
+            if is_found and index == last and last not in loops:
                 index += 1
         indices.append(index if is_found else None)
         if is_found:

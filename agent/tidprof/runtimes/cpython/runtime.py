@@ -1,5 +1,6 @@
 """CPython: read from its own structures, and named by its perf trampolines if it has them."""
 
+from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import CodeKind, Stack
 from tidprof.runtimes.cpython import greenlets
 from tidprof.runtimes.reader import Host, Reader
@@ -8,6 +9,7 @@ from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 class CPython(Runtime):
     name = "CPython"
+    bpf_header = "cpython"
     language = "Python"
     marker_symbols = (b"_PyRuntime",)
     interpreter_loops = ("_PyEval_EvalFrameDefault",)
@@ -23,6 +25,9 @@ class CPython(Runtime):
             return CodeName(raw)
         function, _, file = raw[4:].partition(b":")
         return CodeName(function, file, kind=CodeKind.INTERPRETED)
+
+    def is_suspect(self, frames: MachineFrame) -> bool:
+        return any(map(greenlets.is_of_greenlet, frames))
 
     def amend(self, stack: Stack) -> Stack:
         return greenlets.from_entry(stack)

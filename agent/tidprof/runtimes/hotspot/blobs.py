@@ -40,7 +40,7 @@ _OUTSIDE_FIELDS = (
 @dataclass(slots=True, eq=False)
 class Blob:
     span: range
-    # As bpf/hotspot.h notes it: a compile id, or the start of a stub's name.
+    # As bpf/runtimes/hotspot.h notes it: a compile id, or the start of a stub's name.
     identity: int
     name: bytes
     frame_size: int

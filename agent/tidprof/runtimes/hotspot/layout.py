@@ -1,4 +1,4 @@
-"""What bpf/hotspot.h is told about a JVM, and what it notes about each frame."""
+"""What bpf/runtimes/hotspot.h is told about a JVM, and what it notes about each frame."""
 
 import struct
 from ctypes import Structure, c_uint16, c_uint32, c_uint64

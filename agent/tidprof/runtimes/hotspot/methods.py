@@ -28,7 +28,7 @@ class Bytecode(NamedTuple):
     """What is read to recognise a method."""
 
     code: range
-    # As bpf/hotspot.h makes it: the tags of the names of the class and of the method.
+    # As bpf/runtimes/hotspot.h makes it: the tags of the names of the class and of the method.
     identity: int
     header: bytes
     pool: int
@@ -167,7 +167,7 @@ class Methods:
         return holder_tag and name_tag and holder_tag << 32 | name_tag
 
     def _tag(self, symbol: int) -> int:
-        """As symbol_tag in bpf/hotspot.h."""
+        """As symbol_tag in bpf/runtimes/hotspot.h."""
         header = symbol + self._layout.symbol_tag
         hash_and_length = read_number(self._memory, header, 4)
         length = hash_and_length >> 16

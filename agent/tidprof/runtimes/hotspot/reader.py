@@ -1,7 +1,8 @@
 """Reads one JVM: gives the kernel its layout, and names the frames that were noted."""
 
 from tidprof.arch import native
-from tidprof.kernel.abi import WORDS_PER_FRAME, Outcome, RuntimeKind
+from tidprof.kernel.abi import WORDS_PER_FRAME, Outcome
+from tidprof.kernel.hashing import mix, runtime_key
 from tidprof.kernel.records import RawSample
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.runtimes.hotspot.blobs import Blob
@@ -16,17 +17,17 @@ from tidprof.runtimes.hotspot.thread_names import ThreadNames
 from tidprof.runtimes.reader import (
     Capture,
     Host,
+    Named,
     Reader,
     Stepper,
     ThreadId,
     UnreadableNameError,
     UnsupportedRuntimeError,
 )
+from tidprof.support.bounded_cache import BoundedCache
 
 _VERSION = "Abstract_VM_Version::_vm_major_version"
 _CALL_STUB = (Frame("call_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True),)
-# About 10 MB. A large program has some ten thousand hot places.
-_MAX_PLACES = 32768
 _MAX_CALLERS = 4096
 # A wrong step leads to no return address, or to a stale one and then to none.
 _CONVINCING_WORDS = 4 * WORDS_PER_FRAME
@@ -35,7 +36,8 @@ _MAX_TABLE_READINGS = 100
 
 
 class HotSpotReader(Reader):
-    kind = RuntimeKind.HOTSPOT
+    """Names Java frames from the notes that BPF and `HotSpotStepper` take while they walk."""
+
     description = "HotSpot"
     advice_on_inlining = (
         "The JVM does not record which inlined method most instructions belong to. "
@@ -50,17 +52,18 @@ class HotSpotReader(Reader):
         self._thread_names: ThreadNames | None = None
         self._publishes_names = True
         self._table_readings = 0
-        self._places: dict[tuple[int, ...], tuple[Frame, ...]] = {}
-        self._callers: dict[tuple[int, int, int], Caller | None] = {}
+        # Each is in a tuple, since None is an answer too.
+        self._callers = BoundedCache[tuple[int, int, int], tuple[Caller | None]](_MAX_CALLERS)
+        # Where the note on each stack pointer is, in the notes that were looked at last.
+        self._indexed_notes = b""
+        self._note_offsets: dict[int, int] = {}
         self._start()
 
     def refresh(self, now_ns: int) -> None:
         if self._jvm is not None:
             self._jvm.blobs.begin_batch()
             self._jvm.methods.begin_batch()
-            if self.version != self._jvm.methods.replacements:
-                self.version = self._jvm.methods.replacements
-                self._places.clear()
+            self.version = self._jvm.methods.replacements
         elif not self.has_given_up:
             try:
                 self._start()
@@ -104,7 +107,7 @@ class HotSpotReader(Reader):
                 return None  # it checked the leaf's instruction, and all went well from there
         notes = NOTE.iter_unpack(sample.notes[NOTE.size :])
         for start in range(0, len(words), WORDS_PER_FRAME):
-            address, sp, fp = words[start : start + WORDS_PER_FRAME]
+            address, sp, fp = words[start : start + 3]
             if address not in jvm.code:
                 continue
             noted_sp, position, subject, identity = next(notes, (0, 0, 0, 0))
@@ -119,67 +122,66 @@ class HotSpotReader(Reader):
                 return None if caller and caller.sp in agreeing else start // WORDS_PER_FRAME + 1
         return None
 
-    def interpret(self, capture: Capture) -> list[Frame]:
-        jvm = self._jvm
-        self.fell_short = jvm is None or not capture.notes
-        if jvm is None:
-            return capture.frames
-        if not capture.notes:
-            return self._as_read(jvm, capture)
-        notes = {note[0]: note[1:] for note in NOTE.iter_unpack(capture.notes)}
-        words = memoryview(capture.registers).cast("Q")
-        low, high, places = jvm.code.start, jvm.code.stop, self._places.get
-        frames: list[Frame] = []
-        for frame, address, sp in zip(capture.frames, words[::3], words[1::3], strict=False):
-            if not low <= address < high:
-                frames.append(frame)
-            elif (note := notes.get(sp & LOW_HALF)) is None:
-                is_call_stub = address + bool(frames) == jvm.layout.call_stub_return
-                frames += _CALL_STUB if is_call_stub else (UNKNOWN_JIT_FRAME,)
-            else:
-                key = note if frames else (*notes.get(sp + EMPTY_LEAF & LOW_HALF, note), True)
-                frames += places(key) or self._name(jvm, key, capture.time)
-        return frames
+    def key_of(self, capture: Capture, index: int) -> int:
+        address, sp, _ = capture.registers(index)
+        if self._jvm is None or address not in self._jvm.code:
+            return address
+        if (note := self._note_on(capture, index, sp)) is None:
+            return address
+        position, subject, identity = note
+        return runtime_key(mix(0, subject, identity, position))
 
-    def _name(self, jvm: Jvm, key: tuple[int, ...], time: int) -> tuple[Frame, ...]:
-        position, subject, identity, *is_leaf = key
-        if subject in jvm.code:
-            frames = jvm.blob_frames(position, subject, identity, time, bool(is_leaf))
+    def name(self, capture: Capture, index: int, frame: Frame) -> Named:
+        jvm, (address, sp, _) = self._jvm, capture.registers(index)
+        capture.fell_short |= jvm is None or not capture.notes
+        if jvm is None or address not in jvm.code:
+            return Named((frame,), is_lasting=jvm is not None or frame.module != JIT_MODULE)
+        if not capture.notes:
+            return Named((self._as_read(jvm, address, frame),), is_lasting=False)
+        if (note := self._note_on(capture, index, sp)) is None:
+            if address + bool(index) == jvm.layout.call_stub_return:
+                return Named(_CALL_STUB)
+            return Named((UNKNOWN_JIT_FRAME,), is_lasting=False)
+        if note[1] in jvm.code:
+            frames = jvm.blob_frames(*note, capture.time, is_leaf=not index)
         else:
-            frames = jvm.interpreted_frames(position, subject, identity, time)
+            frames = jvm.interpreted_frames(*note, capture.time)
         if frames[-1].named:
             self._host.findings.sources.add("hotspot")
-            if len(self._places) >= _MAX_PLACES:
-                self._places.clear()
-            self._places[key] = frames
-        else:
-            self.fell_short = True
-        return frames
+        return Named(frames, is_lasting=frames[-1].named)
 
-    def _as_read(self, jvm: Jvm, capture: Capture) -> list[Frame]:
-        """A perf map's names are kept if the JVM agrees, so that they can be given its files."""
-        frames = capture.frames.copy()
-        for index, address in enumerate(memoryview(capture.registers).cast("Q")[::WORDS_PER_FRAME]):
-            frame = frames[index]
-            if frame.named and address in jvm.code and frame.function.endswith(")"):
-                blob = jvm.blobs.holding(address)
-                if blob and blob.method and blob.method.name == frame.function:
-                    frames[index] = blob.method.frame(0, blob.tier)
-                elif blob is None or blob.method:
-                    frames[index] = UNKNOWN_JIT_FRAME
-        return frames
+    def _note_on(self, capture: Capture, index: int, sp: int) -> tuple[int, int, int] | None:
+        """The frame's position, subject and identity. Of two notes on it, the later counts."""
+        notes = capture.notes
+        if notes is not self._indexed_notes:
+            noted_sps = memoryview(notes).cast("I")[:: NOTE.size // 4]
+            self._indexed_notes = notes
+            self._note_offsets = dict(zip(noted_sps, range(0, len(notes), NOTE.size), strict=True))
+        offset = self._note_offsets.get(sp & LOW_HALF)
+        if offset is None:
+            return None
+        if not index:
+            offset = self._note_offsets.get(sp + EMPTY_LEAF & LOW_HALF, offset)
+        return NOTE.unpack_from(notes, offset)[1:]
+
+    def _as_read(self, jvm: Jvm, address: int, frame: Frame) -> Frame:
+        """A perf map's name is kept if the JVM agrees, so that it can be given the JVM's file."""
+        if not (frame.named and frame.function.endswith(")")):
+            return frame
+        blob = jvm.blobs.holding(address)
+        if blob and blob.method and blob.method.name == frame.function:
+            return blob.method.frame(0, blob.tier)
+        return UNKNOWN_JIT_FRAME if blob is None or blob.method else frame
 
     def _find_caller(self, blob: Blob, pc: int, sp: int, fp: int) -> Caller | None:
         key = pc, blob.identity, sp % 16
-        if key not in self._callers:
+        if (known := self._callers.find(key)) is None:
             assert self._jvm is not None
             caller = shapes.by_instructions(blob, pc, sp, fp, self._host.memory.read)
             if self._jvm.blobs.holding(pc) is not blob:
                 return None  # those were another method's instructions
-            if len(self._callers) >= _MAX_CALLERS:
-                self._callers.clear()
-            self._callers[key] = caller
-        return self._callers[key]
+            known = self._callers.put(key, (caller,))
+        return known[0]
 
     def _start(self) -> None:
         """The library is mapped before its tables are filled in, and those before there is code."""

@@ -13,6 +13,7 @@ _FRAME_POINTER_FLAG = "-XX:+PreserveFramePointer"
 
 class HotSpot(Runtime):
     name = "HotSpot"
+    bpf_header = "hotspot"
     marker_symbols = (b"gHotSpotVMStructs",)
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:

@@ -1,4 +1,4 @@
-"""Crosses a JVM's frames in the copy of a stack, and notes them as bpf/hotspot.h does."""
+"""Crosses a JVM's frames in the copy of a stack, and notes them as bpf/runtimes/hotspot.h does."""
 
 from collections.abc import Callable
 

@@ -1,6 +1,6 @@
 """Finds the compiled code at an address, and which source it stands for there."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from typing import NamedTuple
 
 from tidprof.arch import new_frame_reader
@@ -18,6 +18,7 @@ from tidprof.runtimes.v8.positions import (
     parse_positions,
     unpack_position,
 )
+from tidprof.support.bounded_cache import BoundedCache
 
 _BASELINE, _MAGLEV = "baseline", "maglev"
 # V8 numbers them in this order.
@@ -36,6 +37,9 @@ _MAX_INLININGS = 2048
 _CODE_BYTES, _INLINING_BYTES, _CALL_BYTES = 700, 200, 100
 # In a longer loop, the few instructions without a position take little of the time.
 _LONGEST_LOOP = 1024
+# In each generation. The TypeScript compiler's hot code takes about half as much.
+_CODES_BYTES = 8 << 20
+_BLOCK_BITS = 12
 _STREAM_CODE = 8
 _WRAPPED = 8
 
@@ -73,6 +77,14 @@ class CompiledCode(NamedTuple):
         """Before node 26, Maglev inlines but records no positions."""
         return not self.steps.starts and bool(self.inlinings or (self.calls and self.calls.inlined))
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it takes in the agent."""
+        size = _CODE_BYTES + self.steps.size + _INLINING_BYTES * len(self.inlinings)
+        if self.calls is not None:
+            size += len(self.calls.translations) + _CALL_BYTES * len(self.calls.starts)
+        return size
+
     def frames_at(self, address: int) -> tuple[Frame, ...]:
         """From the leaf."""
         assert self.function is not None
@@ -103,37 +115,50 @@ class CodeIndex:
         self._heap = heap
         self._build = heap.build
         self._functions = functions
-        self._starts: list[int] = []
-        self._codes: list[CompiledCode] = []
-        # Searches that failed, and how. The reader forgets them at each drain.
-        self.failures: dict[tuple[int, int, int], type[BadObjectError]] = {}
-        self.bytes_held = 0
+        # By the block of memory that they overlap. A block has only a few.
+        self._codes = BoundedCache[int, list[CompiledCode]](_CODES_BYTES)
+        # For this drain: the searches that failed, and how, and the code that was still there.
+        self._failures: dict[tuple[int, ...], type[BadObjectError]] = {}
+        self._checked: set[int] = set()
+
+    def begin_drain(self) -> None:
+        self._failures.clear()
+        self._checked.clear()
 
     def find(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         """JavaScript must be that of one of the notes. Raises BadObjectError."""
-        index = bisect_right(self._starts, address) - 1
-        if index >= 0 and address < (code := self._codes[index]).end:
-            header = self._heap.read(code.start - len(code.header), len(code.header))
-            # Once the process has gone, what was last there is the best evidence left.
-            if header in (code.header, b"") and _is_of(code.function, notes):
+        block = address >> _BLOCK_BITS
+        for code in self._codes.find(block) or ():
+            is_candidate = code.start <= address < code.end and _is_of(code.function, notes)
+            if is_candidate and self._is_there(code):
                 return code
-        search = address, notes[0].shared, notes[0].function
-        if failure := self.failures.get(search):
+        search = address, *(note.function for note in notes)
+        if failure := self._failures.get(search):
             raise failure
         try:
             code = self._read(address, thread, notes)
         except BadObjectError as error:
-            self.failures[search] = type(error)
+            self._failures[search] = type(error)
             raise
-        first = bisect_left(self._starts, code.start)
-        first -= first > 0 and self._codes[first - 1].end > code.start
-        replaced = slice(first, bisect_left(self._starts, code.end))
-        self._starts[replaced], self._codes[replaced] = [code.start], [code]
-        self.bytes_held += _CODE_BYTES + 16 * len(code.steps.starts)
-        self.bytes_held += _INLINING_BYTES * len(code.inlinings)
-        if code.calls is not None:
-            self.bytes_held += len(code.calls.translations) + _CALL_BYTES * len(code.calls.starts)
+        self._remember(code)
         return code
+
+    def _is_there(self, code: CompiledCode) -> bool:
+        if code.start not in self._checked:
+            header = self._heap.read(code.start - len(code.header), len(code.header))
+            # Once the process has gone, what was last there is the best evidence left.
+            if header not in (code.header, b""):
+                return False
+            self._checked.add(code.start)
+        return True
+
+    def _remember(self, code: CompiledCode) -> None:
+        self._checked.add(code.start)
+        blocks = range(code.start >> _BLOCK_BITS, (code.end - 1 >> _BLOCK_BITS) + 1)
+        for block in blocks:
+            before = self._codes.find(block) or ()
+            others = [each for each in before if each.end <= code.start or each.start >= code.end]
+            self._codes.put(block, [*others, code], code.size // len(blocks))
 
     def frames_at_leaf(self, code: CompiledCode, address: int) -> tuple[Frame, ...]:
         """The moves at the top of a loop have no position, and the one before is not the loop's."""
@@ -176,7 +201,10 @@ class CodeIndex:
         header = heap.exactly(start - build.stream_header, build.stream_header)
         found = heap.load(int.from_bytes(header[_STREAM_CODE:][:8], "little"), build.code_type)
         code = CompiledCode(start, start + found.u32(build.code_size), header)
-        if found.word(build.code_start) != start or address >= code.end:
+        if (
+            found.word(build.code_start) != start
+            or not address < code.end <= start + _MAX_CODE_SIZE
+        ):
             raise BadObjectError
         tier = _TIERS.get(
             (found.u32(build.code_flags) & build.code_kind_mask) - build.baseline_kind
@@ -255,11 +283,13 @@ class CodeIndex:
         if len(inlinings) > _MAX_INLININGS or min(indexes, default=0) < -1:
             raise BadObjectError
         literals = heap.elements(data[build.literals_index], max(indexes) + 1) if indexes else []
-        inlined = {i: functions.at(thread, literals[i]) if i >= 0 else function for i in indexes}
+        places = [index for index in indexes if index >= 0]
+        others = functions.all_at(thread, [literals[index] for index in places]) if places else []
+        inlined = {-1: function, **dict(zip(places, others, strict=True))}
         table = heap.byte_array(found.word(build.release.code_table))
         if not table and code.tier == _MAGLEV and build.release.has_known_translations:
-            places = {i: (inlined[i], literals[i]) for i in indexes if i >= 0}
-            calls = Calls(*self._read_translations(code, found), places, shared)
+            by_literal = {index: (inlined[index], literals[index]) for index in places}
+            calls = Calls(*self._read_translations(code, found), by_literal, shared)
             return code._replace(function=function, calls=calls)
         return code._replace(
             function=function,

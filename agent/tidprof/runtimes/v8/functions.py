@@ -1,7 +1,9 @@
 """Names JavaScript functions, and checks that each is still the one that was sampled."""
 
+import struct
 from array import array
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from tidprof.runtimes.v8.positions import (
     parse_positions,
     unpack_position,
 )
+from tidprof.support.bounded_cache import BoundedCache
 
 ANONYMOUS = "(anonymous)"
 INTERPRETED = "interpreted"
@@ -27,6 +30,8 @@ _MAX_SOURCE_CHARACTERS = 1 << 26
 _MAX_LINES = 1 << 21
 # Roughly what a function or a script takes in the agent, apart from its tables and names.
 _ENTRY_BYTES = 400
+# In each generation. The TypeScript compiler takes under half as much.
+_FUNCTIONS_BYTES = _SCRIPTS_BYTES = 6 << 20
 _SHARED_DATA = 8
 _INTERPRETER_DATA_BYTECODE = 8
 
@@ -75,38 +80,59 @@ class _Found(NamedTuple):
 
 
 class JsFunctions:
-    """Keys are as in bpf/v8.h. Every method may raise BadObjectError."""
+    """Keys are as in bpf/runtimes/v8.h. Every method may raise BadObjectError."""
 
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._build = heap.build
-        self._functions: dict[int, JsFunction] = {}
-        self._scripts: dict[int, Script] = {}
-        # Notes whose function was not at its address. The reader forgets them at each drain.
-        self.failures: set[tuple[int, int, int]] = set()
-        self.bytes_held = 0
+        self._functions = BoundedCache[int, JsFunction](_FUNCTIONS_BYTES)
+        self._scripts = BoundedCache[int, Script](_SCRIPTS_BYTES)
+        # For this drain: the notes whose function was not at its address, and by the thread and
+        # the address of a script, its key.
+        self._failures: set[tuple[int, int, int]] = set()
+        self._script_keys: dict[tuple[int, int], int] = {}
+        # Of a SharedFunctionInfo: its map, its script, and its number in that script.
+        self._shared_fields = _fields_at(self._build.shared_script, self._build.shared_literal_id)
+
+    def begin_drain(self) -> None:
+        self._failures.clear()
+        self._script_keys.clear()
 
     def sampled(self, thread: int, note: layout.Note) -> JsFunction:
-        function = self._functions.get(note.key)
+        function = self._functions.find(note.key)
         if function is not None:
             return function
         search = thread, note.shared, note.function
-        if search in self.failures:
+        if search in self._failures:
             raise BadObjectError
         try:
             found = self._find(thread, note.shared, note.key)
             return self._describe(thread, found, note.function & layout.WITNESS_MASK)
         except BadObjectError:
-            self.failures.add(search)
+            self._failures.add(search)
             raise
 
     def key_at(self, thread: int, shared: int) -> int:
-        return self._find(thread, shared).key
+        return self._keys_at(thread, [shared])[0]
 
-    def at(self, thread: int, shared: int) -> JsFunction:
-        """For a function that compiled code refers to, and so keeps alive."""
-        found = self._find(thread, shared)
-        return self._functions.get(found.key) or self._describe(thread, found, None)
+    def all_at(self, thread: int, pointers: list[int]) -> list[JsFunction]:
+        """For functions that compiled code refers to, and so keeps alive."""
+        return [
+            self._functions.find(key) or self._describe(thread, self._find(thread, pointer), None)
+            for key, pointer in zip(self._keys_at(thread, pointers), pointers, strict=True)
+        ]
+
+    def _keys_at(self, thread: int, pointers: list[int]) -> list[int]:
+        """All in one read, where their scripts have been met in this drain."""
+        keys, heap = [], self._heap
+        for pointer, head in zip(pointers, heap.heads(pointers), strict=True):
+            map_word, script, literal_id = self._shared_fields(head)
+            script_key = self._script_keys.get((thread, script))
+            if script_key and heap.known_type(map_word) == self._build.shared_type:
+                keys.append(mix(script_key, literal_id) & ~layout.WITNESS_MASK)
+            else:
+                keys.append(self._find(thread, pointer).key)
+        return keys
 
     def positions(self, thread: int, function: JsFunction, shared: int) -> OffsetTable:
         if function.positions is None:
@@ -114,7 +140,7 @@ class JsFunctions:
             pointer = self.bytecode_behind(data).word(self._build.release.bytecode_positions)
             table = self._heap.byte_array(pointer)
             function.positions = parse_positions(table, self._build.release.position_flag_bits)
-            self.bytes_held += _ENTRY_BYTES + 16 * len(function.positions.starts)
+            self._functions.put(function.key, function, _ENTRY_BYTES + function.positions.size)
         return function.positions
 
     def offset_of_bytecode(self, thread: int, function: JsFunction, shared: int, at: int) -> int:
@@ -154,6 +180,7 @@ class JsFunctions:
         key = mix(script_key, shared.u32(build.shared_literal_id)) & ~layout.WITNESS_MASK
         if expected_key not in (None, key):
             raise BadObjectError
+        self._script_keys[thread, shared.word(build.shared_script)] = script_key
         return _Found(key, shared, script_key, script, source)
 
     def _describe(self, thread: int, found: _Found, witness: int | None) -> JsFunction:
@@ -162,7 +189,7 @@ class JsFunctions:
             name, start, end = self._read_scope(found.shared, witness)
         else:  # the top level of a script or module
             name, start, end = "", 0, found.source.u32(build.string_length)
-        script = self._scripts.get(found.script_key) or self._read_script(found)
+        script = self._scripts.find(found.script_key) or self._read_script(found)
         # All of that took several reads, between which a collection may have moved things.
         again = self._find(thread, found.shared.address + 1, found.key)
         before, after = (
@@ -172,12 +199,10 @@ class JsFunctions:
         if before != after:
             raise BadObjectError
         if found.script_key not in self._scripts:
-            self._scripts[found.script_key] = script
-            self.bytes_held += _ENTRY_BYTES + len(script.file) + 4 * len(script.line_starts or ())
+            size = _ENTRY_BYTES + len(script.file) + 4 * len(script.line_starts or ())
+            self._scripts.put(found.script_key, script, size)
         function = JsFunction(found.key, printable(name) or ANONYMOUS, script, start, end)
-        self._functions[found.key] = function
-        self.bytes_held += _ENTRY_BYTES + len(name)
-        return function
+        return self._functions.put(found.key, function, _ENTRY_BYTES + len(name))
 
     def _read_scope(self, shared: HeapObject, witness: int | None) -> tuple[str, int, int]:
         """The function's name and extent, which lie after a varying number of other fields."""
@@ -222,3 +247,7 @@ class JsFunctions:
         if found is None or not self._heap.is_string(found):
             return ""
         return self._heap.text(found, _MAX_NAME_CHARACTERS)
+
+
+def _fields_at(script: int, literal_id: int) -> Callable[[bytes], tuple[int, ...]]:
+    return struct.Struct(f"<Q{script - 8}xQ{literal_id - script - 8}xI").unpack_from

@@ -4,6 +4,8 @@ from collections.abc import Container, Iterator
 
 from tidprof.process.memory import Memory
 from tidprof.runtimes.v8.build import Build
+from tidprof.support.bounded_cache import BoundedCache
+from tidprof.support.work_budget import WorkBudget
 
 # Bounds the work that one process can cause, at several times that of a large program's warm-up.
 _BYTES_PER_SECOND = 256 << 20
@@ -11,6 +13,8 @@ _BYTES_PER_SECOND = 256 << 20
 _BYTES_PER_READ = 4096
 # One read of this size holds every fixed field that is wanted, of any object.
 _HEAD_SIZE = 72
+# And one of this size holds most arrays whole.
+_FIRST_CONTENTS_SIZE = 1024
 # The kinds of object that are read have a few dozen maps between them.
 _MAX_MAPS = 1024
 # A table of source positions takes about one byte for three of source.
@@ -53,19 +57,26 @@ class Heap:
     def __init__(self, memory: Memory, build: Build) -> None:
         self._memory = memory
         self.build = build
-        self._types: dict[int, int] = {}
-        self._allowance = _BYTES_PER_SECOND
-
-    def allow_more(self, elapsed_ns: int) -> None:
-        earned = _BYTES_PER_SECOND * elapsed_ns // 10**9
-        self._allowance = min(max(self._allowance, 0) + earned, _BYTES_PER_SECOND)
+        self._types = BoundedCache[int, int](_MAX_MAPS)
+        # The type of the objects that have a map, if that map has been met lately.
+        self.known_type = self._types.get
+        self.budget = WorkBudget(_BYTES_PER_SECOND / 1e9, burst=_BYTES_PER_SECOND)
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes: fewer, or none, where memory cannot be read."""
-        self._allowance -= size + _BYTES_PER_READ
-        if self._allowance < 0:
+        if not self.budget.spend(size + _BYTES_PER_READ):
             raise BadObjectError
         return self._memory.read(address, size)
+
+    def heads(self, pointers: list[int]) -> list[bytes]:
+        """The first bytes of each of these objects, unchecked. Zeros where one cannot be read."""
+        size = len(pointers) * _HEAD_SIZE
+        if not self.budget.spend(size + _BYTES_PER_READ):
+            raise BadObjectError
+        spans = [_HEAD_SIZE] * (2 * len(pointers))
+        spans[::2] = [pointer & ~3 for pointer in pointers]
+        data = self._memory.read_spans(spans).ljust(size, b"\0")
+        return [data[at : at + _HEAD_SIZE] for at in range(0, size, _HEAD_SIZE)]
 
     def exactly(self, address: int, size: int) -> bytes:
         data = self.read(address, size)
@@ -76,30 +87,28 @@ class Heap:
     def word_at(self, address: int) -> int:
         return int.from_bytes(self.exactly(address, 8), "little")
 
-    def load(self, pointer: int, *types: int) -> HeapObject:
+    def load(self, pointer: int, *types: int, size: int = _HEAD_SIZE) -> HeapObject:
         """With `types`, it must be of one of them. A weak pointer will do."""
         if not pointer & 1:
             raise BadObjectError
         address = pointer & ~3
-        head = self.read(address, _HEAD_SIZE)
+        head = self.read(address, size)
         map_word = int.from_bytes(head[:8], "little")
         if not map_word & 1:  # it has just been moved, and this is where to
-            address, head = map_word, self.read(map_word, _HEAD_SIZE)
+            address, head = map_word, self.read(map_word, size)
             map_word = int.from_bytes(head[:8], "little")
-        instance_type = self.type_of_map(map_word)
+        instance_type = self.known_type(map_word) or self.type_of_map(map_word)
         if types and instance_type not in types:
             raise BadObjectError
         return HeapObject(address, instance_type, head)
 
     def type_of_map(self, pointer: int) -> int:
-        instance_type = self._types.get(pointer)
+        instance_type = self._types.find(pointer)
         if instance_type is None:
             offset = self.build.map_type - 1
             if self._u16_at(self.word_at(pointer - 1) + offset) != self.build.meta_map_type:
                 raise BadObjectError
-            if len(self._types) >= _MAX_MAPS:
-                self._types.clear()
-            instance_type = self._types[pointer] = self._u16_at(pointer + offset)
+            instance_type = self._types.put(pointer, self._u16_at(pointer + offset))
         return instance_type
 
     def byte_array(self, pointer: int) -> bytes:
@@ -110,12 +119,11 @@ class Heap:
 
     def elements(self, pointer: int, count: int | None = None) -> list[int]:
         """The first `count` elements of an array, or all of them."""
-        array = self.load(pointer, *self.build.array_types)
+        array = self.load(pointer, *self.build.array_types, size=_FIRST_CONTENTS_SIZE)
         count = array.smi(_ARRAY_LENGTH) if count is None else count
         if not 0 <= count <= min(array.smi(_ARRAY_LENGTH), _MAX_ARRAY_BYTES // 8):
             raise BadObjectError
-        data = self.exactly(array.address + self.build.array_data, 8 * count)
-        return memoryview(data).cast("Q").tolist()
+        return memoryview(self._part_of(array, self.build.array_data, 8 * count)).cast("Q").tolist()
 
     def is_string(self, found: HeapObject) -> bool:
         return found.type < self.build.first_other_type
@@ -169,10 +177,13 @@ class Heap:
             yield self.exactly(data + width * at, width * min(end - at, _CHUNK_CHARACTERS)), width
 
     def _contents(self, pointer: int, types: Container[int], offset: int) -> bytes:
-        array = self.load(pointer)
+        array = self.load(pointer, size=_FIRST_CONTENTS_SIZE)
         size = array.smi(_ARRAY_LENGTH)
         if array.type not in types or not 0 <= size <= _MAX_ARRAY_BYTES:
             raise BadObjectError
+        return self._part_of(array, offset, size)
+
+    def _part_of(self, array: HeapObject, offset: int, size: int) -> bytes:
         if offset + size <= len(array.head):
             return array.head[offset : offset + size]
         return self.exactly(array.address + offset, size)

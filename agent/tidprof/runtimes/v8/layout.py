@@ -1,4 +1,4 @@
-"""The structs of bpf/v8.h, and its hashes. A test compares the two."""
+"""The structs of bpf/runtimes/v8.h, and its hashes. A test compares the two."""
 
 import ctypes
 import struct
@@ -37,3 +37,28 @@ class Note(NamedTuple):
 
 
 NOTE = struct.Struct("<IIQQQ")
+_THREAD_SIZE = 8
+_LEAF_CANDIDATES = 3
+
+
+class Notes:
+    """What BPF noted of one sample: a word that stands for the thread, and then each `Note`."""
+
+    __slots__ = ("_fps", "data", "thread")
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.thread = int.from_bytes(data[:_THREAD_SIZE], "little")
+        self._fps = memoryview(data)[_THREAD_SIZE:].cast("I")[:: NOTE.size // 4].tolist()
+
+    def on_frame(self, fp: int) -> Note | None:
+        low_half = fp & 0xFFFFFFFF
+        return self._at(self._fps.index(low_half)) if low_half and low_half in self._fps else None
+
+    def near_leaf(self) -> list[Note]:
+        """The functions that the leaf may be entering or leaving, and the innermost frame's."""
+        count = min(self._fps[:_LEAF_CANDIDATES].count(0) + 1, len(self._fps))
+        return list(map(self._at, range(count)))
+
+    def _at(self, index: int) -> Note:
+        return Note._make(NOTE.unpack_from(self.data, _THREAD_SIZE + index * NOTE.size))

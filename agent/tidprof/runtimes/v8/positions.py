@@ -38,6 +38,10 @@ class OffsetTable(NamedTuple):
     starts: "array[int]"
     values: "array[int]"
 
+    @property
+    def size(self) -> int:
+        return 16 * len(self.starts)
+
     def at(self, offset: int) -> int | None:
         index = bisect_right(self.starts, offset)
         return self.values[index - 1] if index else None

@@ -1,25 +1,22 @@
 """Puts JavaScript functions in the place of the frames that run them."""
 
+import re
 import struct
-from itertools import chain
-from typing import NamedTuple
 
-from tidprof.kernel.abi import RuntimeKind
-from tidprof.kernel.hashing import mix
+from tidprof.arch import native
+from tidprof.kernel.hashing import mix, runtime_key
+from tidprof.kernel.records import RawSample
+from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
-from tidprof.runtimes.reader import Capture, Host, Reader, ThreadId
+from tidprof.runtimes.reader import Capture, Host, Named, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
 from tidprof.runtimes.v8.build import read_build
-from tidprof.runtimes.v8.code import CodeIndex, NoCodeError
+from tidprof.runtimes.v8.code import CodeIndex, CompiledCode, NoCodeError
 from tidprof.runtimes.v8.functions import INTERPRETED, JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
-from tidprof.runtimes.v8.layout import NOTE, Note
+from tidprof.runtimes.v8.layout import Note, Notes
 from tidprof.runtimes.v8.thread_names import ThreadNames
 
-# The TypeScript compiler is in about 15,000 places in a minute. Each takes about 350 bytes.
-_MAX_SITES = 1 << 15
-# About three times what the TypeScript compiler's functions, scripts and code come to.
-_MAX_BYTES_HELD = 32 << 20
 # WebAssembly has no header to find, and looking is slow. Its pages may become JavaScript's.
 _FORGET_BARREN_AFTER_NS = 5_000_000_000
 _PAGE_SHIFT = 12
@@ -27,43 +24,18 @@ _PAGE_SHIFT = 12
 _LEAF_DEPTH = 2
 # How far below the frame pointer a frame must reach to hold its function, and its bytecode offset.
 _FUNCTION_SLOT, _OFFSET_SLOT = 16, 40
-_THREAD = struct.Struct("<Q")
 _CODE_AROUND = struct.Struct("<QQ")
-
-_Part = tuple[Frame, ...]
-
-
-class _Sample(NamedTuple):
-    frames: list[Frame]
-    # Each frame's address, sp and fp.
-    registers: "memoryview[int]"
-    # The low half of the frame pointer of each frame, and of each note.
-    fps: list[int]
-    noted_fps: list[int]
-    notes: bytes
-
-    @property
-    def thread(self) -> int:
-        return int.from_bytes(self.notes[: _THREAD.size], "little")
-
-    def note(self, index: int) -> Note:
-        return Note(*NOTE.unpack_from(self.notes, _THREAD.size + index * NOTE.size))
-
-    def own_note(self, index: int, slot: int) -> Note | None:
-        """The note on a frame, if it has built that much of a frame of its own."""
-        fp, (_, sp, whole_fp) = self.fps[index], self.registers[3 * index : 3 * index + 3]
-        if not fp or fp in self.fps[index + 1 : index + 2] or sp > whole_fp - slot:
-            return None
-        return self.note(self.noted_fps.index(fp)) if fp in self.noted_fps else None
-
-    def leaf_notes(self) -> list[Note]:
-        """The functions that the leaf may be entering or leaving, and the innermost frame's."""
-        count = min(self.noted_fps.count(0) + 1, len(self.noted_fps))
-        return [self.note(index) for index in range(count)]
+# On x86-64. Before `push rbp`, code checks whether it has been thrown away or should tier up
+# (src/compiler/backend/x64/code-generator-x64.cc, src/maglev/x64/maglev-assembler-x64.cc).
+_LONGEST_PROLOGUE = 96
+# `ret` or `ret imm16`, within the bytes that it takes after `pop rbp` to drop the arguments
+# (AssembleReturn in the first of those files).
+_RETURNS_SOON = re.compile(rb"(?s).{0,40}(?:\xc3|\xc2.[\x00\x01])").match
 
 
 class V8Reader(Reader):
-    kind = RuntimeKind.V8
+    """Names JavaScript frames from BPF's notes on their functions, and from V8's heap."""
+
     advice_on_inlining = (
         "V8 does not say which inlined function some hot instructions belong to. "
         "Start node with --no-maglev-inlining --no-turbo-inlining to keep the functions apart."
@@ -76,20 +48,18 @@ class V8Reader(Reader):
         self._heap = Heap(host.memory, self._build)
         self._thread_names = ThreadNames(host)
         self._barren_pages: set[int] = set()
-        self._barren_since = self._refreshed_at = 0
-        # Addresses of the collector's code.
-        self._collecting: set[int] = set()
-        # By a frame's address and its note's site, if it has one.
-        self._sites: dict[tuple[int, int | None], _Part] = {}
-        self._forget_objects()
+        self._barren_since = 0
+        self._functions = JsFunctions(self._heap)
+        self._codes = CodeIndex(self._heap, self._functions)
+        # Those of the sample that was looked at last.
+        self._notes = Notes(b"")
 
     def refresh(self, now_ns: int) -> None:
-        self._heap.allow_more(now_ns - self._refreshed_at)
-        self._refreshed_at = now_ns
+        self._heap.budget.earn_until(now_ns)
         # The older the samples, the more searches fail. Repeating those within a drain would make
         # the next drain's samples older still.
-        self._functions.failures.clear()
-        self._codes.failures.clear()
+        self._functions.begin_drain()
+        self._codes.begin_drain()
         if now_ns - self._barren_since > _FORGET_BARREN_AFTER_NS:
             self._barren_pages.clear()
             self._barren_since = now_ns
@@ -97,49 +67,73 @@ class V8Reader(Reader):
     def thread_name(self, thread: ThreadId) -> bytes | None:
         return self._thread_names.find(thread)
 
-    def interpret(self, capture: Capture) -> list[Frame]:
-        if len(self._sites) > _MAX_SITES:
-            self._sites.clear()
-            self._collecting.clear()
-        if self._functions.bytes_held + self._codes.bytes_held > _MAX_BYTES_HELD:
-            self._forget_objects()
-        registers, notes = memoryview(capture.registers), memoryview(capture.notes)[_THREAD.size :]
-        words, fps = registers.cast("Q"), registers.cast("I")[4::6].tolist()
-        noted_fps = notes.cast("I")[::8].tolist()
-        sites = dict(zip(noted_fps, notes.cast("Q")[1::4].tolist(), strict=True))
-        addresses = words[::3].tolist()
-        keys = list(zip(addresses, map(sites.get, fps), strict=True))
-        # Nearly every frame has been seen before, and costs no Python code of its own.
-        parts = list(map(self._sites.get, keys, [()] * len(keys)))
-        sample = _Sample(capture.frames, words, fps, noted_fps, capture.notes)
-        for index in [index for index, part in enumerate(parts) if not part]:
-            parts[index] = self._interpret_frame(sample, index, keys[index])
-        if len(parts) > 1 and parts[1][0].tier == INTERPRETED and not parts[0][0].tier:
-            # A bytecode's handler brings the frame's offset up to date only when it calls.
-            parts[1] = (parts[1][0]._replace(line=0),)
-        if not self._collecting.isdisjoint(addresses):
-            index = max(i for i, address in enumerate(addresses) if address in self._collecting)
-            parts[index] += (roles.collector_frame(parts[index][0]),)
-        return list(chain.from_iterable(parts))
+    def key_of(self, capture: Capture, index: int) -> int:
+        address, _, fp = capture.registers(index)
+        if (note := self._own_note(capture, index, _FUNCTION_SLOT)) is None:
+            return address
+        site = note.site
+        if index and capture.registers(index - 1)[2] == fp:
+            # BPF took this for the frame of its frameless callee, and looked at that one's code.
+            around = self._host.memory.read(address - 7, _CODE_AROUND.size)
+            code = _CODE_AROUND.unpack(around.ljust(_CODE_AROUND.size, b"\0"))
+            site = mix(note.function, *code, note.bytecode_offset)
+        return runtime_key(site ^ address)
 
-    def _forget_objects(self) -> None:
-        self._functions = JsFunctions(self._heap)
-        self._codes = CodeIndex(self._heap, self._functions)
-
-    def _interpret_frame(self, sample: _Sample, index: int, key: tuple[int, int | None]) -> _Part:
-        frame = sample.frames[index]
+    def name(self, capture: Capture, index: int, frame: Frame) -> Named:
         try:
             if frame.module == JIT_MODULE and frame.kind is not CodeKind.NATIVE:
-                return self._generated(sample, index, key) or (frame,)
-            note = sample.own_note(index, _OFFSET_SLOT) if key[1] is not None else None
-            if note is not None and note.bytecode_offset and self._is_interpreter(frame):
+                frames, is_lasting = self._generated(capture, index, frame.tier)
+                return Named(frames or (frame,), is_lasting)
+            if self._is_interpreter(frame):
+                note = self._own_note(capture, index, _OFFSET_SLOT)
+                if note is None or not note.bytecode_offset:
+                    return Named((roles.marked(frame),), is_lasting=frame.named and index > 0)
                 frame = UNKNOWN_JIT_FRAME
-                return self._interpreted(sample, index, key, note)
+                return self._interpreted(capture, index, note)
         except BadObjectError:
             self._host.findings.problem("moved_object")
-            self.fell_short = True
-            return (frame,)
-        return self._native(sample, index, key)
+            capture.fell_short = True
+            return Named((frame,), is_lasting=False)
+        return Named((roles.marked(frame),))
+
+    def arrange(self, capture: Capture) -> None:
+        ids, table = capture.ids, capture.table
+        if not ids or table.facts(_is_javascript)[ids[0]]:
+            return
+        if len(ids) > 1:
+            ids[1] = table.rewritten(_without_stale_line)[ids[1]]
+        if collecting := capture.indexes_where(roles.is_collector):
+            outermost = collecting[-1]
+            ids.insert(outermost + 1, table.rewritten(roles.collector_frame)[ids[outermost]])
+
+    def leaf_has_frame(self, sample: RawSample) -> bool:
+        """Compiled JavaScript lacks its frame only in its prologue and just before it returns.
+
+        The frame pointer is then its caller's, which shows unless it has called itself.
+        """
+        if native.LINK is not None or sample.leaf is None:
+            return False
+        pc, sp, fp = memoryview(sample.user_frames).cast("Q")[:3]
+        notes, seen = self._notes_in(sample.notes), sample.leaf.code
+        note = notes.on_frame(fp)
+        if note is None or sp > fp - _FUNCTION_SLOT or not seen or _RETURNS_SOON(seen):
+            return False
+        code = self._code_of_leaf(notes, pc)
+        is_own = code is not None and code.function is not None and code.function.key == note.key
+        return is_own and code is not None and pc - code.start >= _LONGEST_PROLOGUE
+
+    def _notes_in(self, data: bytes) -> Notes:
+        if self._notes.data is not data:
+            self._notes = Notes(data)
+        return self._notes
+
+    def _own_note(self, capture: Capture, index: int, slot: int) -> Note | None:
+        """The note on a frame, if it has built that much of a frame of its own."""
+        _, sp, fp = capture.registers(index)
+        caller = capture.registers(index + 1)
+        if (caller and caller[2] == fp) or sp > fp - slot:
+            return None
+        return self._notes_in(capture.notes).on_frame(fp)
 
     def _is_interpreter(self, frame: Frame) -> bool:
         if frame.named:
@@ -149,75 +143,63 @@ class V8Reader(Reader):
         is_ours = frame.module.build_id == module.elf.build_id and frame.module.path
         return bool(is_ours) and module.frames.function_start(frame.address) is None
 
-    def _native(self, sample: _Sample, index: int, key: tuple[int, int | None]) -> _Part:
-        frame = sample.frames[index]
-        name = frame.function
-        if not name.startswith(("Builtins_", "v8::", "void v8::", "node::")):
-            return (frame,)  # it may be in a library that is unloaded later
-        part = (frame._replace(is_machinery=True) if roles.is_machinery(name) else frame,)
-        if roles.is_collector(name):
-            self._collecting.add(key[0])
-        # A frameless builtin would take an entry for each function that it is called from.
-        if key[1] is None:
-            self._sites[key] = part
-        return part
-
-    def _interpreted(
-        self, sample: _Sample, index: int, key: tuple[int, int | None], note: Note
-    ) -> _Part:
-        function = self._functions.sampled(sample.thread, note)
+    def _interpreted(self, capture: Capture, index: int, note: Note) -> Named:
+        thread = self._notes.thread
+        function = self._functions.sampled(thread, note)
         self._host.findings.sources.add("v8")
         if not index:
-            return (function.frame(INTERPRETED),)
+            return Named((function.frame(INTERPRETED),), is_lasting=False)
         at = note.bytecode_offset + 1 - self._build.bytecode_data
-        offset = self._functions.offset_of_bytecode(sample.thread, function, note.shared, at)
-        part = (function.frame(INTERPRETED, offset),)
-        if function.positions is not None:
-            self._sites[key] = part
-        return part
+        offset = self._functions.offset_of_bytecode(thread, function, note.shared, at)
+        return Named((function.frame(INTERPRETED, offset),), function.positions is not None)
 
-    def _generated(self, sample: _Sample, index: int, key: tuple[int, int | None]) -> _Part:
-        address, note = key[0], sample.own_note(index, _FUNCTION_SLOT)
+    def _generated(self, capture: Capture, index: int, tier: str) -> Named:
+        """It has no frames if the code is not JavaScript. `tier` is the code map's."""
+        address, note = capture.registers(index)[0], self._own_note(capture, index, _FUNCTION_SLOT)
         if note is None:
-            return self._frameless(sample, address) if index < _LEAF_DEPTH else ()
+            return self._frameless(capture, address) if index < _LEAF_DEPTH else Named(())
+        thread, is_last = self._notes.thread, not capture.registers(index + 1)
         try:
-            code = self._codes.find(address, sample.thread, [note])
+            code = self._codes.find(address, thread, [note])
         except BadObjectError as error:
             # The note will do, unless this could be other code that runs in its caller's frame.
-            if index == len(sample.frames) - 1 or (not index and isinstance(error, NoCodeError)):
+            if is_last or (not index and isinstance(error, NoCodeError)):
                 raise
-            self.fell_short = True
-            function = self._functions.sampled(sample.thread, note)
-            return (function.frame(sample.frames[index].tier),)
+            capture.fell_short = True
+            return Named((self._functions.sampled(thread, note).frame(tier),), is_lasting=False)
         if code.function is None:
-            is_interpreted = note.bytecode_offset and sample.own_note(index, _OFFSET_SLOT)
-            return self._interpreted(sample, index, key, note) if is_interpreted else ()
+            if note.bytecode_offset and self._own_note(capture, index, _OFFSET_SLOT):
+                return self._interpreted(capture, index, note)
+            return Named((), is_lasting=False)
         self._host.findings.sources.add("v8")
-        if not index:
-            return self._codes.frames_at_leaf(code, address)
-        part = self._codes.frames_in_call(code, address, sample.thread)
-        if self._has_same_code(address, note):
-            self._sites[key] = part
-        return part
+        if index:
+            return Named(self._codes.frames_in_call(code, address, thread))
+        # With no caller to compare it with, it may only seem to have a frame of its own.
+        return Named(self._codes.frames_at_leaf(code, address), is_lasting=not is_last)
 
-    def _frameless(self, sample: _Sample, address: int) -> _Part:
+    def _frameless(self, capture: Capture, address: int) -> Named:
         """Code in its prologue or epilogue, or code that is not JavaScript."""
-        notes, page = sample.leaf_notes(), address >> _PAGE_SHIFT
-        if not notes or page in self._barren_pages:
-            return ()
+        code = self._code_of_leaf(self._notes_in(capture.notes), address)
+        frames = (code.function.frame(code.tier),) if code and code.function else ()
+        return Named(frames, is_lasting=False)
+
+    def _code_of_leaf(self, notes: Notes, address: int) -> CompiledCode | None:
+        candidates, page = notes.near_leaf(), address >> _PAGE_SHIFT
+        if not candidates or page in self._barren_pages:
+            return None
         try:
-            code = self._codes.find(address, sample.thread, notes)
+            return self._codes.find(address, notes.thread, candidates)
         except NoCodeError:
             self._barren_pages.add(page)
-            return ()
         except BadObjectError:
-            self.fell_short = True
-            return ()
-        return () if code.function is None else (code.function.frame(code.tier),)
+            pass
+        return None
 
-    def _has_same_code(self, address: int, note: Note) -> bool:
-        """Whether the note's site stands for the code that is at this address now."""
-        around = self._host.memory.read(address - 7, _CODE_AROUND.size)
-        if len(around) < _CODE_AROUND.size:
-            return False
-        return mix(note.function, *_CODE_AROUND.unpack(around), note.bytecode_offset) == note.site
+
+def _is_javascript(frames: MachineFrame) -> bool:
+    return bool(frames[0].tier)
+
+
+def _without_stale_line(caller: MachineFrame) -> MachineFrame:
+    """A bytecode's handler brings its frame's offset up to date only when it calls."""
+    return (caller[0]._replace(line=0),) if caller[0].tier == INTERPRETED else caller

@@ -2,6 +2,7 @@
 
 import re
 
+from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import Frame
 
 _COLLECTOR = re.compile(
@@ -20,14 +21,15 @@ _MACHINERY = re.compile(
 )
 
 
-def is_collector(function: str) -> bool:
-    return _COLLECTOR.match(function) is not None
+def is_collector(frames: MachineFrame) -> bool:
+    return _COLLECTOR.match(frames[0].function) is not None
 
 
-def is_machinery(function: str) -> bool:
-    return _MACHINERY.fullmatch(function) is not None
+def marked(native: Frame) -> Frame:
+    """The frame, marked as machinery if all that it does is to pass a call on."""
+    return native._replace(is_machinery=True) if _MACHINERY.fullmatch(native.function) else native
 
 
-def collector_frame(outermost: Frame) -> Frame:
+def collector_frame(outermost: MachineFrame) -> MachineFrame:
     """Goes above a collection's frames, so that all of that work has one name in every thread."""
-    return Frame("(garbage collector)", outermost.kind, outermost.module)
+    return (Frame("(garbage collector)", outermost[0].kind, outermost[0].module),)

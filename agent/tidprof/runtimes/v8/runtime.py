@@ -19,6 +19,7 @@ _WASM = re.compile(rb"JS:(.*)-\d+-(liftoff|turbofan)", re.DOTALL)
 
 class V8(Runtime):
     name = "V8"
+    bpf_header = "v8"
     marker_symbols = (b"v8dbg_SmiTag", b"_ZN2v87Isolate10GetCurrentEv")
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:

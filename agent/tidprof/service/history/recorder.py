@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidprof.profile.findings import Findings
-from tidprof.profile.model import Profile
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.history.chunk_files import MILLISECOND
-from tidprof.service.history.merging import copied
+from tidprof.service.history.part import Part
 from tidprof.service.history.store import Store
 from tidprof.service.history.window import Drain, Window
 from tidprof.service.metrics.totals import Totals
@@ -34,10 +33,12 @@ class Recent(NamedTuple):
 
     start: int
     end: int
-    parts: dict[Group, Profile]
+    parts: dict[Group, Part]
 
 
 class Recorder:
+    """Opens and closes the history's windows, and saves them in a thread of its own."""
+
     def __init__(self, store: Store, totals: Totals, period_ns: int, now: int) -> None:
         self.store, self.period_ns = store, period_ns
         # Held for any long computation outside the sampling thread. That thread then has one rival
@@ -111,7 +112,7 @@ class Recorder:
                 Recent(
                     window.wall_start,
                     window.wall_start + max(min(len(window.span), now - window.span.start), 1),
-                    {group: copied(part) for group, part in window.parts.items()},
+                    {group: part.copy() for group, part in window.parts.items()},
                 )
                 for window in self._open
             ]
@@ -132,10 +133,10 @@ class Recorder:
     def _submit(self, window: Window, findings: Findings) -> None:
         # An idle window leaves an empty chunk, which tells it from a time when tidprof was not up.
         if (problems := findings.problems - self._problems) or not window.parts:
-            window.part(()).problems = problems
+            window.part(()).profile.problems = problems
         self._problems = findings.problems.copy()
         for part in window.parts.values():
-            part.duration_ns, part.sources = len(window.span), set(findings.sources)
+            part.profile.duration_ns, part.profile.sources = len(window.span), set(findings.sources)
         if len(self._unsaved) < _MAX_UNSAVED:
             self._unsaved.append(window)
             self._to_save.put(window)
@@ -147,13 +148,11 @@ class Recorder:
 
     def _save_all(self) -> None:
         while window := self._to_save.get():
-            from tidprof.formats.pprof import writer as pprof
-
             # However noisy a target is, its share of the history holds a chunk.
             room = self.store.settings.max_size / (len(window.parts) + 1)
             fits = functools.partial(_share_within, room)
             with self.computing:
-                chunks = {g: pprof.render_within(part, fits) for g, part in window.parts.items()}
+                chunks = {g: part.render(fits) for g, part in window.parts.items()}
             try:
                 self.store.add(window.wall_start, window.wall_end, chunks)
             except OSError as error:
@@ -167,5 +166,5 @@ class Recorder:
                 self._saved = [window]
 
 
-def _share_within(room: float, _profile: Profile, chunk: bytes) -> float:
+def _share_within(room: float, _stacks: int, chunk: bytes) -> float:
     return room / len(chunk)

@@ -11,11 +11,12 @@ from collections.abc import Iterable
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 
-from tidprof.formats.pprof import writer as pprof
+from tidprof.profile.frame_options import FrameOptions
+from tidprof.profile.merging import note_rate
 from tidprof.profile.model import Profile
 from tidprof.service.config.quantities import SECOND, moment_text
 from tidprof.service.heartbeat import Heartbeat
-from tidprof.service.history.merging import merge
+from tidprof.service.history.part import Part
 from tidprof.service.history.recorder import Recorder
 from tidprof.service.http import render_child
 from tidprof.service.http.exchange import Refusal, Request, Response
@@ -25,7 +26,7 @@ from tidprof.service.metrics.totals import Totals
 from tidprof.service.names import ThreadFilter
 from tidprof.service.target_slots import WAITS, Group
 
-Part = TypeVar("Part")
+Held = TypeVar("Held")
 
 
 class Format(NamedTuple):
@@ -58,7 +59,7 @@ class _Scope(NamedTuple):
     targets: frozenset[str]
     mode: str
 
-    def pick(self, parts: dict[Group, Part]) -> list[Part]:
+    def pick(self, parts: dict[Group, Held]) -> list[Held]:
         return [part for group, part in parts.items() if not group or self.wants(group)]
 
     def wants(self, group: Group) -> bool:
@@ -87,11 +88,15 @@ class Profiles:
         if not window.finished.is_set():
             profile.notes.append("The last samples are missing, since the agent was busy.")
         with self._recorder.computing:
+            total, fits = Part(profile), _room_in_pyroscope if may_thin else lambda *_: 1
             for part in scope.pick(window.parts):
-                merge(profile, part, threads.accepts)
-            profile.notes += threads.notes(thread for thread, _ in profile.stacks)
-            profile = frames.for_files(profile)
-            body = pprof.render_within(profile, _room_in_pyroscope if may_thin else lambda *_: 1)
+                total.add(part, threads.accepts)
+            sampled = [group.thread for group in total.samples.groups()]
+            profile.notes += threads.notes([*sampled, *(thread for thread, _ in profile.stacks)])
+            note_rate(profile, total.samples.total())
+            if frames != FrameOptions():
+                total = Part(frames.for_files(total.unpacked()))
+            body = total.render(fits)
         return Response(body, FORMATS["pprof"].content_type, headers=_PPROF_HEADERS)
 
     def past(self, request: Request) -> Response:
@@ -150,7 +155,7 @@ class Profiles:
         for window in recent:
             if window.start < end and window.end > start and window.start not in found:
                 with self._recorder.computing:
-                    chunks = map(pprof.render, scope.pick(window.parts))
+                    chunks = map(Part.render, scope.pick(window.parts))
                     found[window.start] = Stretch(window.start, window.end, [*chunks])
         return [found[start] for start in sorted(found)]
 
@@ -169,9 +174,9 @@ class Profiles:
         )
 
 
-def _room_in_pyroscope(profile: Profile, data: bytes) -> float:
+def _room_in_pyroscope(stacks: int, data: bytes) -> float:
     unpacked_size = int.from_bytes(data[-4:], "little")  # gzip's last field
-    return min(_PYROSCOPE_SAMPLES / (len(profile.stacks) or 1), _PYROSCOPE_BYTES / unpacked_size)
+    return min(_PYROSCOPE_SAMPLES / (stacks or 1), _PYROSCOPE_BYTES / unpacked_size)
 
 
 def _joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -21,7 +21,7 @@ from tidprof.errors import TidprofError
 from tidprof.files.endings import renderer_for
 from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.frame_options import FrameOptions
-from tidprof.profile.merging import set_periods
+from tidprof.profile.merging import note_rate, set_periods, total_weight
 from tidprof.profile.model import Frame, Profile, Stack, Thread, Weight
 from tidprof.profile.quality import plural
 from tidprof.profile.thinning import Thinner, size_of
@@ -103,7 +103,7 @@ class _Sum:
         merge(profile, part, self._accepts)
         profile.stolen_ns += stolen_ns * chosen_ns // (all_ns or 1)
         if chosen_ns:
-            self.periods.add(part.period_ns)
+            self.periods |= {part.period_ns, part.shortest_period_ns}
 
     def _add_stack(self, thread: Thread, stack: Stack, weight: Weight) -> None:
         profile, limit = self._job.profile, self._job.max_size
@@ -133,6 +133,7 @@ def render(job: Job) -> bytes:
         except (OSError, TidprofError):
             unreadable += 1
     set_periods(profile, total.periods)
+    note_rate(profile, total_weight(profile))
     if unreadable:
         profile.problems["history_chunk_unreadable"] = unreadable
         profile.notes.append(f"Left out, as damaged or expired: {plural(unreadable, 'chunk')}.")

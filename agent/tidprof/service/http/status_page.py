@@ -90,7 +90,7 @@ def _section(
     for window in recent:
         for group, part in window.parts.items():
             if name in group or not group:
-                merge(profile, part)
+                merge(profile, part.unpacked())
     threads = totals.threads.get(name, [])
     processes = len({identity.process.pid for identity in threads})
     census = f"{processes:,} process{'' if processes == 1 else 'es'}, "

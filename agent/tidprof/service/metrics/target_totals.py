@@ -2,10 +2,11 @@
 
 import functools
 from collections import Counter
-from operator import attrgetter
+from operator import itemgetter
 
-from tidprof.pipeline.batch import Sample, Usage
+from tidprof.pipeline.batch import PackedSample, Usage
 from tidprof.profile.cuts import Cut
+from tidprof.profile.frame_pool import ID_SIZE, FramePool
 from tidprof.profile.model import CodeKind, Frame, Module, Thread, Weight
 from tidprof.profile.stolen_time import HostTime, stolen_share
 from tidprof.service.config.settings import MetricSettings
@@ -16,12 +17,11 @@ from tidprof.service.names import Naming, names_of
 WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
 _NO_FRAMES = (Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]")),)
-_cut, _weight = attrgetter("stack.cut"), attrgetter("weight")
-_thread = attrgetter("thread")
+_leaf, _ending = itemgetter(slice(ID_SIZE)), itemgetter(slice(-ID_SIZE, None))
 
 
 class TargetTotals:
-    """Times are in nanoseconds."""
+    """The counters behind one target's metrics. Times are in nanoseconds."""
 
     def __init__(self, settings: MetricSettings) -> None:
         # By process and thread.
@@ -51,21 +51,23 @@ class TargetTotals:
         self._naming = Naming(settings.fold_numbers, settings.thread_names)
         self._labels = functools.lru_cache(maxsize=4096)(self._fold)
 
-    def add_samples(self, samples: list[Sample], now: int) -> None:
-        """Counter goes through the samples, since it does so in C."""
-        for cut, count in Counter(map(_cut, samples)).items():
-            self.stacks[cut or WHOLE] += count
-        leaves = [(sample.stack.frames or _NO_FRAMES)[-1] for sample in samples]
+    def add_samples(self, pool: FramePool, samples: list[PackedSample], now: int) -> None:
+        """Counter goes through the samples, since it does so in C. No stack is unpacked."""
+        _, weights, _, threads, stacks = zip(*samples, strict=True)
+        for ending, count in Counter(map(_ending, stacks)).items():
+            self.stacks[pool.ending_of(ending).cut or WHOLE] += count
         functions: Counter[tuple[str, str]] = Counter()
-        weighed = Counter(zip(leaves, map(_weight, samples), strict=True))
-        for (leaf, weight), count in weighed.items():
+        for (leaf_id, weight), count in Counter(
+            zip(map(_leaf, stacks), weights, strict=True)
+        ).items():
+            leaf = (pool.frames_of(leaf_id) or _NO_FRAMES)[0]
             self._sampled.samples += count
             self._sampled.nanoseconds += weight * count
             nanoseconds = round(weight * count * (1 - self._stolen_share))
             self.code[leaf.kind] += nanoseconds
             self.unnamed_leaves += 0 if leaf.named else count
             functions[function_labels(leaf)] += nanoseconds
-        for thread, count in Counter(map(_thread, samples)).items():
+        for thread, count in Counter(threads).items():
             self.samples.add(self._place(self._labels(names_of(thread)), 0, now), count)
         for key, weight in functions.items():
             is_placed = self._functions.admits(key, weight, now, self._settings.max_functions)

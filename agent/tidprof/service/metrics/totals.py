@@ -18,7 +18,10 @@ _COMPARISON_INTERVAL_NS = 9_000_000_000
 
 
 class Totals:
-    """Hold `lock` to read it, and only for as long as a copy takes."""
+    """All that the metrics and the status page show.
+
+    Hold `lock` to read it, and only for as long as a copy takes.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -86,7 +89,7 @@ class Totals:
                 self.lost.update(batch.lost_by_reason())
                 for target_totals in filter(None, map(self.by_target.get, group)):
                     if batch.samples:
-                        target_totals.add_samples(batch.samples, now)
+                        target_totals.add_samples(batch.pool, batch.samples, now)
                     if batch.usage:
                         target_totals.add_usage(batch.usage, now)
             if now - self._reviewed_at >= REVIEW_INTERVAL_NS:

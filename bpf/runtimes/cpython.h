@@ -5,8 +5,7 @@
 #define CPYTHON_FRAMES_PER_CALL 64
 #define CPYTHON_TEXT_BYTES 512 /* longer than real names and paths, and than most line tables */
 #define CPYTHON_HASHED_WORDS 8 /* of a text's end, where generated names and paths differ */
-#define CPYTHON_RESEND_SHIFT 30 /* names are sent again each second, in case they were lost */
-#define CPYTHON_SENT_BITS 12
+#define CPYTHON_SENT_BITS 13
 #define CPYTHON_PTHREAD_SIZE 4096 /* a pthread_t is the thread pointer, or just below it */
 #define CPYTHON_OWNER_C_STACK 3 /* and above: the frame only marks an entry to the loop */
 #define CPYTHON_TAG_BITS 3
@@ -16,6 +15,7 @@
 struct cpython_layout {
 	u64 interpreters; /* the address of the list's head */
 	u64 code_type;
+	u64 names_round; /* each name is sent once, until the agent changes this to ask again */
 	u32 interpreter_next;
 	u32 interpreter_threads;
 	u32 thread_next;
@@ -50,7 +50,7 @@ struct cpython_layout {
 
 enum cpython_note_kind {
 	CPYTHON_STATE, /* the rest belongs to another state; value: whether another thread made it */
-	CPYTHON_FRAME, /* subject: its code's fingerprint, or 0; value: bytes into the bytecode */
+	CPYTHON_FRAME, /* value: bytes into the bytecode; subject: that plus its code's fingerprint */
 	CPYTHON_SUSPENDED_FRAME, /* 3.10: a generator that may only be passing on a throw() */
 	CPYTHON_ENTRY, /* subject: a local variable of the loop that runs the frames just noted */
 	CPYTHON_BROKEN, /* the frames since the last entry led nowhere */
@@ -185,7 +185,7 @@ static __always_inline bool cpython_is_new(const struct context *context, u64 fi
 	int slot = stamp >> (64 - CPYTHON_SENT_BITS);
 	u64 *sent = cpython_sent.lookup(&slot);
 
-	stamp += sample->header.time >> CPYTHON_RESEND_SHIFT;
+	stamp += cpython_layout(context)->names_round;
 	if (!sent || *sent == stamp || context->walk->note_words > CPYTHON_WORDS_FOR_NAMES)
 		return false;
 	*sent = stamp;
@@ -254,7 +254,7 @@ static __always_inline bool cpython_note_frame(const struct context *context, u6
 	} else {
 		position -= code + layout->code_bytecode;
 	}
-	cpython_note(context, kind, fingerprint, position);
+	cpython_note(context, kind, fingerprint + (s32)position, position);
 	return true;
 }
 

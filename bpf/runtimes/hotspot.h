@@ -6,10 +6,8 @@
 
 #define HOTSPOT_HEAPS 3
 #define HOTSPOT_HOPS_PER_LAP 3 /* two hops reach 64 kB back, and few methods are larger */
-#define HOTSPOT_SPARE_LAPS 192
 #define HOTSPOT_FREE_SEGMENT 0xff
 #define HOTSPOT_SEEN_BITS 16 /* a large program runs some ten thousand methods */
-#define HOTSPOT_AT_LEAF 0xfe /* an outcome: the leaf's blob is known, its frame not yet */
 #define HOTSPOT_HASHED_WORDS 4
 #define HOTSPOT_NO_BCI 0xffffffff
 
@@ -83,6 +81,7 @@ struct hotspot_cursor {
 	u64 spare_laps;
 	u64 blob;
 	u64 blob_name;
+	u64 key; /* of the frame that was noted last */
 };
 
 BPF_ARRAY(hotspot_seen, u64, 1 << HOTSPOT_SEEN_BITS);
@@ -95,11 +94,6 @@ static __always_inline const struct hotspot_layout *hotspot_layout(const struct 
 static __always_inline struct hotspot_cursor *hotspot_cursor(const struct context *context)
 {
 	return (void *)context->walk->cursor;
-}
-
-static __always_inline bool is_hotspot(const struct context *context)
-{
-	return context->runtime && context->runtime->kind == RUNTIME_HOTSPOT;
 }
 
 static __always_inline bool is_hotspot_code(const struct context *context, u64 pc)
@@ -117,7 +111,7 @@ static __always_inline struct hotspot_note *add_hotspot_note(const struct contex
 	return (void *)add_notes(context, sizeof(struct hotspot_note) / sizeof(u64));
 }
 
-/* Until the next sweep or collection nothing is freed, so the agent may finish the walk later. */
+/* Until the next scan or collection nothing is freed, so the agent may finish the walk later. */
 static __always_inline void begin_hotspot_walk(const struct context *context)
 {
 	struct hotspot_note *note = add_hotspot_note(context);
@@ -133,7 +127,7 @@ static __always_inline bool note_hotspot_frame(const struct context *context, u3
 					       u64 subject, u64 identity)
 {
 	struct hotspot_note *note = add_hotspot_note(context);
-	u64 key = (subject + identity) * HASH_MULTIPLIER;
+	u64 key = mix(mix(0, subject), identity);
 	int slot = key >> (64 - HOTSPOT_SEEN_BITS);
 
 	if (!note)
@@ -142,6 +136,7 @@ static __always_inline bool note_hotspot_frame(const struct context *context, u3
 	note->position = position;
 	note->subject = subject;
 	note->identity = identity;
+	hotspot_cursor(context)->key = runtime_key(mix(key, position));
 	u64 *seen = hotspot_seen.lookup(&slot);
 
 	if (seen && *seen != key) {
@@ -156,7 +151,7 @@ static __always_inline u32 leave_hotspot_frame(const struct context *context, u6
 					       bool saved_fp, bool is_java)
 {
 	struct sample *sample = &context->walk->sample;
-	struct frame_registers *frame = user_frame(sample, sample->user_frames);
+	struct frame *frame = user_frame(sample, sample->user_frames);
 	u64 link[2];
 
 	if (!frame || sp <= sample->next.sp || !read_bytes(context, link, sizeof(link), top - 16))
@@ -165,8 +160,9 @@ static __always_inline u32 leave_hotspot_frame(const struct context *context, u6
 	/* Even a call from C goes through a stub. */
 	if (is_java && !is_hotspot_code(context, link[1]))
 		return OUTCOME_FOR_AGENT;
-	*frame = sample->next;
-	frame->pc -= (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
+	frame->registers = sample->next;
+	frame->registers.pc -= (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
+	frame->key = hotspot_cursor(context)->key;
 	sample->flags = (sample->flags | SAMPLE_AT_RETURN_ADDRESS) & ~SAMPLE_SP_IN_DOUBT;
 	sample->next.pc = link[1];
 	sample->next.sp = sp;
@@ -317,9 +313,10 @@ static __always_inline u32 step_hotspot(const struct context *context)
 			sp = top;
 	} else if (frame->pc == layout->call_stub_return) {
 		is_java = false;
+		cursor->key = runtime_key(0);
 	} else {
 		find_blob(context, frame->pc);
-		if (cursor->segment && ++cursor->spare_laps <= HOTSPOT_SPARE_LAPS)
+		if (cursor->segment && ++cursor->spare_laps <= MAX_SPARE_LAPS)
 			return STILL_WALKING;
 		u64 blob = cursor->blob;
 		u64 name = user_u64(context, user_u64(context, blob + layout->blob_name));
@@ -328,7 +325,7 @@ static __always_inline u32 step_hotspot(const struct context *context)
 		if (!name || !note_blob(context, blob, name))
 			return OUTCOME_FOR_AGENT;
 		if (!(sample->flags & SAMPLE_AT_RETURN_ADDRESS))
-			return HOTSPOT_AT_LEAF;
+			return AT_RUNTIME_LEAF;
 		/* These two rebuild the frames above them as they run. */
 		if (name == BLOB_DEOPTIMIZATION || name == BLOB_UNCOMMON_TRAP || frame->sp & 15)
 			return OUTCOME_FOR_AGENT;
@@ -336,3 +333,5 @@ static __always_inline u32 step_hotspot(const struct context *context)
 	}
 	return leave_hotspot_frame(context, top, sp, true, is_java);
 }
+
+#include "runtimes/hotspot_MACHINE.h"

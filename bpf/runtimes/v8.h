@@ -63,12 +63,6 @@ struct v8_cursor {
 /* By function: the epoch in which its name was last looked at, and the witness of that name. */
 BPF_TABLE("lru_hash", u64, u64, v8_functions, 32768);
 
-static __always_inline u64 v8_mix(u64 hash, u64 word)
-{
-	hash = (hash ^ word) * HASH_MULTIPLIER;
-	return hash ^ hash >> 32;
-}
-
 static __always_inline bool v8_is_object(u64 word)
 {
 	return (word & 7) == 1;
@@ -102,7 +96,7 @@ static __always_inline u64 v8_witness(const struct context *context, const struc
 	}
 	if (flags & V8_SCOPE_HAS_INFERRED_NAME)
 		inferred_length = user_u32(context, user_u64(context, slot) + layout->string_length);
-	return v8_mix(hash_and_length, inferred_length) & V8_WITNESS_MASK;
+	return mix(hash_and_length, inferred_length) & V8_WITNESS_MASK;
 }
 
 /* Fills in `shared` and `function`. False for a builtin, and for what is not a function at all. */
@@ -126,10 +120,10 @@ static __always_inline bool v8_identify(const struct context *context, u64 threa
 			return false;
 	}
 	u64 source = user_u64(context, script + layout->script_source);
-	u64 key = v8_mix(thread, user_u64(context, script + layout->script_id));
+	u64 key = mix(thread, user_u64(context, script + layout->script_id));
 
-	key = v8_mix(key, user_u32(context, source + layout->string_length));
-	key = v8_mix(key, user_u32(context, shared + layout->shared_literal_id)) & ~V8_WITNESS_MASK;
+	key = mix(key, user_u32(context, source + layout->string_length));
+	key = mix(key, user_u32(context, shared + layout->shared_literal_id)) & ~V8_WITNESS_MASK;
 
 	u64 epoch = context->walk->sample.header.time >> V8_EPOCH_SHIFT << V8_EPOCH_SHIFT;
 	u64 *known = v8_functions.lookup(&key), seen = 0;
@@ -147,26 +141,28 @@ static __always_inline bool v8_identify(const struct context *context, u64 threa
 	return true;
 }
 
-static __always_inline bool v8_add_note(const struct context *context, u64 thread, u64 fp,
-					u64 address, const struct v8_frame *frame)
+/* Returns the key of the frame, or 0 if no JavaScript function runs in it. */
+static __always_inline u64 v8_add_note(const struct context *context, u64 thread, u64 fp,
+				       u64 address, const struct v8_frame *frame)
 {
 	const struct v8_layout *layout = (void *)context->runtime->layout;
 	struct v8_note note = { .fp = fp };
 	u64 code[2];
 
 	if (!v8_identify(context, thread, frame->function, &note))
-		return false;
+		return 0;
 	if (!(u32)frame->bytecode_offset && v8_is_object(frame->bytecode) &&
 	    v8_type(context, layout, frame->bytecode) == layout->bytecode_type)
 		note.bytecode_offset = frame->bytecode_offset >> 32;
 	read_bytes(context, code, sizeof(code), address - 7);
-	note.site = v8_mix(v8_mix(v8_mix(note.function, code[0]), code[1]), note.bytecode_offset);
+	note.site = mix(mix(mix(note.function, code[0]), code[1]), note.bytecode_offset);
 
 	struct v8_note *room = (void *)add_notes(context, sizeof(note) / sizeof(u64));
 
-	if (room)
-		*room = note;
-	return true;
+	if (!room)
+		return 0;
+	*room = note;
+	return runtime_key(note.site ^ address);
 }
 
 /* A function comes in a register, and leaves its frame behind just below the stack pointer. */
@@ -207,12 +203,12 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 	if (step < V8_LEAF_CANDIDATES) {
 		frame.function = v8_leaf_candidate(context, step);
 	} else if (index < sample->user_frames) {
-		struct frame_registers *walked = user_frame(sample, index);
+		struct frame *walked = user_frame(sample, index);
 
 		if (!walked)
 			return false;
-		fp = walked->fp;
-		address = walked->pc;
+		fp = walked->registers.fp;
+		address = walked->registers.pc;
 	} else if (sample->outcome < OUTCOME_NO_MAPPING) {
 		return false;
 	} else {
@@ -231,7 +227,13 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 		if (!v8_is_object(frame.context))
 			return true;
 	}
-	if (v8_add_note(context, cursor->thread, fp, address, &frame) && is_beyond)
+	u64 key = v8_add_note(context, cursor->thread, fp, address, &frame);
+	/* For a candidate, `index` has wrapped around, and there is no such frame. */
+	struct frame *noted = index < sample->user_frames ? user_frame(sample, index) : NULL;
+
+	if (key && noted)
+		noted->key = key;
+	if (key && is_beyond)
 		cursor->searched_words = V8_SEARCH_WORDS; /* this is the chain */
 	return true;
 }
@@ -248,7 +250,7 @@ static __always_inline bool collect_v8(const struct context *context)
 		if (!thread)
 			return false;
 		/* Each worker thread numbers its scripts afresh, and its id may be used again. */
-		*thread = cursor->thread = v8_mix(kernel_u64(walk->task + OFFSET_task_struct__start_time),
+		*thread = cursor->thread = mix(kernel_u64(walk->task + OFFSET_task_struct__start_time),
 						  walk->sample.thread.tid);
 		cursor->fp = walk->sample.next.fp;
 		cursor->address = walk->sample.next.pc - 1;
