@@ -243,6 +243,7 @@ struct sample {
 	struct thread_identity thread;
 	u64 weight; /* 0 for the stack of a wait */
 	s64 perf_map_size; /* -1 if unknown */
+	u64 signature; /* a hash of all the keys and notes that decide the user frames' names */
 	u32 token;
 	u16 kernel_frames;
 	u16 user_frames;

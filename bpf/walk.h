@@ -37,6 +37,7 @@ static __always_inline void begin_walk(struct walk *walk)
 	sample->user_frames = 0;
 	sample->flags = 0;
 	sample->token = space ? space->token : 0;
+	sample->signature = sample->token * HASH_MULTIPLIER;
 	sample->next.pc = walk->registers[REGISTER_PC];
 	sample->next.sp = walk->registers[REGISTER_SP];
 	sample->next.fp = walk->registers[REGISTER_FP];
@@ -132,10 +133,9 @@ static __always_inline u32 step(const struct context *context)
 	    !settle_sp(&rule, &sample->next))
 		return OUTCOME_FOR_AGENT;
 	/* The signal trampoline is entered at its first byte, with no call before it. */
-	frame->registers = sample->next;
-	if (rule.kind != RULE_SIGNAL)
-		frame->registers.pc = address;
-	frame->key = frame->registers.pc;
+	if (rule.kind == RULE_SIGNAL)
+		address = sample->next.pc;
+	add_frame(context, frame, address, address);
 	if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_OWN_STACK && !sample->next.fp)) {
 		sample->user_frames++;
 		return OUTCOME_WHOLE;

@@ -137,6 +137,25 @@ static __always_inline struct frame *user_frame(struct sample *sample, u64 index
 	return (void *)&sample->frames[slot];
 }
 
+/* Samples with one signature get one stack, so add all that the agent's reader goes by. */
+static __always_inline void add_to_signature(const struct context *context, u64 word)
+{
+	context->walk->sample.signature = mix(context->walk->sample.signature, word);
+}
+
+/* Records the frame that `sample.next` describes. Its height tells frames of varying size apart. */
+static __always_inline void add_frame(const struct context *context, struct frame *frame,
+				      u64 address, u64 key)
+{
+	struct walk *walk = context->walk;
+
+	frame->registers = walk->sample.next;
+	frame->registers.pc = address;
+	frame->key = key;
+	add_to_signature(context, key);
+	add_to_signature(context, frame->registers.sp - walk->registers[REGISTER_SP]);
+}
+
 /* Makes a frame's key of a hash of all that decides its name. */
 static __always_inline u64 runtime_key(u64 hash)
 {

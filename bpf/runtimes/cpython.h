@@ -126,6 +126,9 @@ static __always_inline void cpython_note(const struct context *context, u8 kind,
 
 	if (note)
 		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
+	/* An entry counts by its height on the stack, which is the same in every thread. */
+	add_to_signature(context, kind + ((u64)(u32)value << 8));
+	add_to_signature(context, subject - (kind == CPYTHON_ENTRY) * context->walk->registers[REGISTER_SP]);
 }
 
 /* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
@@ -216,6 +219,8 @@ static __always_inline u64 cpython_fingerprint(const struct context *context, u6
 	}
 	if (hash && cpython_is_new(context, hash)) {
 		cpython_note(context, CPYTHON_CODE, hash, first_line);
+		/* The agent must read this sample, however like an earlier one it is. */
+		add_to_signature(context, context->walk->sample.header.time);
 		struct cpython_origin *origin = (void *)add_notes(context, sizeof(*origin) / sizeof(u64));
 
 		if (!origin)

@@ -160,9 +160,8 @@ static __always_inline u32 leave_hotspot_frame(const struct context *context, u6
 	/* Even a call from C goes through a stub. */
 	if (is_java && !is_hotspot_code(context, link[1]))
 		return OUTCOME_FOR_AGENT;
-	frame->registers = sample->next;
-	frame->registers.pc -= (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
-	frame->key = hotspot_cursor(context)->key;
+	add_frame(context, frame, sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4,
+		  hotspot_cursor(context)->key);
 	sample->flags = (sample->flags | SAMPLE_AT_RETURN_ADDRESS) & ~SAMPLE_SP_IN_DOUBT;
 	sample->next.pc = link[1];
 	sample->next.sp = sp;

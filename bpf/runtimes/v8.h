@@ -231,8 +231,10 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 	/* For a candidate, `index` has wrapped around, and there is no such frame. */
 	struct frame *noted = index < sample->user_frames ? user_frame(sample, index) : NULL;
 
-	if (key && noted)
+	if (key && noted) {
 		noted->key = key;
+		add_to_signature(context, key + index);
+	}
 	if (key && is_beyond)
 		cursor->searched_words = V8_SEARCH_WORDS; /* this is the chain */
 	return true;

@@ -125,7 +125,8 @@ def lost_from_history(served, history):
     windows = served.scrape().total("tidprof_problems_total", kind="history_chunk_dropped")
     served.tidprof.process.terminate()
     assert served.tidprof.finish() == 0, served.tidprof.stderr
-    chunks = [pprof_reader.parse(path.read_bytes()) for path in history.glob("chunks/*.pb.gz")]
+    chunks = [pprof_reader.parse(path.read_bytes()) for path in history.rglob("*.pb.gz")]
+    assert chunks
     return sum(chunk.lost["too_many_stacks"] for chunk in chunks), windows
 
 

@@ -78,7 +78,7 @@ def test_children_whose_fork_was_missed_are_found():
         assert child in selection.chosen_processes()
 
 
-@pytest.mark.parametrize("method", ["__init__", "refresh", "interpret"])
+@pytest.mark.parametrize("method", ["__init__", "refresh", "name", "arrange"])
 def test_a_reader_that_fails_costs_only_its_own_process_its_frames(monkeypatch, method):
     monkeypatch.setattr(CPythonReader, method, lambda *_: 1 / 0)
     with Running(*BUSY_PYTHON) as python, Worker() as worker:

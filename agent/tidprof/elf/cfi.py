@@ -12,8 +12,9 @@ from tidprof.elf.cfi_entries import FrameSection
 from tidprof.elf.corrected_rules import corrected
 from tidprof.elf.cursor import DwarfError
 from tidprof.elf.rules import Row
+from tidprof.support.bounded_cache import BoundedCache
 
-# About 2 MB for each file, and enough for the hot code of a large one.
+# About 2 MB for each file and generation, and enough for the hot code of a large one.
 MAX_CACHED_ROWS = 1 << 14
 
 _row_start = itemgetter(0)
@@ -42,8 +43,7 @@ class RowIndex(ABC):
         self._starts = starts
         self._base = base
         self._on_corrupt = on_corrupt
-        self._cache: dict[int, FunctionRules] = {}
-        self._cached_rows = 0
+        self._cache = BoundedCache[int, FunctionRules](MAX_CACHED_ROWS)
 
     def row_at(self, address: int) -> Row | None:
         function = self.function_at(address)
@@ -82,18 +82,14 @@ class RowIndex(ABC):
                 yield function
 
     def _function(self, position: int) -> FunctionRules:
-        function = self._cache.get(position)
+        function = self._cache.find(position)
         if function is None:
             try:
                 function = self._decode(position)
             except DwarfError:
                 self._on_corrupt()
                 function = _UNUSABLE
-            if self._cached_rows > MAX_CACHED_ROWS:
-                self._cache.clear()
-                self._cached_rows = 0
-            self._cache[position] = function
-            self._cached_rows += len(function.rows) + 1
+            self._cache.put(position, function, len(function.rows) + 1)
         return function
 
     @abstractmethod

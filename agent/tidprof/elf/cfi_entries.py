@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tidprof.elf.cfi_program import Cie, State, run_program
 from tidprof.elf.cursor import ABSOLUTE, FORMAT_BITS, INDIRECT, Cursor, DwarfError
 from tidprof.elf.rules import Row
+from tidprof.support.bounded_cache import BoundedCache
 
 # Room for the most rows that a function may have.
 MAX_FDE_BYTES = 1 << 18
@@ -18,6 +19,7 @@ MAX_SCANNED_ENTRIES = 1 << 20
 
 # One read of this size holds nearly any entry.
 _FIRST_READ_BYTES = 256
+_BLOCK_BYTES = 2048
 _LONG_FORMAT = 0xFFFFFFFF
 
 
@@ -45,14 +47,16 @@ class FrameSection:
         self._address = address
         self._word_size = word_size
         self._is_debug_frame = is_debug_frame
-        self._cies: dict[int, Cie] = {}
+        self._cies = BoundedCache[int, Cie](MAX_CACHED_CIES)
+        # The last read, and where it began. Neighbouring functions have neighbouring entries.
+        self._block, self._block_offset = b"", 0
 
     def fde_at(self, offset: int) -> Fde | None:
         """Return None if the entry is a CIE, or describes no code."""
         cursor, cie_offset = self._entry_at(offset, MAX_FDE_BYTES)
         if cie_offset is None:
             return None
-        cie = self._cies.get(cie_offset) or self._load_cie(cie_offset)
+        cie = self._cies.find(cie_offset) or self._load_cie(cie_offset)
         start = cursor.pointer(cie.pointer_encoding)
         size = cursor.pointer(cie.pointer_encoding & FORMAT_BITS)
         # Linkers leave the .debug_frame entries of discarded functions at address 0 or -1.
@@ -78,7 +82,10 @@ class FrameSection:
 
     def _entry_at(self, offset: int, limit: int) -> tuple[Cursor, int | None]:
         """Return a cursor at the entry's body, and its CIE's offset unless it is a CIE."""
-        data = self._read(offset, _FIRST_READ_BYTES)
+        within = offset - self._block_offset
+        if not 0 <= within <= len(self._block) - _FIRST_READ_BYTES:
+            self._block, self._block_offset, within = self._read(offset, _BLOCK_BYTES), offset, 0
+        data = self._block[within : within + _FIRST_READ_BYTES]
         header_size, length = _parse_length(data)
         size = header_size + length
         if len(data) < size <= limit:
@@ -96,10 +103,7 @@ class FrameSection:
         cursor, link = self._entry_at(offset, MAX_CIE_BYTES)
         if link is not None:
             raise DwarfError("not a CIE")
-        if len(self._cies) >= MAX_CACHED_CIES:
-            self._cies.clear()
-        cie = self._cies[offset] = _parse_cie(cursor)
-        return cie
+        return self._cies.put(offset, _parse_cie(cursor))
 
 
 def _parse_length(data: bytes) -> tuple[int, int]:

@@ -130,7 +130,7 @@ def run_program(cie: Cie, cursor: Cursor, start: int, end: int) -> tuple[list[Ro
             saves = tuple(sorted(saved.values()))
         if location < end and (register is not None or expression is not None):
             rule = _intern(register, offset, expression, saves, return_register, is_signal_frame)
-            rows.append(Row(location, reached if reached < end else end, rule))
+            rows.append(tuple.__new__(Row, (location, reached if reached < end else end, rule)))
             if len(rows) > MAX_ROWS:
                 raise DwarfError("too many rows")
         if op is None or reached >= end:

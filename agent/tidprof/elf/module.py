@@ -86,8 +86,9 @@ class ElfModule:
         if (go := self._go_table()) and (symbol := go.symbol_at(address)):
             return symbol
         for tables in self._table_groups():
-            if symbol := best_symbol(found for table in tables for found in table.holding(address)):
-                return symbol
+            for_address = [found for table in tables for found in table.holding(address)]
+            if for_address:
+                return best_symbol(for_address)
         return self._unsized_symbol_at(address)
 
     def _unsized_symbol_at(self, address: int) -> Symbol | None:

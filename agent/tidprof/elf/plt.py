@@ -84,7 +84,10 @@ class PltStubs:
 
     def symbol_at(self, address: int, function_at: Callable[[int], Symbol | None]) -> Symbol | None:
         """`function_at` names the resolver of an ifunc, which bears the function's own name."""
-        if not any(0 <= address - section.address < section.size for section in self._sections):
+        for section in self._sections:
+            if 0 <= address - section.address < section.size:
+                break
+        else:
             return None
         stub = _CONVENTIONS[self._elf.machine].stub_at(self._elf, address)
         if stub is None or not 0 <= stub.slot < 1 << 64:

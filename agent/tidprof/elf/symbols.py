@@ -15,6 +15,7 @@ from tidprof.elf.symbol_entries import (
     SymbolEntries,
     in_real_section,
 )
+from tidprof.support.bounded_cache import BoundedCache
 
 # Identical-code folding can give one function thousands of names. Only this many are compared.
 MAX_ALIASES = 32
@@ -60,12 +61,16 @@ class SymbolTable:
         self._reach = np.maximum.accumulate(starts + sizes).data
         # Stripping may take the local symbols and leave the others.
         self.has_local_code = source != "dynsym" and bool((found["info"] >> 4 == _STB_LOCAL).any())
-        self._known: dict[tuple[int, ...], list[Candidate]] = {}
+        self._known = BoundedCache[tuple[int, ...], list[Candidate]](_MAX_KNOWN)
 
     def holding(self, address: int) -> list[Candidate]:
         """Return the innermost symbols whose size covers `address`."""
         starts, sizes = self._starts, self._sizes
         last = bisect_right(starts, address)
+        if last < 2 or self._reach[last - 2] <= address:
+            # As nearly always, no symbol but the nearest reaches this far.
+            is_inside = last and address - starts[last - 1] < sizes[last - 1]
+            return self._candidates([last - 1]) if is_inside else []
         nearby = range(max(bisect_right(self._reach, address), last - MAX_NESTED), last)
         positions = [at for at in nearby if address - starts[at] < sizes[at]]
         if len(positions) > 1:
@@ -86,11 +91,8 @@ class SymbolTable:
 
     def _candidates(self, positions: Sequence[int]) -> list[Candidate]:
         key = tuple(positions[-MAX_ALIASES:])  # tables list their globals last
-        if key not in self._known:
-            if len(self._known) >= _MAX_KNOWN:
-                self._known.clear()
-            self._known[key] = self._read_candidates(key)
-        return self._known[key]
+        known = self._known.find(key)
+        return self._known.put(key, self._read_candidates(key)) if known is None else known
 
     def _read_candidates(self, positions: Sequence[int]) -> list[Candidate]:
         candidates = []
@@ -117,7 +119,7 @@ class SymbolTable:
 
 def best_symbol(candidates: Iterable[Candidate]) -> Symbol | None:
     """Choose the innermost symbol and, among its aliases, the name that its callers write."""
-    best = min(candidates, key=lambda found: (found.rank, found.symbol.name), default=None)
+    best = min(candidates, default=None)
     return best.symbol if best else None
 
 

@@ -246,6 +246,7 @@ class Sample(Structure):
         ("thread", ThreadIdentity),
         ("weight", c_uint64),
         ("perf_map_size", c_int64),
+        ("signature", c_uint64),
         ("token", c_uint32),
         ("kernel_frames", c_uint16),
         ("user_frames", c_uint16),

@@ -32,12 +32,25 @@ class Identity(NamedTuple):
     targets: int
 
 
-class Leaf(NamedTuple):
-    """What the thread was doing: its registers in the kernel's order, and what they point at."""
+class Leaf(bytes):
+    """A `struct leaf`: what the thread was doing. Most are never looked into."""
 
-    registers: bytes
-    code: bytes
-    stack: bytes
+    __slots__ = ()
+
+    @property
+    def registers(self) -> bytes:
+        """In the kernel's order."""
+        return self[_REGISTERS_AT:_CODE_AT]
+
+    @property
+    def code(self) -> bytes:
+        """From the pc on. Empty if it could not be read."""
+        return self[_CODE_AT : _CODE_AT + _leaf_sizes(self, _SIZES_AT)[0]]
+
+    @property
+    def stack(self) -> bytes:
+        """From the stack pointer on, likewise."""
+        return self[_STACK_AT : _STACK_AT + _leaf_sizes(self, _SIZES_AT)[1]]
 
 
 class RawSample(NamedTuple):
@@ -45,8 +58,10 @@ class RawSample(NamedTuple):
     identity: Identity
     weight: int
     perf_map_size: int
+    # Equal for the samples of one process whose user frames have the same keys and notes.
+    signature: int
     token: int
-    # Arrays of 64-bit words, from the leaf: addresses, and for user frames address, sp and fp.
+    # Arrays of 64-bit words, from the leaf: addresses, and then `struct frame`s.
     kernel_frames: bytes
     user_frames: bytes
     outcome: int
@@ -123,14 +138,19 @@ _SAMPLE = _layout(abi.Sample, whole="thread", until="frames")
 _CLOCK = _layout(abi.Clock, whole="thread")
 _WAIT = _layout(abi.Wait, whole="thread")
 _HEADER = _layout(abi.RecordHeader)
-_LEAF = _layout(abi.Leaf)
+_SIZES_AT, _leaf_sizes = abi.Leaf.code_size.offset, struct.Struct("II").unpack_from
+_REGISTERS_AT, _CODE_AT, _STACK_AT = (
+    member.offset for member in (abi.Leaf.registers, abi.Leaf.code, abi.Leaf.stack)
+)
 _PAGE = _layout(abi.Page)
 _IDENTITY = _layout(abi.ThreadIdentity)
 _NO_PAGES: dict[int, bytes] = {}
 _SAMPLE_KIND, _LEAF_KIND, _PAGE_KIND, _NOTES_KIND = map(
     int, (abi.RecordKind.SAMPLE, abi.RecordKind.LEAF, abi.RecordKind.PAGE, abi.RecordKind.NOTES)
 )
-_EXTRA_KINDS = frozenset((_LEAF_KIND, _PAGE_KIND, _NOTES_KIND))
+_CPU_AND_TIME = slice(abi.RecordHeader.cpu.offset, _HEADER.size)
+# A sweep may sleep between the parts of one sample.
+_LONGEST_SENDING_NS = 5_000_000_000
 
 
 @functools.lru_cache(maxsize=4096)
@@ -155,67 +175,50 @@ def decode_name_requests(records: Iterable[bytes]) -> list[NameRequest]:
     ]
 
 
-class _Extras:
-    """What a CPU has sent ahead of the sample that has this time. That one may get lost."""
-
-    __slots__ = ("leaf", "notes", "pages", "time")
-
-    def __init__(self) -> None:
-        self.begin(0)
-
-    def begin(self, time: int) -> None:
-        self.time = time
-        self.leaf: Leaf | None = None
-        self.pages = _NO_PAGES
-        self.notes = b""
-
-
 class RecordDecoder:
     """Joins each sample with the leaf, pages and notes that its CPU sent just before it."""
 
     def __init__(self) -> None:
-        self._by_cpu: defaultdict[int, _Extras] = defaultdict(_Extras)
+        # By the CPU and time in their headers. The sample that they belong to may get lost.
+        self._leaves: dict[bytes, bytes] = {}
+        self._notes: dict[bytes, bytes] = {}
+        self._pages: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
 
     def decode(self, records: Iterable[bytes]) -> Records:
         samples, clocks, waits = decoded = Records([], [], [])
-        by_cpu, unpack_sample, frames_at = self._by_cpu, _SAMPLE.unpack_from, _SAMPLE.size
+        leaves, notes, pages = self._leaves, self._notes, self._pages
+        left_over = [(parts, list(parts)) for parts in (leaves, notes, pages) if parts]
+        unpack_sample, frames_at, notes_at = _SAMPLE.unpack_from, _SAMPLE.size, _HEADER.size
         for record in records:
-            kind = record[0]
+            kind, origin = record[0], record[_CPU_AND_TIME]
             if kind == _SAMPLE_KIND:
-                _, cpu, time, who, weight, size, token, count, _, outcome, flags, pc, sp, fp = (
-                    unpack_sample(record)
-                )
-                extras = by_cpu[cpu]
-                if extras.time != time:
-                    extras = _NO_EXTRAS
-                user_at = frames_at + 8 * count
+                (
+                    _, _, time, who, weight, map_size, signature, token,
+                    kernel_frames, _, outcome, flags, pc, sp, fp,
+                ) = unpack_sample(record)  # fmt: skip
+                user_at = frames_at + 8 * kernel_frames
                 fields = (
-                    time, _identity(who), weight, size, token,
+                    time, _identity(who), weight, map_size, signature, token,
                     record[frames_at:user_at], record[user_at:],
                     outcome, flags, (pc, sp, fp),
-                    extras.leaf, extras.pages, extras.notes,
+                    leaves.pop(origin, None), pages.pop(origin, _NO_PAGES), notes.pop(origin, b""),
                 )  # fmt: skip
                 samples.append(new_tuple(RawSample, fields))
-            elif kind in _EXTRA_KINDS:
-                _, cpu, time = _HEADER.unpack_from(record)
-                extras = by_cpu[cpu]
-                if extras.time != time:
-                    extras.begin(time)
-                if kind == _NOTES_KIND:
-                    extras.notes = record[_HEADER.size :]
-                elif kind == _LEAF_KIND:
-                    _, _, _, code_size, stack_size, registers, code, stack = _LEAF.unpack(record)
-                    extras.leaf = new_tuple(Leaf, (registers, code[:code_size], stack[:stack_size]))
-                else:
-                    _, _, _, address, page = _PAGE.unpack(record)
-                    extras.pages = extras.pages or {}
-                    extras.pages[address] = page
+            elif kind == _NOTES_KIND:
+                notes[origin] = record[notes_at:]
+            elif kind == _LEAF_KIND:
+                leaves[origin] = Leaf(record)
+            elif kind == _PAGE_KIND:
+                _, _, _, address, page = _PAGE.unpack(record)
+                pages[origin][address] = page
             elif kind == abi.RecordKind.WAIT:
                 _, _, time, thread, *wait = _WAIT.unpack(record)
                 waits.append(WaitReport(time, _identity(thread), *wait))
             else:
                 clocks += decode_clocks(record)
+        # Drop the parts whose sample has not followed them.
+        for parts, origins in left_over if samples else ():
+            for origin in origins:
+                if samples[-1].time - int.from_bytes(origin[4:], "little") > _LONGEST_SENDING_NS:
+                    parts.pop(origin, None)
         return decoded
-
-
-_NO_EXTRAS = _Extras()

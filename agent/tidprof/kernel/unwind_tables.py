@@ -1,6 +1,7 @@
 """The maps from which the in-kernel walker takes mappings and rules."""
 
 import itertools
+from array import array
 from collections.abc import Iterator, Sequence
 from ctypes import c_uint32
 from typing import NamedTuple
@@ -13,6 +14,8 @@ CHUNK_SIZE = 1 << abi.CHUNK_SHIFT
 # As a return offset. No return address is ever saved at the CFA itself.
 IN_LINK_REGISTER = 0
 _TOKEN_BITS = 32
+# No offset reaches such a row, so its rule does not matter.
+_UNUSED_ROW = array("H", [0xFFFF])
 # Never used twice, even by two samplers in one process.
 _tokens = itertools.count(1)
 
@@ -85,9 +88,10 @@ class UnwindTables:
         """`rows` give each rule's offset in the chunk. They are in order, and the first is 0."""
         if len(rows) > abi.CHUNK_ROWS:
             rows = [*rows[: abi.CHUNK_ROWS - 1], (rows[abi.CHUNK_ROWS - 1][0], FOR_AGENT)]
-        chunk = abi.Chunk()
-        chunk.offsets[:] = [offset for offset, _ in rows] + [0xFFFF] * (abi.CHUNK_ROWS - len(rows))
-        chunk.rules[: len(rows)] = [self._index_of(rule) for _, rule in rows]
+        offsets, rules = zip(*rows, strict=True)
+        unused, known = _UNUSED_ROW * (abi.CHUNK_ROWS - len(rows)), self._rule_indexes.get
+        indexes = array("H", [known(rule) or self._index_of(rule) for rule in rules])
+        chunk = abi.Chunk.from_buffer(array("H", offsets) + unused + indexes + unused)
         self._chunks.put(abi.ChunkKey(module, start >> abi.CHUNK_SHIFT), chunk)
 
     def _index_of(self, rule: KernelRule) -> int:

@@ -1,16 +1,17 @@
 """Turns one program's walked stacks into packed ones, by the code that was there at the time."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from itertools import compress, count, repeat
 from operator import not_
 
 from tidprof.address_space.program import Program
-from tidprof.arch import native
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import RawSample
 from tidprof.naming import exceptions
 from tidprof.naming.address_names import UNKNOWN_FRAME, AddressNames
-from tidprof.naming.signal_delivery import is_half_delivered
+from tidprof.naming.recent_stacks import RecentStacks
+from tidprof.naming.signal_delivery import MAY_BE_HALF_DELIVERED, is_half_delivered
 from tidprof.naming.symbols import Symbols
 from tidprof.profile.cuts import Cut
 from tidprof.profile.frame_pool import Ending, FrameId, MachineFrame, Memo, PackedStack
@@ -22,7 +23,6 @@ from tidprof.unwind.walk import KEY_WORD, Walk
 # A runtime that publishes no names adds to them for ever. Past this, any new name forgets them all.
 _MAX_NAMELESS = 4096
 _NO_IDS = repeat(b"")
-_MAY_SEE_HALF_DELIVERED_SIGNAL = native.LINK is not None
 
 
 class Namer:
@@ -46,6 +46,7 @@ class Namer:
         """Forget all frames, and go on with the pool that is now in use."""
         pool = self._symbols.pool
         self.table = FrameTable(pool)
+        self.recent = RecentStacks()
         self.nameless.clear()
         self._endings = Memo[tuple[str, bool], FrameId](
             lambda ending: pool.id_of(Ending(str(ending[0]), ending[1]))
@@ -61,23 +62,25 @@ class Namer:
             if len(self.nameless) == _MAX_NAMELESS:
                 changed = [(0, 1 << 64)]
             self.nameless.clear()
-        self.table.forget(changed)
+        if changed:
+            self.table.forget(changed)
+            self.recent.clear()
 
     def look_up(self, frames: bytes) -> list[FrameId]:
         """The id of each frame of a walk, or an empty one where its key is new."""
-        keys = memoryview(frames).cast("Q")[KEY_WORD::WORDS_PER_FRAME].tolist()
+        keys = array("Q", frames)[KEY_WORD::WORDS_PER_FRAME].tolist()
         if keys:
             keys[0] = -keys[0]
         return list(map(self.table.get, keys, _NO_IDS))
 
     def name(self, sample: RawSample, walk: Walk, ids: list[FrameId]) -> PackedStack:
-        """`ids` are what `look_up` gave for the walk."""
+        """The user frames. `ids` are what `look_up` gave for the walk."""
         program, words = self._program, memoryview(walk.frames).cast("Q")
         capture = Capture(sample.time, words, walk.notes, sample.leaf, walk.cut, self.table, ids)
         if not all(ids):
             for index in compress(count(), map(not_, ids)):
                 ids[index] = self._resolve(capture, index)
-        if self._has_met_unwinder or (_MAY_SEE_HALF_DELIVERED_SIGNAL and sample.kernel_frames):
+        if self._has_met_unwinder or (MAY_BE_HALF_DELIVERED and sample.kernel_frames):
             self._drop_false_callers(sample, capture)
         if program.reader is not None:
             program.reader.arrange(capture)
@@ -87,11 +90,11 @@ class Namer:
         ids = capture.ids
         ids.append(self._endings[capture.cut, walk.used_frame_pointer])
         stack = PackedStack(b"".join(ids))
-        if sample.kernel_frames:
-            stack = PackedStack(self._symbols.kernel_ids(sample.kernel_frames, sample.time) + stack)
         if self._has_met_suspect and capture.indexes_where(program.runtime.is_suspect):
             pool = self.table.pool
-            return pool.pack(program.runtime.amend(pool.unpack(stack)))
+            stack = pool.pack(program.runtime.amend(pool.unpack(stack)))
+        if walk.is_repeatable and capture.is_lasting and not capture.fell_short:
+            self.recent.remember(sample, stack, walk.return_offset)
         return stack
 
     def _resolve(self, capture: Capture, index: int) -> FrameId:
@@ -120,6 +123,8 @@ class Namer:
             table.remember(key, address, frame_id)
             if may_get_name and not frames[0].named:
                 self._note_nameless(address)
+        else:
+            capture.is_lasting = False
         return frame_id
 
     def _note_nameless(self, address: int) -> None:
@@ -132,10 +137,11 @@ class Namer:
     def _drop_false_callers(self, sample: RawSample, capture: Capture) -> None:
         program, addresses = self._program, capture.addresses
         kept = exceptions.count_true_frames(program, capture.frame, addresses)
-        if _MAY_SEE_HALF_DELIVERED_SIGNAL and sample.kernel_frames:
+        if MAY_BE_HALF_DELIVERED and sample.kernel_frames:
             kernel = self._symbols.kernel.frames(sample.kernel_frames, sample.time)
             kept = 1 if is_half_delivered(program, kernel, addresses) else kept
         if kept < len(addresses):
+            capture.is_lasting = False
             del capture.ids[kept:]
             capture.words, capture.cut = capture.words[: kept * WORDS_PER_FRAME], Cut.STACK_SWITCH
 

@@ -7,8 +7,10 @@ by whatever the link register last held.
 from collections.abc import Sequence
 
 from tidprof.address_space.program import Program
+from tidprof.arch import native
 from tidprof.profile.model import Frame
 
+MAY_BE_HALF_DELIVERED = native.LINK is not None
 # setup_return does it, and a build may inline that into any of its callers.
 _DELIVERING = {
     *("setup_return", "setup_rt_frame", "handle_signal", "do_signal"),

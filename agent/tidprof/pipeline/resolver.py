@@ -14,7 +14,7 @@ from tidprof.pipeline.batch import PackedSample
 from tidprof.pipeline.urgency import Urgency
 from tidprof.process import procfs
 from tidprof.profile.cuts import may_improve
-from tidprof.profile.frame_pool import ID_SIZE, FrameId, MachineFrame
+from tidprof.profile.frame_pool import ID_SIZE, FrameId, MachineFrame, PackedStack
 from tidprof.unwind.rule_uploader import RuleUploader
 from tidprof.unwind.walk import Walk
 from tidprof.unwind.walker import Walker
@@ -55,6 +55,7 @@ class Resolver:
         self._uploader = RuleUploader(key, program, sampler)
         self._uploads_rules = uploads_rules
         self._namer = Namer(program, symbols, self._walker.has_frame)
+        self._symbols = symbols
         self._urgency = Urgency()
         self._arrived: list[RawSample] = []
         self._waiting: deque[tuple[RawSample, Walk | None]] = deque()
@@ -204,25 +205,33 @@ class Resolver:
         """This loop is the agent's cost on a steady workload. A walk is of its only sample."""
         program, namer, map_size = self.program, self._namer, self._uploader.perf_map_size
         image, has_jit = program.image, bool(program.code_map and program.code_map.sources)
+        kernel_ids = self._symbols.kernel_ids
         for sample in samples:
             time, (_, thread, targets), weight = sample[:3]
-            program.moment = time
             if program.table is not image.tables[-1] or time < program.table.since:
                 self._move_to(time)
             if has_jit:
                 self._advance(time, map_size(sample))
-            ids = namer.look_up(sample.user_frames)
-            is_new = not all(ids) or sample.outcome
-            walk = earlier_walk or self._walk(sample, ids)
-            if walk.frames is not sample.user_frames:
-                ids = namer.look_up(walk.frames)
-            shortfalls = namer.shortfalls
-            stack = namer.name(sample, walk, ids)
-            if not weight and namer.shortfalls > shortfalls:
-                self._wants_retake |= may_improve(namer.table.pool.unpack(stack))
-            finished.append(new_tuple(PackedSample, (time, weight, targets, thread, stack)))
-            if is_new:
+            stack = namer.recent.find(sample)
+            if stack is None:
+                stack = self._name(sample, earlier_walk)
                 pause()
+            if sample.kernel_frames:
+                stack = PackedStack(kernel_ids(sample.kernel_frames, time) + stack)
+            finished.append(new_tuple(PackedSample, (time, weight, targets, thread, stack)))
+
+    def _name(self, sample: RawSample, walk: Walk | None) -> PackedStack:
+        namer, self.program.moment = self._namer, sample.time
+        ids, shortfalls = namer.look_up(sample.user_frames), namer.shortfalls
+        walk = walk or self._walk(sample, ids)
+        if walk.return_offset is not None:
+            ids[:1] = b"", b""  # the leaf, and the caller that was put back
+        elif walk.frames is not sample.user_frames:
+            ids = namer.look_up(walk.frames)
+        stack = namer.name(sample, walk, ids)
+        if not sample.weight and namer.shortfalls > shortfalls:
+            self._wants_retake |= may_improve(namer.table.pool.unpack(stack))
+        return stack
 
     def _walk(self, sample: RawSample, ids: list[FrameId]) -> Walk:
         walk = self._walker.finish(sample, self._uploader.table_used_by(sample), ids)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from operator import attrgetter
 
 from tidprof.process.events import Event, Executed, Forked, Gap, KernelCode, Mapped
 from tidprof.process.guarded import read_memory_file
@@ -11,6 +12,7 @@ from tidprof.process.mappings import Mapping, MappingTable, parse_maps
 _MAX_BACKLOG_PER_PROCESS = 2000
 _RESEED_INTERVAL_NS = 200_000_000
 _MAX_ANCESTORS = 4
+_backing = attrgetter("inode", "path")
 
 
 class Image:
@@ -44,7 +46,9 @@ class Image:
     def add(self, mapping: Mapping) -> None:
         latest = self.tables[-1]
         present = latest.overlapping(mapping.start, mapping.end)
-        if all(self._is_repeat(mapping, old) for old in present):
+        # Each time that a JIT's memory grows, its record covers all the earlier pieces.
+        is_more_of_same = mapping.is_anonymous and {*map(_backing, present)} <= {_backing(mapping)}
+        if is_more_of_same or all(self._is_repeat(mapping, old) for old in present):
             count = len(latest.mappings)
             latest.fill(mapping)
             self.changes += len(latest.mappings) - count

@@ -69,6 +69,37 @@ class Frame(NamedTuple):
 NO_MODULE = Module("")
 JIT_MODULE = Module("[jit]")
 UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, JIT_MODULE, named=False)
+INTERPRETED_TIER = "interpreted"
+_INTERPRETED, _JIT = CodeKind.INTERPRETED, CodeKind.JIT
+
+
+def language_frame(
+    function: str, file: str, start_line: int, line: int, tier: str, inlined: bool
+) -> Frame:
+    """A frame of a runtime's language, in a third of the time that calling `Frame` takes."""
+    kind = _INTERPRETED if tier == INTERPRETED_TIER else _JIT
+    return tuple.__new__(
+        Frame,
+        (
+            function,
+            kind,
+            JIT_MODULE,
+            0,
+            file,
+            start_line,
+            line,
+            tier,
+            True,
+            inlined,
+            False,
+            "",
+            False,
+        ),
+    )
+
+
+def as_uncertain(leaf: Frame) -> Frame:
+    return tuple.__new__(Frame, (*leaf[:-1], True))
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,6 +66,8 @@ class Capture:
     ids: list[FrameId]
     # Set if something had moved or gone, so that an earlier look might have found more.
     fell_short: bool = False
+    # Cleared if another sample with the same keys may get other names.
+    is_lasting: bool = True
 
     @property
     def addresses(self) -> "memoryview[int]":

@@ -1,20 +1,26 @@
 """Reduces call-frame information to the few kinds of rule that BPF can follow."""
 
-import functools
-
 from tidprof.arch import native
 from tidprof.elf.module import ElfModule
 from tidprof.elf.rules import FrameRule, Saved
 from tidprof.kernel.abi import RuleKind
 from tidprof.kernel.unwind_tables import CHUNK_SIZE, FOR_AGENT, IN_LINK_REGISTER, KernelRule
+from tidprof.support.bounded_cache import BoundedCache
 
 _NONE = KernelRule(RuleKind.NONE)
 _OUTERMOST = KernelRule(RuleKind.OUTERMOST)
 _BY_BASE = {native.SP: RuleKind.SP_BASED, native.FP: RuleKind.FP_BASED}
 
 
-@functools.lru_cache(maxsize=4096)
+# By the `id` of a rule, which the entry keeps alive. Hashing a rule takes microseconds.
+_reduced = BoundedCache[int, tuple[KernelRule, FrameRule]](4096)
+
+
 def reduce_rule(rule: FrameRule) -> KernelRule:
+    return (_reduced.find(id(rule)) or _reduced.put(id(rule), (_reduce(rule), rule)))[0]
+
+
+def _reduce(rule: FrameRule) -> KernelRule:
     saved = {saved.register: saved for saved in rule.registers if saved.how is not Saved.SAME_VALUE}
     pc, fp = saved.get(rule.return_register), saved.get(native.FP)
     if pc is not None and pc.how is Saved.UNDEFINED:

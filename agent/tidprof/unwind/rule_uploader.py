@@ -129,7 +129,9 @@ class RuleUploader:
         if (uploaded_at := uploaded.get(needed, 0)) > unless_uploaded_after:
             return
         began = time.monotonic_ns()
-        size = _PIECE_SIZE if _budget.earn_until(began) else CHUNK_SIZE
+        # By the time that a program is calm, the neighbours that are still missing rarely run.
+        takes_neighbours = _budget.earn_until(began) and not self.wakeup_interval_ns
+        size = _PIECE_SIZE if takes_neighbours else CHUNK_SIZE
         around = range(needed // size * size, (needed // size + 1) * size, CHUNK_SIZE)
         starts = [start for start in around if uploaded.get(start, 0) <= uploaded_at]
         for start in starts:

@@ -22,3 +22,7 @@ class Walk(NamedTuple):
     used_frame_pointer: bool
     # For the runtime's reader, in its own format.
     notes: bytes = b""
+    # Whether every sample with the same signature has these frames.
+    is_repeatable: bool = False
+    # If so, they may also rest on the return address at this offset in the leaf's stack.
+    return_offset: int | None = None

@@ -19,6 +19,9 @@ from tidprof.unwind.kernel_rules import reduce_rule
 from tidprof.unwind.steps import Steps
 from tidprof.unwind.walk import FRAME_SIZE, NO_KEY, Walk, addresses_of
 
+# In place of the index of a frame that has none: there is no such frame, in any sample with this
+# signature, or only as far as this sample's code and stack show.
+_NONE, _NONE_THIS_TIME = -1, -2
 _FRAME = struct.Struct("4Q")
 _KERNEL_CUTS = {
     abi.Outcome.WHOLE.value: "",
@@ -61,13 +64,21 @@ class Walker:
                 return self._redo(sample, _cut_after(sample, good, Cut.CODE_REPLACED))
         if frames and reader and (good := reader.count_sound_frames(sample)) is not None:
             return self._redo(sample, _cut_after(sample, good, Cut.NO_UNWIND_INFO))
-        frameless = self._frameless_index(sample, checked) if stepped else -1
-        if frameless == 0 and sample.outcome in _KERNEL_CUTS and (both := self._mend_leaf(sample)):
-            frames, frameless = both + frames[FRAME_SIZE:], -1
+        frameless = self._frameless_index(sample, checked) if stepped else _NONE
+        if (
+            frameless == 0
+            and sample.outcome in _KERNEL_CUTS
+            and (mended := self._mend_leaf(sample))
+        ):
+            return mended
         if frameless < 0 and sample.outcome in _KERNEL_CUTS:
             if sample.outcome == abi.Outcome.COMPAT:
                 frames = _FRAME.pack(*sample.next_frame, NO_KEY)
-            return new_tuple(Walk, (frames, _KERNEL_CUTS[sample.outcome], stepped, sample.notes))
+            cut, is_repeatable = (
+                _KERNEL_CUTS[sample.outcome],
+                frameless == _NONE and bool(sample.user_frames),
+            )
+            return new_tuple(Walk, (frames, cut, stepped, sample.notes, is_repeatable, None))
         if frameless >= 0 and sample.leaf is None:
             return _cut_after(sample, frameless + 1, Cut.NO_UNWIND_INFO)
 
@@ -110,55 +121,63 @@ class Walker:
         return None
 
     def _frameless_index(self, sample: RawSample, checked: Sequence[object]) -> int:
-        """A frame whose frame-pointer step in the kernel may have skipped a caller, or -1."""
+        """A frame whose frame-pointer step in the kernel may have skipped a caller."""
         if not all(checked):
             addresses = addresses_of(sample.user_frames)
             for index in compress(count(), map(not_, checked)):
                 if index and self._has_no_frame(addresses[index] + 1, True):
                     return index
         if not sample.flags & abi.SAMPLE_LEAF_USED_FRAME_POINTER:
-            return -1
+            return _NONE
         pc, _, _, key = _FRAME.unpack_from(sample.user_frames)
         # A runtime's key stands for the very instruction, which a bare address does not.
         if checked[0] and key != pc:
-            return -1
+            return _NONE
         if sample.leaf is None:
             return 0
+        if (step := self._steps.interrupted.get(pc)) is not None and step.rule is not None:
+            is_frameless = step.inference is not None and step.rule is not native.FRAME_POINTER_RULE
+            return 0 if is_frameless else _NONE
         if pc not in self._steps.interrupted and self._reader_knows_of_frame(sample, pc):
-            return -1
-        is_frameless = self._has_no_frame(pc, False, sample.leaf.code)
-        return 0 if is_frameless and self._may_hide_caller(sample) else -1
+            return _NONE
+        if self._has_no_frame(pc, False, sample.leaf.code):
+            return 0 if self._may_hide_caller(sample) else _NONE_THIS_TIME
+        return _NONE if key != pc or pc in self._steps.interrupted else _NONE_THIS_TIME
 
     def _reader_knows_of_frame(self, sample: RawSample, pc: int) -> bool:
         reader, region = self._program.reader, self._program.region_at(pc)
         return bool(reader and region and region.is_generated and reader.leaf_has_frame(sample))
 
-    def _mend_leaf(self, sample: RawSample) -> bytes:
-        """A frameless leaf and the caller that the kernel skipped. Empty unless that is simple.
+    def _mend_leaf(self, sample: RawSample) -> Walk | None:
+        """Puts back the caller that the kernel skipped above a frameless leaf, if that is simple.
 
         It is if the return address is near the top of the stack, and leads to code that is known
         to own the frame pointer.
         """
         if sample.leaf is None or native.LINK is not None:
-            return b""
+            return None
         pc, sp, fp, _ = _FRAME.unpack_from(sample.user_frames)
         try:
             rule, inference, _, _ = self._steps.at(pc, False, sample.leaf.code)
         except CutError:
-            return b""
+            return None
         if rule is None or inference is None or inference.caller_has_no_frame:
-            return b""
+            return None
         kind, height, fp_offset, return_offset = reduce_rule(rule)
         words, slot = memoryview(sample.leaf.stack).cast("Q"), (height + return_offset) // 8
         if kind is not abi.RuleKind.SP_BASED or height % 8 or not 0 <= slot < len(words):
-            return b""
+            return None
         saved_at = (height + fp_offset) // 8
         if fp_offset and not (0 <= saved_at < len(words) and words[saved_at] == fp):
-            return b""
+            return None
         call = (words[slot] & ADDRESS_MASK) - 1
         if sp + height > fp or not self._steps.is_call_with_frame(call):
-            return b""
-        return _FRAME.pack(pc, sp, fp, NO_KEY) + _FRAME.pack(call, sp + height, fp, NO_KEY)
+            return None
+        # Code in a file is named by its address alone, and stays as it is.
+        is_in_file = pc in self._steps.interrupted
+        frames = _FRAME.pack(pc, sp, fp, NO_KEY) + _FRAME.pack(call, sp + height, fp, NO_KEY)
+        frames += sample.user_frames[FRAME_SIZE:]
+        return Walk(frames, _KERNEL_CUTS[sample.outcome], True, sample.notes, is_in_file, 8 * slot)
 
     def _may_hide_caller(self, sample: RawSample) -> bool:
         """If the leaf's code has gone: with no code address below its frame, none was skipped."""

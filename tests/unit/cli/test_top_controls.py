@@ -7,8 +7,9 @@ from tidprof.cli.top.drawing import plain_text, screen_lines
 from tidprof.cli.top.keys import parse_keys
 from tidprof.cli.top.window import Window
 from tidprof.formats.pprof import reader as pprof_reader
-from tidprof.pipeline.batch import Batch, Sample, Usage
+from tidprof.pipeline.batch import Batch, PackedSample, Usage
 from tidprof.profile.frame_options import FrameOptions
+from tidprof.profile.frame_pool import FramePool
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread
 
 SECOND = 10**9
@@ -18,7 +19,10 @@ ONE, TWO, IDLE = (Thread(7, tid, "app", name) for tid, name in enumerate(["one",
 def batch(thread, calls, tenths, runqueue_tenths=0):
     stack = Stack(tuple(Frame(name, CodeKind.NATIVE, Module("app")) for name in calls.split()))
     usage = Usage(1, thread, tenths * SECOND // 10, runqueue_tenths * SECOND // 10)
-    return Batch([Sample(0, SECOND // 10, 1, thread, stack)] * tenths, [usage])
+    pool = FramePool()
+    return Batch(
+        pool, [PackedSample(0, SECOND // 10, 1, thread, pool.pack(stack))] * tenths, [usage]
+    )
 
 
 def snapshot(*batches, present=(ONE, TWO, IDLE)):

@@ -12,10 +12,10 @@ from tests.unit.formats.examples import MAIN, mixed_profile, native, profile_of
 from tidprof.cli.terminal_report import print_report
 from tidprof.errors import TidprofError
 from tidprof.formats.folded import writer as folded
+from tidprof.formats.pprof import messages
 from tidprof.formats.pprof import writer as pprof
-from tidprof.formats.pprof.protobuf import bytes_field, number_field, read_fields
 from tidprof.formats.pprof.reader import parse
-from tidprof.formats.pprof.schema import ProfileField
+from tidprof.formats.pprof.tables import read_tables
 from tidprof.profile.model import Profile, Stack
 from tidprof.profile.quality import duration_text, total_quality
 from tidprof.profile.totals import function_totals
@@ -32,7 +32,7 @@ def written(tmp_path_factory):
 
 def without_extras(profile):
     data = gzip.decompress(pprof.render(profile))
-    return data[: list(read_fields(data))[-2][2]]
+    return data[: read_tables(data).last_string_offset]
 
 
 def test_every_function_has_the_counts_that_go_gives_it(written):
@@ -87,9 +87,10 @@ def test_the_standard_fields_alone_give_threads_cuts_and_unnamed_frames():
 
 
 def test_unpacked_fields_and_bare_addresses():
-    location = bytes_field(ProfileField.LOCATION, number_field(1, 9) + number_field(3, 0xABC))
-    sample = number_field(1, 9) + number_field(2, 4) + number_field(2, 40)
-    data = without_extras(profile_of()) + location + bytes_field(ProfileField.SAMPLE, sample)
+    location = messages.Location(id=9, address=0xABC).SerializeToString()
+    # Location 9, and the values 4 and 40, each as a field of its own.
+    added = messages.Profile(location=[location], sample=[b"\x08\x09\x10\x04\x10\x28"])
+    data = without_extras(profile_of()) + added.SerializeToString()
     assert folded.render(parse(data)) == b"[unknown+0xabc] 4\n"
 
 
@@ -98,10 +99,10 @@ def test_unpacked_fields_and_bare_addresses():
     [
         (b"\x08\x63\x12\x02\x01\x01", "sample 2: there is no location 99"),
         (b"\x08\x01\x12\x01\x01", "sample 2: it has 1 values for 2 types"),
-        (number_field(2, -1) * 2, "difference of two profiles"),
+        (messages.Sample(value=[-1, -1]).SerializeToString(), "difference of two profiles"),
     ],
 )
 def test_a_bad_sample_is_named(sample, cause):
     data = without_extras(profile_of((MAIN, [native("f")], 1)))
     with pytest.raises(TidprofError, match=cause):
-        parse(data + bytes_field(ProfileField.SAMPLE, sample))
+        parse(data + messages.Profile(sample=[sample]).SerializeToString())

@@ -14,10 +14,11 @@ from tests.unit.formats.examples import MAIN, hostile_profile, mixed_profile, na
 from tidprof.errors import TidprofError
 from tidprof.formats import unpacking
 from tidprof.formats.folded import writer as folded
+from tidprof.formats.pprof import messages
 from tidprof.formats.pprof import writer as pprof
-from tidprof.formats.pprof.protobuf import bytes_field, read_fields
 from tidprof.formats.pprof.reader import parse
-from tidprof.formats.pprof.schema import EXTRAS_PREFIX, ProfileField
+from tidprof.formats.pprof.schema import EXTRAS_PREFIX
+from tidprof.formats.pprof.tables import read_tables
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread, Tick, Weight
 from tidprof.profile.text import printable
 
@@ -73,7 +74,8 @@ json_values = st.recursive(
 
 def take_apart(profile):
     data = gzip.decompress(pprof.render(profile))
-    _, comment, offset = list(read_fields(data))[-2]
+    _, entries, offset = read_tables(data)
+    comment = entries["string_table"][-1]
     return data[:offset], json.loads(comment.decode().removeprefix(EXTRAS_PREFIX))
 
 
@@ -82,7 +84,8 @@ BODY, EXTRAS = take_apart(mixed_profile())
 
 def put_together(body=BODY, **changes):
     extras = {**EXTRAS, "checksum": zlib.crc32(body), **changes}
-    return body + bytes_field(ProfileField.STRING, (EXTRAS_PREFIX + json.dumps(extras)).encode())
+    comment = (EXTRAS_PREFIX + json.dumps(extras)).encode()
+    return body + messages.Profile(string_table=[comment]).SerializeToString()
 
 
 def assert_usable_or_refused(data):

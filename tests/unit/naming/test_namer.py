@@ -1,16 +1,54 @@
+from array import array
 from types import SimpleNamespace
 
+from tidprof.kernel.records import RawSample
 from tidprof.naming.namer import Namer
+from tidprof.naming.symbols import Symbols
+from tidprof.profile.findings import Findings
+from tidprof.runtimes.registry import UNKNOWN
+from tidprof.unwind.walk import Walk
+
+SAMPLE = RawSample(*[None] * len(RawSample._fields))
+
+
+def namer_of_generated_code(has_frame=lambda _: True):
+    asked, region = [], SimpleNamespace(is_generated=True)
+    program = SimpleNamespace(
+        code_map=SimpleNamespace(version=0),
+        region_at=lambda _: region,
+        code_at=asked.append,
+        reader=None,
+        runtime=UNKNOWN,
+        has_code_records=False,
+        unread_interpreters=[],
+    )
+    return Namer(program, Symbols(Findings()), has_frame), program, asked
+
+
+def name(namer, addresses):
+    frames = array("Q", [word for each in addresses for word in (each, 0, 0, each)]).tobytes()
+    return namer.name(SAMPLE, Walk(frames, "", False), namer.look_up(frames))
+
+
+def test_a_frame_is_resolved_once_whatever_stack_it_is_in():
+    namer, _, asked = namer_of_generated_code()
+    for addresses in ([1, 2, 3], [1, 3], [1, 4, 2, 2, 3]):
+        name(namer, addresses)
+    assert asked == [1, 2, 3, 4]
+
+
+def test_a_caller_that_has_no_frame_is_never_taken_as_checked():
+    namer, _, asked = namer_of_generated_code(has_frame=lambda address: address != 2)
+    name(namer, [1, 2, 3])
+    name(namer, [1, 2, 3])
+    assert asked == [1, 2, 3, 2]
 
 
 def test_generated_code_that_never_gets_names_takes_bounded_memory():
-    code_map = SimpleNamespace(version=0)
-    region = SimpleNamespace(is_generated=True)
-    program = SimpleNamespace(code_map=code_map, region_at=lambda _: region, code_at=lambda _: None)
-    namer = Namer(program, None)
-    namer._name_addresses(None, range(1, 20_000))
+    namer, program, _ = namer_of_generated_code()
+    name(namer, range(1, 20_000))
     assert len(namer.nameless) < 5000
 
-    code_map.version += 1
-    assert namer.forget([])
-    assert not namer._frames
+    program.code_map.version += 1
+    namer.forget([])
+    assert not namer.table

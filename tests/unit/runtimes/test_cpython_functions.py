@@ -15,6 +15,6 @@ def test_a_function_that_still_runs_outlasts_a_stream_of_new_ones(monkeypatch):
     known.learn(code(1))
     for new in range(2, 100):
         known.learn(code(new))
-        frames = known.frames_at([(new, 0), (1, 0)])
-        assert [frame.function for frame in frames] == [f"f{new}", "f1"]
-    assert known.frames_at([(2, 0)]) == [functions.UNKNOWN_FRAME]
+        names = [known.frames_at(fingerprint, 0)[0].function for fingerprint in (new, 1)]
+        assert names == [f"f{new}", "f1"]
+    assert known.frames_at(2, 0) is None

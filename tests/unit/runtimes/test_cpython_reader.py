@@ -1,20 +1,21 @@
 """Samples that a live test cannot ask for: cut walks, and threads caught between two steps."""
 
+import hashlib
 import random
-from array import array
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.unit.runtimes.naming import name_stack
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame, Module
 from tidprof.runtimes.cpython.builds import Build
 from tidprof.runtimes.cpython.layout import NoteKind
 from tidprof.runtimes.cpython.notes import NOTE, ORIGIN
 from tidprof.runtimes.cpython.reader import CPythonReader
-from tidprof.runtimes.reader import Capture, Host
+from tidprof.runtimes.reader import Host
 
 LOOP = "_PyEval_EvalFrameDefault"
 UNKNOWN, GAP = "[unknown python]", "[unwalked frames]"
@@ -44,10 +45,10 @@ def text(data, character_size=1):
 
 def frame(name, offset=0, kind=NoteKind.FRAME, character_size=1):
     data = name.encode({1: "latin-1", 2: "utf-16-le"}[character_size])
-    fingerprint = int.from_bytes(data[:8], "little")
+    fingerprint = int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
     texts = text(data, character_size) + text(b"a.py") + text(TABLE)
     code = note(NoteKind.CODE, fingerprint, 10) + ORIGIN.pack(0x6000, 0x6100) + texts
-    return code + note(kind, fingerprint, offset)
+    return code + note(kind, (fingerprint + offset) % 2**64, offset)
 
 
 def entry(index):
@@ -66,9 +67,8 @@ def interpret(names, notes, reader=None, cut=""):
         else Frame(name, CodeKind.NATIVE, Module("python"), named=not name.startswith("["))
         for name in names
     ]
-    words = [word for i in range(len(names)) for word in (i, STACK + i * FRAME_SIZE, 0)]
-    capture = Capture(0, frames, array("Q", words).tobytes(), notes, None, cut)
-    return (reader or make_reader()).interpret(capture)
+    registers = [(1 + i, STACK + i * FRAME_SIZE, 0) for i in range(len(names))]
+    return name_stack(reader or make_reader(), frames, registers, notes, cut)
 
 
 def chain(names, notes, minor=12, cut=""):
@@ -187,3 +187,15 @@ def test_any_notes_and_any_memory_leave_the_native_frames_as_they_were(minor, na
 
     native = [f.function for f in frames if f.kind is CodeKind.NATIVE and f.function != GAP]
     assert native == [name for name in names if name != "py:a"]
+
+
+def test_bpf_is_asked_for_names_again_only_if_one_is_missing():
+    reader, second = make_reader(), 10**9
+    first = reader.layout
+    interpret([LOOP, "main"], state(frame("a"), entry(0)), reader)
+    reader.refresh(5 * second)
+    assert reader.layout == first
+
+    interpret([LOOP, "main"], state(note(NoteKind.FRAME, 77), entry(0)), reader)
+    reader.refresh(6 * second)
+    assert reader.layout != first

@@ -3,6 +3,7 @@
 import struct
 import time
 
+from tidprof.process.memory import Memory
 from tidprof.runtimes.hotspot.layout import Layout
 from tidprof.runtimes.hotspot.methods import Methods
 
@@ -15,7 +16,7 @@ OFFSETS = {"ConstMethod::_signature_index": 12, "Symbol::_length": 4, "Symbol::_
 UNSET = 0x80
 
 
-class Metaspace:
+class Metaspace(Memory):
     def __init__(self):
         self.memory, self.data = self, bytearray(0x1000)
         struct.pack_into("Q", self.data, METHOD, CONSTANTS)

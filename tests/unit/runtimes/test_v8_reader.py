@@ -2,19 +2,20 @@
 
 import functools
 import struct
-from array import array
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.live.tools import tool
+from tests.unit.runtimes.naming import name_stack
 from tidprof.elf.file import ElfFile
 from tidprof.elf.module import ElfModule
 from tidprof.kernel.hashing import mix
+from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import UNKNOWN_JIT_FRAME, CodeKind, Frame, Module
-from tidprof.runtimes.reader import Capture, Host, UnsupportedRuntimeError
+from tidprof.runtimes.reader import Host, UnsupportedRuntimeError
 from tidprof.runtimes.v8.build import Build, read_build
 from tidprof.runtimes.v8.layout import NOTE, WITNESS_MASK
 from tidprof.runtimes.v8.reader import V8Reader
@@ -46,7 +47,7 @@ def smi(value):
     return value << 32
 
 
-class World:
+class World(Memory):
     """One interpreted function, which was sampled in its call."""
 
     def __init__(self):
@@ -93,10 +94,10 @@ class World:
         return pointer
 
     def frame(self, frame=TRAMPOLINE, thread=THREAD, sp=FP - 64, address=BASE + 500):
-        registers = array("Q", [1, 8, 16, 2, 32, 48, address, sp, FP, 4, FP + 16, FP + 99])
+        registers = [(1, 8, 16), (2, 32, 48), (address, sp, FP), (4, FP + 16, FP + 99)]
         notes = struct.pack("<Q", thread) + self.note
         frames = [CALLEE, CALLEE, frame, CALLEE]
-        named = self.reader.interpret(Capture(0, frames, registers.tobytes(), notes, None))
+        named = name_stack(self.reader, frames, registers, notes)
         assert [*named[:2], *named[3:]] == [CALLEE] * 3
         return named[2]
 

@@ -3,11 +3,10 @@ import contextlib
 import pytest
 
 from tests.live.recording import count, parse_folded
-from tests.unit.service.batches import PERIOD, sample
+from tests.unit.service.batches import PERIOD, add_to, sample
 from tidprof.errors import TidprofError
 from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.formats.pprof import writer as pprof
-from tidprof.pipeline.batch import Batch
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import total_quality
 from tidprof.service.config.quantities import SECOND
@@ -114,7 +113,7 @@ def test_two_agents_cannot_share_a_directory(tmp_path):
 
 @pytest.mark.parametrize(("stride", "shown"), [(1, 40), (8, 5), (None, 10)])
 def test_a_long_query_may_be_thinned_and_says_so(monkeypatch, stride, shown):
-    Batch([sample()]).add_to(part := Profile(0, PERIOD))
+    add_to(part := Profile(0, PERIOD), [sample()])
     chunk = pprof.render(part)
     monkeypatch.setattr(render_child, "COMFORTABLE_SIZE", 11 * len(chunk))
     stretches = [render_child.Stretch(n, n + 1, [chunk]) for n in range(40)]
@@ -130,7 +129,7 @@ def test_folded_history_is_right_across_a_change_of_rate():
         each = [
             sample(function=f"{function}{n}")._replace(weight=part.period_ns) for n in range(rate)
         ]
-        Batch(each).add_to(part)
+        add_to(part, each)
         return render_child.Stretch(0, SECOND, [pprof.render(part)])
 
     stretches = [second_of("slow", 99), second_of("fast", 149)]

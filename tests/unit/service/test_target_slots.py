@@ -1,4 +1,4 @@
-from tests.unit.service.batches import sample, usage
+from tests.unit.service.batches import POOL, sample, usage
 from tidprof.kernel.records import ClockReading, Identity, ProcessKey
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch
@@ -7,19 +7,19 @@ from tidprof.service.target_slots import TargetSlots
 from tidprof.targets.target import Target
 
 
-def roster_of(*targets):
+def slots_of(*targets):
     target_slots = TargetSlots()
     target_slots.adopt(target_slots.plan(targets), 0, 0)
     return target_slots
 
 
 def groups(target_slots, time, mask):
-    return list(target_slots.split(Batch([sample(time, targets=mask)])))
+    return list(target_slots.split(Batch(POOL, [sample(time, targets=mask)])))
 
 
 def test_a_changed_target_moves_and_its_samples_on_the_way_still_count():
     kept, changed = Target("kept"), Target("changed", children=True)
-    target_slots = roster_of(Target("changed"), kept)
+    target_slots = slots_of(Target("changed"), kept)
     slots = target_slots.plan([kept, changed])
     assert slots[:3] == [None, kept, changed]
     target_slots.adopt(slots, 100, 110)
@@ -29,12 +29,12 @@ def test_a_changed_target_moves_and_its_samples_on_the_way_still_count():
 
 
 def test_a_reused_bit_never_takes_an_older_sample():
-    target_slots = roster_of(*(Target(f"old{n}") for n in range(64)))
+    target_slots = slots_of(*(Target(f"old{n}") for n in range(64)))
     target_slots.adopt(target_slots.plan([Target("new")]), 100, 110)
     assert groups(target_slots, 99, 1) == []
     assert (
         groups(target_slots, 110, 1)
-        == list(target_slots.split(Batch([], [usage(1)])))
+        == list(target_slots.split(Batch(POOL, [], [usage(1)])))
         == [("new",)]
     )
 

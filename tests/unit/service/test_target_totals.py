@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.unit.service.batches import PERIOD, sample, usage
+from tests.unit.service.batches import PERIOD, POOL, sample, usage
 from tidprof.profile.model import Thread
 from tidprof.service.config.settings import MetricSettings
 from tidprof.service.metrics.series import OTHER
@@ -37,11 +37,11 @@ def test_a_scraper_sees_few_series_that_only_rise_and_add_up(steps):
 
 def test_a_late_hot_function_displaces_the_coldest_and_passing_ones_do_not():
     target_totals = TargetTotals(MetricSettings(max_functions=2))
-    target_totals.add_samples([sample(function="cold")], 0)
+    target_totals.add_samples(POOL, [sample(function="cold")], 0)
     for now in range(40):
         passing = [sample(function=f"once{now}")] * 20
         late = [sample(function="late")] * 10 * (now >= 30)
-        target_totals.add_samples([sample(function="hot")] * 100 + passing + late, now)
+        target_totals.add_samples(POOL, [sample(function="hot")] * 100 + passing + late, now)
         target_totals.review(now)
         if now == 29:
             assert {name for name, _ in target_totals.functions.labels()} == {"hot", "cold", OTHER}
@@ -62,7 +62,9 @@ def test_an_idle_series_expires_and_goes_on_from_where_it_was():
 
 def test_unnamed_code_is_one_series_for_each_module():
     target_totals = TargetTotals(MetricSettings())
-    target_totals.add_samples([sample(function=f"[m+0x{n}]", named=False) for n in range(3)], 0)
+    target_totals.add_samples(
+        POOL, [sample(function=f"[m+0x{n}]", named=False) for n in range(3)], 0
+    )
     assert target_totals.functions.show() == {(OTHER, OTHER): 0, ("[unknown]", "m"): 3 * PERIOD}
 
 

@@ -1,13 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.unit.service.batches import PERIOD, sample, usage
+from tests.unit.service.batches import PERIOD, POOL, sample, usage
 from tidprof.pipeline.batch import Batch
 from tidprof.profile.quality import total_quality
 from tidprof.service.history import window as window_module
 from tidprof.service.history.window import Drain, Window
 
 GRACE = 5
+ONE_STACK_BYTES = 158
 
 
 @given(st.lists(st.tuples(st.integers(0, 29), st.integers(1, 20)), max_size=30))
@@ -19,13 +20,13 @@ def test_windows_in_a_row_end_on_time_and_count_each_sample_once(times_and_delay
         swept = any(window.wants_sweep(now) for window in windows)
         for window in windows:
             if not window.finished.is_set():
-                window.add(Drain({("a",): Batch(arrived, [usage(1)])}, now, swept, complete))
+                window.add(Drain({("a",): Batch(POOL, arrived, [usage(1)])}, now, swept, complete))
             assert window.finished.is_set() or now < window.span.stop + GRACE
-    totals = [total_quality(window.part(("a",))) for window in windows]
+    totals = [total_quality(window.part(("a",)).unpacked()) for window in windows]
     assert sum(total.samples for total in totals) == len(times_and_delays)
     assert [total.accounted_ns for total in totals] == [10] * 6
     for window in windows:
-        for _, stack in window.part(("a",)).stacks:
+        for _, stack in window.part(("a",)).unpacked().stacks:
             time, delay = map(int, stack.frames[0].function.split())
             assert time in window.span or delay > GRACE
 
@@ -36,19 +37,22 @@ def test_a_last_sweep_that_is_later_than_the_grace_still_brings_its_waits():
     window.add(Drain({}, late, True, 0))
     assert not window.finished.is_set()
 
-    going_on = sample(late, "read")._replace(weight=late)
-    window.add(Drain({("a",): Batch([], waits=[going_on])}, late + 1, False, late))
+    (going_on,) = Batch(POOL, [sample(late, "read")._replace(weight=late)]).unpack()
+    window.add(Drain({("a",): Batch(POOL, [], waits=[going_on])}, late + 1, False, late))
     assert window.finished.is_set()
-    assert [weight.nanoseconds for weight in window.parts["a",].stacks.values()] == [10]
+    assert [weight.nanoseconds for weight in window.parts["a",].profile.stacks.values()] == [10]
 
 
 def test_past_the_limit_only_the_noisy_target_loses_samples(monkeypatch):
-    monkeypatch.setattr(window_module, "MAX_STACKS", 4)
+    monkeypatch.setattr(window_module, "MAX_BYTES", 4 * ONE_STACK_BYTES)
     window = Window(range(10), 0, PERIOD, GRACE)
     for now in range(8):
-        parts = {("noisy",): Batch([sample(now, f"f{now}")]), ("quiet",): Batch([sample(now)])}
+        parts = {
+            ("noisy",): Batch(POOL, [sample(now, f"f{now}")]),
+            ("quiet",): Batch(POOL, [sample(now)]),
+        }
         window.add(Drain(parts, now, False, now))
 
-    kept = {group: total_quality(part).samples for group, part in window.parts.items()}
+    kept = {group: total_quality(part.unpacked()).samples for group, part in window.parts.items()}
     assert kept == {("noisy",): 3, ("quiet",): 8}
-    assert [part.lost.total() for part in window.parts.values()] == [5, 0]
+    assert [part.profile.lost.total() for part in window.parts.values()] == [5, 0]

@@ -6,9 +6,9 @@ from tidprof.support.work_budget import WorkBudget
 def allowed_starts(budget, work, every, until):
     starts = []
     for now in range(0, until, every):
-        if budget.allows(now):
+        if budget.earn_until(now):
             starts.append(now)
-        budget.spend(now, now + work)
+        budget.spend(work)
     return starts
 
 
@@ -23,7 +23,7 @@ def test_constant_work_is_allowed_for_one_burst():
 
 
 def test_a_long_debt_is_forgiven():
-    budget = WorkBudget(0.1, 100)
-    budget.spend(0, 50_000)
-    assert not budget.allows(50_999)
-    assert budget.allows(51_000)
+    budget = WorkBudget(0.125, 100)
+    assert not budget.spend(50_000)
+    assert not budget.earn_until(799)
+    assert budget.earn_until(800)

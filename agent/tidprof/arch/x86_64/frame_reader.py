@@ -14,6 +14,7 @@ from tidprof.arch.symbolic import Value, register_rule
 from tidprof.arch.x86_64.conventions import CALLEE_SAVED, FP, PC, SP
 from tidprof.arch.x86_64.machine import Machine
 from tidprof.elf.rules import Cfa, FrameRule
+from tidprof.support.bounded_cache import BoundedCache
 
 # About half a millisecond of work. Nearly all answers take under twenty instructions.
 _MAX_INSTRUCTIONS = 400
@@ -32,7 +33,7 @@ class FrameReader:
     """Reads the code of one address space."""
 
     def __init__(self) -> None:
-        self._builds_callers_frame: dict[int, bool] = {}
+        self._builds_callers_frame = BoundedCache[int, bool](_MAX_KNOWN_CALLEES)
 
     def infer(
         self, pc: int, read: ReadCode, *, after_call: bool, keeps_frame_pointer: bool
@@ -64,10 +65,11 @@ class FrameReader:
     def jumps(pc: int, code: bytes) -> Iterator[tuple[int, int]]:
         """The address and target of each direct jump in this code, up to its first return."""
         for instruction in Decoder(64, code, ip=pc):
-            if instruction.is_invalid or instruction.flow_control == FlowControl.RETURN:
-                return
-            if instruction.flow_control in _JUMPS:
-                yield instruction.ip, instruction.near_branch_target
+            if flow := instruction.flow_control:  # FlowControl.NEXT is 0
+                if flow in _JUMPS:
+                    yield instruction.ip, instruction.near_branch_target
+                elif flow == FlowControl.RETURN or instruction.is_invalid:
+                    return
 
     @staticmethod
     def builds_frame(entry: int, read: ReadCode) -> bool:
@@ -128,12 +130,11 @@ class FrameReader:
     ) -> Inference | None:
         target = call.near_branch_target
         if target and look_into and machine.get(FP) == (FP, 0):
-            if target not in self._builds_callers_frame:
-                if len(self._builds_callers_frame) >= _MAX_KNOWN_CALLEES:
-                    self._builds_callers_frame.clear()
+            if (builds := self._builds_callers_frame.find(target)) is None:
                 callee = self._search(target, read, False, True, look_into_calls=False)
-                self._builds_callers_frame[target] = bool(callee and callee.caller_has_no_frame)
-            if self._builds_callers_frame[target]:
+                builds = bool(callee and callee.caller_has_no_frame)
+                self._builds_callers_frame.put(target, builds)
+            if builds:
                 return _returning(machine)
         # V8 calls its write barrier out of line, with or without a frame, and jumps back.
         after = next(instructions_from(call.next_ip, read, set()), None) if target else None

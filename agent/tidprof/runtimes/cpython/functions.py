@@ -66,8 +66,8 @@ class Functions:
             return () if frame.named else (frame,)
         if (lines := self._lines.find(fingerprint)) is None:
             lines = self._lines.put(fingerprint, self._parse_lines(table), 4 * len(table) + 1)
-        name, kind, module, _, file = frame[:5]
-        return (Frame(name, kind, module, 0, file, first_line, lines.at(offset, first_line)),)
+        place = first_line, lines.at(offset, first_line)
+        return (tuple.__new__(Frame, (*frame[:5], *place, *frame[7:])),)
 
     def _whole(self, table: Text) -> bytes:
         """The rest is read now, and counts only if the table is still the one that BPF saw."""

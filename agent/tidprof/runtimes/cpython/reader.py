@@ -134,6 +134,7 @@ class CPythonReader(Reader):
         """With -X perf, the loop is called from a trampoline that is named after the function."""
         if loop + 1 >= len(capture.ids) or (caller := capture.frame(loop + 1)).module != JIT_MODULE:
             return None
+        self.version += not self._has_trampolines
         self._has_trampolines = True
         return caller
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tidprof.runtimes.hotspot.layout import LOW_HALF, Layout
 from tidprof.runtimes.hotspot.methods import Method, Methods
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number, read_text
+from tidprof.support.bounded_cache import BoundedCache
 
 _NMETHOD_NAMES = (b"nmethod", b"native nmethod")
 _TIERS = {0: "native", 1: "c1", 2: "c1", 3: "c1", 4: "c2"}
@@ -17,10 +18,10 @@ _MAX_HOPS = 256
 # Several times what the largest compiled method has.
 _MAX_TABLE = 1 << 20
 _MAX_HEADER = 1024
-# javac's hot code has a third as much. Past this, start again.
-_MAX_HELD_BYTES = 32 << 20
+# In each generation. javac's hot code has about as much.
+_MAX_HELD_BYTES = 10 << 20
 _BYTES_PER_BLOB = 1024
-_MAX_ADDRESSES = 32768
+_MAX_ADDRESSES = 16384
 # The fields that bound a method's tables, and their sizes. Up to JDK 21 those are in its blob.
 _INSIDE_FIELDS = (
     ("nmethod::_metadata_offset", 4),
@@ -57,8 +58,6 @@ class Blob:
     scope_offsets: "array[int]" = field(default_factory=lambda: array("i"))
     scopes: bytes = b""
     metadata: bytes = b""
-    # The whole blob, once a sample has interrupted it.
-    code: bytes | None = None
     inlined: dict[int, Method | None] = field(default_factory=dict)
 
     def has_scope_at(self, position: int) -> bool:
@@ -81,29 +80,31 @@ class Blobs:
         self._has_outside_tables = "nmethod::_immutable_data" in vm
         names = _OUTSIDE_FIELDS if self._has_outside_tables else _INSIDE_FIELDS
         self._table_fields = [(vm(name), size) for name, size in names]
-        self._known: dict[tuple[int, int], Blob] = {}
-        self._held_bytes = 0
-        self._by_address: dict[int, Blob] = {}
+        self._known = BoundedCache[tuple[int, int], Blob](_MAX_HELD_BYTES)
+        # For a pc, the key of the blob that it was last seen in.
+        self._by_address = BoundedCache[int, tuple[int, int]](_MAX_ADDRESSES)
+        self._code = BoundedCache[tuple[int, int], bytes](_MAX_HELD_BYTES // 4)
         self._checked: set[Blob] = set()
+        # The JVM's constant text that the last compiled method was named by, at its address.
+        self._method_names: dict[int, bytes] = {}
 
     def begin_batch(self) -> None:
         self._checked.clear()
 
     def find(self, address: int, identity: int) -> Blob | None:
         """The blob that had this identity, if it is known or still there."""
-        blob = self._known.get((address, identity)) or self._read(address)
+        blob = self._known.find((address, identity)) or self._read(address)
         return blob if blob is not None and blob.identity == identity else None
 
     def holding(self, pc: int) -> Blob | None:
         """The blob that is there now, or was when this batch had been taken."""
-        blob = self._by_address.get(pc)
+        key = self._by_address.find(pc)
+        blob = self._known.find(key) if key else None
         if blob is None or not (blob in self._checked or self._is_there(blob)):
             blob = self._read(self._start_of(pc))
             if blob is None or pc not in blob.span:
                 return None
-            if len(self._by_address) >= _MAX_ADDRESSES:
-                self._by_address.clear()
-            self._by_address[pc] = blob
+            self._by_address.put(pc, (blob.span.start, blob.identity))
         self._checked.add(blob)
         return blob
 
@@ -116,11 +117,11 @@ class Blobs:
 
     def code_of(self, blob: Blob) -> bytes:
         """Its bytes, from its header up to its stubs. Empty if it had gone when first asked for."""
-        if blob.code is None:
+        key = blob.span.start, blob.identity
+        if (code := self._code.find(key)) is None:
             code = self._memory.read(blob.span.start, min(blob.stubs_position, _MAX_TABLE))
-            blob.code = code if self._is_there(blob) else b""
-            self._held_bytes += len(blob.code)
-        return blob.code
+            code = self._code.put(key, code if self._is_there(blob) else b"", len(code) + 1)
+        return code
 
     def _start_of(self, pc: int) -> int:
         layout = self._layout
@@ -153,13 +154,15 @@ class Blobs:
 
     def _read(self, address: int) -> Blob | None:
         header, layout = self._header(address), self._layout
-        start = self._memory.read(number(header, layout.blob_name), 128)
+        name_address = number(header, layout.blob_name)
+        start = self._method_names.get(name_address) or self._memory.read(name_address, 128)
         if not (name := start.partition(b"\0")[0]):
             return None
-        is_method = name in _NMETHOD_NAMES
+        if is_method := name in _NMETHOD_NAMES:
+            self._method_names = {name_address: start}
         identity = number(header, layout.compile_id, 4) if is_method else number(start, 0)
         span = range(address, address + number(header, layout.blob_size, 4))
-        blob = self._known.get((address, identity))
+        blob = self._known.find((address, identity))
         if blob is not None and blob.span == span:
             return blob
         words = number(header, layout.blob_frame_size, 4)
@@ -168,17 +171,8 @@ class Blobs:
             self._read_method(blob, header)
             if blob.method is None or not self._is_there(blob):
                 return None
-        self._remember(blob)
-        return blob
-
-    def _remember(self, blob: Blob) -> None:
-        if self._held_bytes > _MAX_HELD_BYTES:
-            self._known.clear()
-            self._by_address.clear()
-            self._held_bytes = 0
-        tables = 12 * len(blob.positions) + len(blob.scopes) + len(blob.metadata)
-        self._held_bytes += _BYTES_PER_BLOB + tables
-        self._known[blob.span.start, blob.identity] = blob
+        tables = 8 * len(blob.positions) + len(blob.scopes) + len(blob.metadata)
+        return self._known.put((address, identity), blob, _BYTES_PER_BLOB + tables)
 
     def _read_method(self, blob: Blob, header: bytes) -> None:
         layout, address = self._layout, blob.span.start

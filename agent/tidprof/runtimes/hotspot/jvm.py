@@ -3,14 +3,21 @@
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
-from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.model import (
+    INTERPRETED_TIER,
+    JIT_MODULE,
+    UNKNOWN_JIT_FRAME,
+    CodeKind,
+    Frame,
+    as_uncertain,
+)
 from tidprof.profile.text import printable
 from tidprof.runtimes.hotspot.blobs import Blob, Blobs
 from tidprof.runtimes.hotspot.bytecode import is_simple_arithmetic, loop_ending_at, may_call
 from tidprof.runtimes.hotspot.encoding import Scope, read_scopes
 from tidprof.runtimes.hotspot.interpreter import Interpreter
 from tidprof.runtimes.hotspot.layout import IN_CALLED_STUB, NO_BCI, describe
-from tidprof.runtimes.hotspot.methods import INTERPRETED, Method, Methods
+from tidprof.runtimes.hotspot.methods import Method, Methods
 from tidprof.runtimes.hotspot.polls import poll_of_loop
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs, read_number
 
@@ -26,8 +33,9 @@ _SCAN_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 
 def _from_leaf(frames: list[Frame], is_certain: bool) -> tuple[Frame, ...]:
-    marked = [leaf._replace(is_uncertain=leaf.named and not is_certain) for leaf in frames[-1:]]
-    return *marked, *reversed(frames[:-1])
+    if frames and frames[-1].named and not is_certain:
+        frames[-1] = as_uncertain(frames[-1])
+    return tuple(reversed(frames))
 
 
 class Jvm:
@@ -69,7 +77,7 @@ class Jvm:
         if method is None:
             return (UNKNOWN_JIT_FRAME,)
         method.known_since = min(method.known_since, time)
-        return (method.frame(0 if bci == NO_BCI else method.line_at(bci), INTERPRETED),)
+        return (method.frame(0 if bci == NO_BCI else method.line_at(bci), INTERPRETED_TIER),)
 
     def blob_frames(
         self, position: int, address: int, identity: int, time: int, is_leaf: bool
@@ -110,7 +118,7 @@ class Jvm:
             before = after if blob.has_scope_at(position) else after - 1
             frames = self._shared(blob, self._scopes(blob, before), self._scopes(blob, after))
             frames = frames or [own.frame(0, blob.tier)]
-            is_certain = not may_call(own.bytecode)
+            is_certain = not own.may_call
         return _from_leaf(frames, is_certain)
 
     def _frames_without_scope(self, blob: Blob, own: Method, after: int) -> tuple[Frame, ...]:

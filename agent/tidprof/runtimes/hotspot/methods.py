@@ -7,17 +7,19 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from tidprof.kernel.hashing import mix
-from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
+from tidprof.process.memory import Memory
+from tidprof.profile.model import Frame, language_frame
 from tidprof.profile.text import printable
+from tidprof.runtimes.hotspot.bytecode import may_call
 from tidprof.runtimes.hotspot.encoding import method_name, read_lines
 from tidprof.runtimes.hotspot.layout import LOW_HALF, Layout
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
+from tidprof.support.bounded_cache import BoundedCache
 
-INTERPRETED = "interpreted"
-# About 20 MB. javac runs a fifth as many.
-_MAX_METHODS = 32768
+# In each generation, about 10 MB. javac runs a third as many.
+_MAX_METHODS = 16384
 # A class file allows 64 kB, but real names are far shorter.
-_MAX_SYMBOL = 1024
+_MAX_SYMBOL, _USUAL_SYMBOL = 1024, 128
 # The lines of the largest method, at five bytes for each of its bytecodes.
 _MAX_LINE_TABLE = 5 << 16
 _MAX_HEADER = 256
@@ -34,17 +36,22 @@ class Bytecode(NamedTuple):
     pool: int
     holder_name: int
     name: int
+    # All the reads that led to it, for `read_spans`, and what they gave.
+    spans: "array[int]"
+    seen: bytes
 
 
 class Method:
+    """A Java method's names, lines and bytecode."""
+
     __slots__ = (
-        "_frames",
         "_lines",
         "_starts",
         "bytecode",
         "file",
         "gone_since",
         "known_since",
+        "may_call",
         "name",
         "start_line",
     )
@@ -52,6 +59,7 @@ class Method:
     def __init__(self, name: str, file: str, lines: list[tuple[int, int]], bytecode: bytes) -> None:
         self.name = name
         self.bytecode = bytecode
+        self.may_call = may_call(bytecode)
         self.file = file
         self.start_line = lines[0][1] if lines else 0
         self.known_since = time.monotonic_ns()
@@ -59,31 +67,35 @@ class Method:
         self.gone_since: int | None = None
         self._starts = array("H", [bci & 0xFFFF for bci, _ in lines])
         self._lines = array("H", [0] + [line for _, line in lines])
-        self._frames: dict[tuple[int, str, bool], Frame] = {}
 
     def line_at(self, bci: int) -> int:
         return self._lines[bisect_right(self._starts, max(bci, 0))]
 
     def frame(self, line: int, tier: str, inlined: bool = False) -> Frame:
-        frame = self._frames.get((line, tier, inlined))
-        if frame is None:
-            kind = CodeKind.INTERPRETED if tier == INTERPRETED else CodeKind.JIT
-            frame = self._frames[line, tier, inlined] = Frame(
-                self.name,
-                kind,
-                JIT_MODULE,
-                0,
-                self.file,
-                self.start_line,
-                line,
-                tier,
-                True,
-                inlined,
-            )
-        return frame
+        return language_frame(self.name, self.file, self.start_line, line, tier, inlined)
+
+
+class _Trail(Memory):
+    """Passes reads on, and notes what they gave, so that all can be repeated in one."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.spans, self.seen = array("Q"), b""
+
+    def read(self, address: int, size: int) -> bytes:
+        return self.note(address, self._memory.read(address, size), 0, size)
+
+    def note(self, address: int, data: bytes, offset: int, size: int) -> bytes:
+        """For a part of some data that was read at `address`."""
+        if part := data[offset : offset + size]:
+            self.spans.extend((address + offset, len(part)))
+            self.seen += part
+        return part
 
 
 class Methods:
+    """Finds the `Method` at an address in the JVM's metaspace, now or at a sample's time."""
+
     def __init__(self, vm: VmStructs, layout: Layout, excluded_bytes: int) -> None:
         self._memory = vm.memory
         self._layout = layout
@@ -97,8 +109,9 @@ class Methods:
         self._file_index = vm("ConstantPool::_source_file_name_index")
         self._symbol_length = vm("Symbol::_length")
         self._symbol_body = vm("Symbol::_body")
-        self._known: dict[tuple[int, int], Method] = {}
-        self._newest: dict[int, Method] = {}
+        self._known = BoundedCache[tuple[int, int], Method](_MAX_METHODS)
+        self._newest = BoundedCache[int, Method](_MAX_METHODS)
+        self._bytecodes = BoundedCache[int, Bytecode](_MAX_METHODS)
         self.replacements = 0
         self._in_batch: dict[int, Bytecode | None] = {}
 
@@ -113,7 +126,7 @@ class Methods:
 
     def find(self, address: int, identity: int, time_ns: int) -> Method | None:
         """The method that had this identity then, if it is known or still there."""
-        method = self._known.get((address, identity))
+        method = self._known.find((address, identity))
         if method is not None and (method.gone_since is None or time_ns < method.gone_since):
             return method
         bytecode = self.bytecode(address)
@@ -129,55 +142,67 @@ class Methods:
         return None if bytecode is None else self.of(address, bytecode)
 
     def bytecode(self, address: int) -> Bytecode | None:
-        memory, layout = self._memory, self._layout
-        constants = read_number(memory, address + layout.method_constants)
-        header = memory.read(constants, min(layout.constants_size, _MAX_HEADER))
+        """One read tells that nothing has changed, where finding it afresh takes seven."""
+        known = self._bytecodes.find(address)
+        if known is not None and self._is_unchanged(known):
+            return known
+        trail, layout = _Trail(self._memory), self._layout
+        constants = read_number(trail, address + layout.method_constants)
+        header = self._memory.read(constants, min(layout.constants_size, _MAX_HEADER))
+        # The rest of the header has flags and pointers that change as the method runs.
+        trail.note(constants, header, layout.constants_pool, 8)
+        trail.note(constants, header, layout.constants_name_index, 2)
+        trail.note(constants, header, layout.constants_code_size, 2)
         pool = number(header, layout.constants_pool)
-        holder = read_number(memory, pool + layout.pool_holder)
-        holder_name = read_number(memory, holder + layout.class_name)
-        name = self._pool_entry(pool, number(header, layout.constants_name_index, 2))
-        if not (identity := self._identity(holder_name, name)):
+        holder = read_number(trail, pool + layout.pool_holder)
+        holder_name = read_number(trail, holder + layout.class_name)
+        name_index = number(header, layout.constants_name_index, 2)
+        name = read_number(trail, pool + layout.pool_size + 8 * name_index)
+        holder_tag, name_tag = self._tag(holder_name, trail), self._tag(name, trail)
+        if not (holder_tag and name_tag):
             return None
         start = constants + layout.constants_size
         code = range(start, start + number(header, layout.constants_code_size, 2))
-        return Bytecode(code, identity, header, pool, holder_name, name)
+        identity = holder_tag << 32 | name_tag
+        found = Bytecode(code, identity, header, pool, holder_name, name, trail.spans, trail.seen)
+        return self._bytecodes.put(address, found)
+
+    def _is_unchanged(self, bytecode: Bytecode) -> bool:
+        return self._memory.read_spans(bytecode.spans) == bytecode.seen
 
     def of(self, address: int, bytecode: Bytecode) -> Method | None:
-        method = self._known.get((address, bytecode.identity))
+        method = self._known.find((address, bytecode.identity))
         if method is None or method.gone_since is not None:
             method = self._read(bytecode)
             # The class may have been unloaded in the middle of that.
-            identity = self._identity(bytecode.holder_name, bytecode.name)
-            if method is None or identity != bytecode.identity:
+            if method is None or not self._is_unchanged(bytecode):
                 return None
             self._remember(address, bytecode.identity, method)
         return method
 
     def _remember(self, address: int, identity: int, method: Method) -> None:
-        if len(self._known) >= _MAX_METHODS:
-            self._known.clear()
-            self._newest.clear()
-        if (former := self._newest.get(address)) is not None:
+        if (former := self._newest.find(address)) is not None:
             former.gone_since = method.known_since
             self.replacements += 1
-        self._known[address, identity] = self._newest[address] = method
+        self._known.put((address, identity), self._newest.put(address, method))
 
-    def _identity(self, holder_name: int, name: int) -> int:
-        holder_tag, name_tag = self._tag(holder_name), self._tag(name)
-        return holder_tag and name_tag and holder_tag << 32 | name_tag
-
-    def _tag(self, symbol: int) -> int:
+    def _tag(self, symbol: int, trail: "_Trail") -> int:
         """As symbol_tag in bpf/runtimes/hotspot.h."""
         header = symbol + self._layout.symbol_tag
-        hash_and_length = read_number(self._memory, header, 4)
-        length = hash_and_length >> 16
-        size = min(length, _HASHED_END.size - 1)
-        end = self._memory.read(header + 4 + length - size, size)
+        data = self._memory.read(header, _USUAL_SYMBOL)
+        hash_and_length = number(data, 0, 4)
+        end_at = 4 + (hash_and_length >> 16)
+        size = min(hash_and_length >> 16, _HASHED_END.size - 1)
+        trail.note(header, data, 0, 4)
+        if end_at <= len(data):
+            end = trail.note(header, data, end_at - size, size)
+        else:
+            end = trail.read(header + end_at - size, size)
         words = _HASHED_END.unpack(end.ljust(_HASHED_END.size, b"\0"))
         return mix(header, hash_and_length, *words) >> 32 | 1 if words[0] & 0xFF else 0
 
     def _read(self, bytecode: Bytecode) -> Method | None:
-        code, _, header, pool, *names = bytecode
+        code, _, header, pool, *names = bytecode[:6]
         holder, name = map(self._symbol, names)
         descriptor = self._symbol(self._pool_entry(pool, number(header, self._signature_index, 2)))
         if not holder or not name or not descriptor.startswith(b"("):

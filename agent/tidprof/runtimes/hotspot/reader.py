@@ -54,9 +54,6 @@ class HotSpotReader(Reader):
         self._table_readings = 0
         # Each is in a tuple, since None is an answer too.
         self._callers = BoundedCache[tuple[int, int, int], tuple[Caller | None]](_MAX_CALLERS)
-        # Where the note on each stack pointer is, in the notes that were looked at last.
-        self._indexed_notes = b""
-        self._note_offsets: dict[int, int] = {}
         self._start()
 
     def refresh(self, now_ns: int) -> None:
@@ -153,16 +150,9 @@ class HotSpotReader(Reader):
     def _note_on(self, capture: Capture, index: int, sp: int) -> tuple[int, int, int] | None:
         """The frame's position, subject and identity. Of two notes on it, the later counts."""
         notes = capture.notes
-        if notes is not self._indexed_notes:
-            noted_sps = memoryview(notes).cast("I")[:: NOTE.size // 4]
-            self._indexed_notes = notes
-            self._note_offsets = dict(zip(noted_sps, range(0, len(notes), NOTE.size), strict=True))
-        offset = self._note_offsets.get(sp & LOW_HALF)
-        if offset is None:
-            return None
-        if not index:
-            offset = self._note_offsets.get(sp + EMPTY_LEAF & LOW_HALF, offset)
-        return NOTE.unpack_from(notes, offset)[1:]
+        offset = -1 if index else _find_note(notes, sp + EMPTY_LEAF)
+        offset = offset if offset >= 0 else _find_note(notes, sp)
+        return None if offset < 0 else NOTE.unpack_from(notes, offset)[1:]
 
     def _as_read(self, jvm: Jvm, address: int, frame: Frame) -> Frame:
         """A perf map's name is kept if the JVM agrees, so that it can be given the JVM's file."""
@@ -206,3 +196,12 @@ class HotSpotReader(Reader):
                     self.advice_on_inlining = ""
         except UnpublishedError as error:
             raise UnsupportedRuntimeError(f"does not publish {error}") from None
+
+
+def _find_note(notes: bytes, sp: int) -> int:
+    """The offset of the last note on this stack pointer, or -1."""
+    wanted = (sp & LOW_HALF).to_bytes(4, "little")
+    offset = notes.rfind(wanted)
+    while offset > 0 and offset % NOTE.size:
+        offset = notes.rfind(wanted, 0, offset + 3)
+    return offset

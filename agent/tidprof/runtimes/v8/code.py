@@ -1,17 +1,18 @@
 """Finds the compiled code at an address, and which source it stands for there."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tidprof.arch import new_frame_reader
-from tidprof.profile.model import Frame
+from tidprof.profile.model import Frame, as_uncertain
 from tidprof.runtimes.v8 import deoptimization
 from tidprof.runtimes.v8.functions import JsFunction, JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
 from tidprof.runtimes.v8.layout import WITNESS_MASK, Note
 from tidprof.runtimes.v8.positions import (
     NO_OFFSETS,
-    Inlining,
     OffsetTable,
     parse_baseline_offsets,
     parse_inlinings,
@@ -59,7 +60,10 @@ class Calls(NamedTuple):
     shared: int
 
 
-class CompiledCode(NamedTuple):
+@dataclass(slots=True)
+class CompiledCode:
+    """One piece of V8's generated code, with the tables that lead from it to its source."""
+
     start: int
     end: int
     # The bytes before `start`, by which to tell whether it is still there.
@@ -69,7 +73,8 @@ class CompiledCode(NamedTuple):
     tier: str = ""
     # To bytecode offsets in baseline code, and otherwise to packed positions.
     steps: OffsetTable = NO_OFFSETS
-    inlinings: tuple[tuple[Inlining, JsFunction], ...] = ()
+    # For each inlining: the packed position of its call, and the function.
+    inlinings: Sequence[tuple[int, JsFunction]] = ()
     calls: Calls | None = None
 
     @property
@@ -89,7 +94,7 @@ class CompiledCode(NamedTuple):
         """From the leaf."""
         assert self.function is not None
         if self.has_unplaced_inlinings:
-            return (self.function.frame(self.tier)._replace(is_uncertain=True),)
+            return (as_uncertain(self.function.frame(self.tier)),)
         raw = self.steps.at(address - self.start)
         if raw is not None and self.tier == _BASELINE:
             raw = (self.function.positions or NO_OFFSETS).at(raw)
@@ -98,11 +103,11 @@ class CompiledCode(NamedTuple):
         limit = len(self.inlinings)
         while 0 <= position.inlining < limit:
             limit = position.inlining
-            inlining, function = self.inlinings[limit]
+            call, function = self.inlinings[limit]
             if not function.holds(position.offset):
                 break  # the tables are not this code's any more
             frames.append(function.frame(self.tier, position.offset, inlined=True))
-            position = inlining.call
+            position = unpack_position(call)
         if position.inlining >= 0:
             return (self.function.frame(self.tier),)
         return (*frames, self.function.frame(self.tier, position.offset))
@@ -120,10 +125,13 @@ class CodeIndex:
         # For this drain: the searches that failed, and how, and the code that was still there.
         self._failures: dict[tuple[int, ...], type[BadObjectError]] = {}
         self._checked: set[int] = set()
+        # Likewise, by thread, the address of any one of V8's own maps.
+        self._maps: dict[int, int] = {}
 
     def begin_drain(self) -> None:
         self._failures.clear()
         self._checked.clear()
+        self._maps.clear()
 
     def find(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         """JavaScript must be that of one of the notes. Raises BadObjectError."""
@@ -171,7 +179,7 @@ class CodeIndex:
             return frames
         instructions = self._heap.read(address, min(code.end - address, _LONGEST_LOOP))
         if not instructions:
-            return frames[0]._replace(is_uncertain=True), *frames[1:]
+            return as_uncertain(frames[0]), *frames[1:]
         jumps = new_frame_reader().jumps(address, instructions)
         loop = next((range(to, at + 1) for at, to in jumps if to <= address), None)
         if loop is None or loop.start - code.start <= starts[following - 1]:
@@ -197,8 +205,7 @@ class CodeIndex:
 
     def _read(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         heap, build = self._heap, self._build
-        start = self._find_start(address, heap.load(notes[0].shared).word(0))
-        header = heap.exactly(start - build.stream_header, build.stream_header)
+        start, header = self._find_start(address, thread, notes[0])
         found = heap.load(int.from_bytes(header[_STREAM_CODE:][:8], "little"), build.code_type)
         code = CompiledCode(start, start + found.u32(build.code_size), header)
         if (
@@ -209,36 +216,36 @@ class CodeIndex:
         tier = _TIERS.get(
             (found.u32(build.code_flags) & build.code_kind_mask) - build.baseline_kind
         )
-        if tier == _BASELINE:
-            code = self._read_baseline(code._replace(tier=tier), found, thread, notes)
-        elif tier is not None:
-            code = self._read_optimised(code._replace(tier=tier), found, thread, notes)
+        if tier is not None:
+            code.tier = tier
+            read_rest = self._read_baseline if tier == _BASELINE else self._read_optimised
+            read_rest(code, found, thread, notes)
         # A collection between those reads would have changed the pointers to the tables.
-        if heap.load(found.address + 1).head[: build.code_start] != found.head[: build.code_start]:
+        if heap.read(found.address, build.code_start) != found.head[: build.code_start]:
             raise BadObjectError
         return code
 
-    def _find_start(self, address: int, some_map: int) -> int:
-        """Go back to the nearest header. V8's own maps share a page, so few words qualify."""
+    def _find_start(self, address: int, thread: int, note: Note) -> tuple[int, bytes]:
+        """Go back to the nearest header. Returns where the code starts, and that header."""
         heap, header_size = self._heap, self._build.stream_header
-        page, stride = some_map >> _HEAP_PAGE_SHIFT, _CODE_ALIGNMENT // 8
-        high_bytes = some_map.to_bytes(8, "little")[3:]
         end = (address & -_CODE_ALIGNMENT) - header_size + 8
+        # V8's own maps share a page, so few words qualify.
+        if (some_map := self._maps.get(thread)) is None:
+            some_map = self._maps[thread] = heap.load(note.shared, self._build.shared_type).word(0)
+        high_bytes = some_map.to_bytes(8, "little")[3:]
         while address - end < _MAX_CODE_SIZE:
-            start = end - 1 & -_PAGE_SIZE
-            skipped = -(start + header_size) % _CODE_ALIGNMENT
-            data = heap.read(start, end - start)
-            if len(data) < end - start or data == _RELEASED_PAGE:
+            first = end - 1 & -_PAGE_SIZE
+            data = heap.read(first, end - first + header_size)
+            if len(data) < end - first or data.startswith(_RELEASED_PAGE):
                 break
-            end = start
-            if high_bytes not in data:
-                continue
-            words = memoryview(data).cast("Q")[skipped // 8 :: stride]
-            for index in reversed(
-                [i for i, w in enumerate(words) if w >> _HEAP_PAGE_SHIFT == page]
-            ):
-                if self._is_stream_map(words[index]):
-                    return start + skipped + index * _CODE_ALIGNMENT + header_size
+            at = end - first
+            while (at := data.rfind(high_bytes, 3, at) - 3) >= 0:
+                start, header = first + at + header_size, data[at : at + header_size]
+                is_aligned = not start % _CODE_ALIGNMENT
+                if is_aligned and self._is_stream_map(int.from_bytes(header[:8], "little")):
+                    return start, header
+                at += 3 + len(high_bytes) - 1
+            end = first
         raise NoCodeError
 
     def _is_stream_map(self, word: int) -> bool:
@@ -249,24 +256,23 @@ class CodeIndex:
 
     def _read_baseline(
         self, code: CompiledCode, found: HeapObject, thread: int, notes: list[Note]
-    ) -> CompiledCode:
+    ) -> None:
         heap, functions = self._heap, self._functions
         note = next((n for n in notes if functions.has_baseline_code(thread, n, found)), None)
         if note is None:
             raise BadObjectError
-        function = functions.sampled(thread, note)
+        code.function = function = functions.sampled(thread, note)
         try:
             functions.positions(thread, function, note.shared)
         except BadObjectError:
-            return code._replace(function=function)  # V8 may put off making the table
+            return  # V8 may put off making the table
         bytecodes = heap.bytecodes(functions.bytecode_behind(found.address + 1).address + 1)
         table = heap.byte_array(found.word(self._build.release.code_table))
-        steps = parse_baseline_offsets(table, bytecodes, self._build.bytecode_sizes)
-        return code._replace(function=function, steps=steps)
+        code.steps = parse_baseline_offsets(table, bytecodes, self._build.bytecode_sizes)
 
     def _read_optimised(
         self, code: CompiledCode, found: HeapObject, thread: int, notes: list[Note]
-    ) -> CompiledCode:
+    ) -> None:
         heap, build, functions = self._heap, self._build, self._functions
         count = max(build.owner_index, build.literals_index, build.inlinings_index) + 1
         data = heap.elements(found.word(build.release.code_data), count)
@@ -276,10 +282,11 @@ class CodeIndex:
         note = next((note for note in notes if note.key == key), None)
         if note is None:
             raise BadObjectError
-        function = functions.sampled(thread, note._replace(shared=shared))
+        note = note if note.shared == shared else note._replace(shared=shared)
+        code.function = function = functions.sampled(thread, note)
 
         inlinings = parse_inlinings(heap.byte_array(data[build.inlinings_index]))
-        indexes = {inlining.literal for inlining in inlinings}
+        indexes = {literal for _, literal in inlinings}
         if len(inlinings) > _MAX_INLININGS or min(indexes, default=0) < -1:
             raise BadObjectError
         literals = heap.elements(data[build.literals_index], max(indexes) + 1) if indexes else []
@@ -289,13 +296,10 @@ class CodeIndex:
         table = heap.byte_array(found.word(build.release.code_table))
         if not table and code.tier == _MAGLEV and build.release.has_known_translations:
             by_literal = {index: (inlined[index], literals[index]) for index in places}
-            calls = Calls(*self._read_translations(code, found), by_literal, shared)
-            return code._replace(function=function, calls=calls)
-        return code._replace(
-            function=function,
-            steps=parse_positions(table, build.release.position_flag_bits),
-            inlinings=tuple((inlining, inlined[inlining.literal]) for inlining in inlinings),
-        )
+            code.calls = Calls(*self._read_translations(code, found), by_literal, shared)
+        else:
+            code.steps = parse_positions(table, build.release.position_flag_bits)
+            code.inlinings = [(call, inlined[literal]) for call, literal in inlinings]
 
     def _read_translations(
         self, code: CompiledCode, found: HeapObject

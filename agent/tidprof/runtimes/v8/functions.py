@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tidprof.kernel.hashing import mix
-from tidprof.profile.model import JIT_MODULE, CodeKind, Frame
+from tidprof.profile.model import Frame, language_frame
 from tidprof.profile.text import printable
 from tidprof.runtimes.v8 import layout
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
@@ -21,7 +21,6 @@ from tidprof.runtimes.v8.positions import (
 from tidprof.support.bounded_cache import BoundedCache
 
 ANONYMOUS = "(anonymous)"
-INTERPRETED = "interpreted"
 
 # A script's name may be a whole data: URL.
 _MAX_NAME_CHARACTERS = 1024
@@ -55,6 +54,7 @@ class JsFunction:
     # Its extent in the script, in characters.
     start: int
     end: int
+    start_line: int
     # From bytecode offsets; read when first needed.
     positions: OffsetTable | None = None
 
@@ -62,13 +62,8 @@ class JsFunction:
         return self.start <= offset <= self.end
 
     def frame(self, tier: str, offset: int = -1, inlined: bool = False) -> Frame:
-        kind = CodeKind.INTERPRETED if tier == INTERPRETED else CodeKind.JIT
-        script = self.script
-        start_line = script.line_at(self.start)
-        line = script.line_at(offset) if self.holds(offset) else 0
-        return Frame(
-            self.name, kind, JIT_MODULE, 0, script.file, start_line, line, tier, inlined=inlined
-        )
+        line = self.script.line_at(offset) if self.start <= offset <= self.end else 0
+        return language_frame(self.name, self.script.file, self.start_line, line, tier, inlined)
 
 
 class _Found(NamedTuple):
@@ -201,7 +196,9 @@ class JsFunctions:
         if found.script_key not in self._scripts:
             size = _ENTRY_BYTES + len(script.file) + 4 * len(script.line_starts or ())
             self._scripts.put(found.script_key, script, size)
-        function = JsFunction(found.key, printable(name) or ANONYMOUS, script, start, end)
+        function = JsFunction(
+            found.key, printable(name) or ANONYMOUS, script, start, end, script.line_at(start)
+        )
         return self._functions.put(found.key, function, _ENTRY_BYTES + len(name))
 
     def _read_scope(self, shared: HeapObject, witness: int | None) -> tuple[str, int, int]:

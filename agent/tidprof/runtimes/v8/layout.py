@@ -61,4 +61,4 @@ class Notes:
         return list(map(self._at, range(count)))
 
     def _at(self, index: int) -> Note:
-        return Note._make(NOTE.unpack_from(self.data, _THREAD_SIZE + index * NOTE.size))
+        return tuple.__new__(Note, NOTE.unpack_from(self.data, _THREAD_SIZE + index * NOTE.size))

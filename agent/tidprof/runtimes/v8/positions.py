@@ -26,12 +26,6 @@ class Position(NamedTuple):
     inlining: int
 
 
-class Inlining(NamedTuple):
-    call: Position
-    # The inlined function's place among the code's literals; -1 for the code's own function.
-    literal: int
-
-
 class OffsetTable(NamedTuple):
     """A value that changes at each of some ascending offsets."""
 
@@ -52,7 +46,8 @@ NO_OFFSETS = OffsetTable(array("q"), array("q"))
 
 def unpack_position(raw: int) -> Position:
     is_in_script = not raw & 1  # otherwise it is a line of V8's own source
-    return Position((raw >> 1 & 0x3FFFFFFF) - 1 if is_in_script else -1, (raw >> 31 & 0xFFFF) - 1)
+    offset = (raw >> 1 & 0x3FFFFFFF) - 1 if is_in_script else -1
+    return tuple.__new__(Position, (offset, (raw >> 31 & 0xFFFF) - 1))
 
 
 def parse_positions(table: bytes, flag_bits: int) -> OffsetTable:
@@ -80,9 +75,12 @@ def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Offs
     return OffsetTable(_compact(lengths.cumsum() - lengths), offsets)
 
 
-def parse_inlinings(table: bytes) -> list[Inlining]:
-    whole = table[: len(table) - len(table) % _INLINING.size]
-    return [Inlining(unpack_position(raw), index) for raw, index in _INLINING.iter_unpack(whole)]
+def parse_inlinings(table: bytes) -> list[tuple[int, int]]:
+    """The packed position of each one's call, and its function's place among the code's literals.
+
+    That place is -1 for the code's own function.
+    """
+    return list(_INLINING.iter_unpack(table[: len(table) - len(table) % _INLINING.size]))
 
 
 def find_line_starts(pieces: Iterable[tuple[bytes, int]], limit: int) -> "array[int] | None":
@@ -127,7 +125,7 @@ def _variable_length_numbers(data: bytes) -> NDArray[np.int64]:
     ends = (raw < 0x80).nonzero()[0] + 1
     if not len(ends):
         return raw[:0]
-    starts = np.zeros_like(ends)
+    starts = np.zeros(len(ends), np.int64)
     starts[1:] = ends[:-1]
     places = np.arange(ends[-1]) - starts.repeat(ends - starts)
     numbers: NDArray[np.int64] = np.bitwise_or.reduceat(

@@ -7,12 +7,12 @@ from tidprof.arch import native
 from tidprof.kernel.hashing import mix, runtime_key
 from tidprof.kernel.records import RawSample
 from tidprof.profile.frame_pool import MachineFrame
-from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.model import INTERPRETED_TIER, JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.runtimes.reader import Capture, Host, Named, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
 from tidprof.runtimes.v8.build import read_build
 from tidprof.runtimes.v8.code import CodeIndex, CompiledCode, NoCodeError
-from tidprof.runtimes.v8.functions import INTERPRETED, JsFunctions
+from tidprof.runtimes.v8.functions import JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
 from tidprof.runtimes.v8.layout import Note, Notes
 from tidprof.runtimes.v8.thread_names import ThreadNames
@@ -102,7 +102,9 @@ class V8Reader(Reader):
             return
         if len(ids) > 1:
             ids[1] = table.rewritten(_without_stale_line)[ids[1]]
-        if collecting := capture.indexes_where(roles.is_collector):
+        # The collector calls no builtins, and most native leaves are those.
+        is_builtin = table.facts(roles.is_builtin)[ids[0]]
+        if not is_builtin and (collecting := capture.indexes_where(roles.is_collector)):
             outermost = collecting[-1]
             ids.insert(outermost + 1, table.rewritten(roles.collector_frame)[ids[outermost]])
 
@@ -148,10 +150,10 @@ class V8Reader(Reader):
         function = self._functions.sampled(thread, note)
         self._host.findings.sources.add("v8")
         if not index:
-            return Named((function.frame(INTERPRETED),), is_lasting=False)
+            return Named((function.frame(INTERPRETED_TIER),), is_lasting=False)
         at = note.bytecode_offset + 1 - self._build.bytecode_data
         offset = self._functions.offset_of_bytecode(thread, function, note.shared, at)
-        return Named((function.frame(INTERPRETED, offset),), function.positions is not None)
+        return Named((function.frame(INTERPRETED_TIER, offset),), function.positions is not None)
 
     def _generated(self, capture: Capture, index: int, tier: str) -> Named:
         """It has no frames if the code is not JavaScript. `tier` is the code map's."""
@@ -202,4 +204,4 @@ def _is_javascript(frames: MachineFrame) -> bool:
 
 def _without_stale_line(caller: MachineFrame) -> MachineFrame:
     """A bytecode's handler brings its frame's offset up to date only when it calls."""
-    return (caller[0]._replace(line=0),) if caller[0].tier == INTERPRETED else caller
+    return (caller[0]._replace(line=0),) if caller[0].tier == INTERPRETED_TIER else caller

@@ -25,6 +25,10 @@ def is_collector(frames: MachineFrame) -> bool:
     return _COLLECTOR.match(frames[0].function) is not None
 
 
+def is_builtin(frames: MachineFrame) -> bool:
+    return frames[0].function.startswith("Builtins_")
+
+
 def marked(native: Frame) -> Frame:
     """The frame, marked as machinery if all that it does is to pass a call on."""
     return native._replace(is_machinery=True) if _MACHINERY.fullmatch(native.function) else native

@@ -12,14 +12,19 @@ _ANONYMOUS = re.compile(r"\(anonymous\)|(.*\.)?<(lambda|genexpr|listcomp|setcomp
 _JAVA_METHOD = re.compile(r"([^ (]+)\.[^ .(]+\(.*\)")
 
 
-@functools.lru_cache(maxsize=4096)
 def function_labels(frame: Frame) -> tuple[str, str]:
-    function, module = frame.function, frame.module_label
-    if not frame.named and frame.kind in (CodeKind.NATIVE, CodeKind.KERNEL):
-        function = "[unknown]"  # or each address would be a series
-    elif frame.module == JIT_MODULE:
-        method = _JAVA_METHOD.fullmatch(function)
-        module = method[1] if method else frame.file or module
-        if frame.start_line and _ANONYMOUS.fullmatch(function):
-            function += f":{frame.start_line}"
+    if frame.module == JIT_MODULE:
+        return _of_language(frame.function, frame.file or frame.module_label, frame.start_line)
+    # Or each address would be a series.
+    is_unknown = not frame.named and frame.kind in (CodeKind.NATIVE, CodeKind.KERNEL)
+    function = "[unknown]" if is_unknown else frame.function
+    return function[:_MAX_LENGTH], frame.module.name[-_MAX_LENGTH:]
+
+
+@functools.lru_cache(maxsize=4096)
+def _of_language(function: str, module: str, start_line: int) -> tuple[str, str]:
+    if method := _JAVA_METHOD.fullmatch(function):
+        module = method[1]
+    if start_line and _ANONYMOUS.fullmatch(function):
+        function += f":{start_line}"
     return function[:_MAX_LENGTH], module[-_MAX_LENGTH:]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 OTHER = "[other]"
@@ -19,6 +20,8 @@ _MAX_EXCHANGES = 10
 _MAX_CANDIDATES = 2048
 # Each takes about 300 bytes.
 _MAX_REMEMBERED = 2048
+
+_earlier, _fresh = attrgetter("earlier"), attrgetter("fresh")
 
 Labels = tuple[str, ...]
 Key = TypeVar("Key", bound=Hashable)
@@ -71,16 +74,23 @@ class Ranking(Generic[Key]):
                     placed[key] = candidates.pop(key)
         for key in losers:
             del placed[key]
-        for heat in (*placed.values(), *candidates.values()):
-            heat.earlier, heat.fresh = heat.total * _COOLING, 0
-        self._candidates = {k: h for k, h in candidates.items() if h.earlier > _MIN_HEAT_NS / 10}
+        for heat in placed.values():
+            heat.earlier, heat.fresh = (heat.earlier + heat.fresh) * _COOLING, 0
+        for key, heat in list(candidates.items()):
+            heat.earlier, heat.fresh = (heat.earlier + heat.fresh) * _COOLING, 0
+            if heat.earlier <= _MIN_HEAT_NS / 10:
+                del candidates[key]
         return losers
 
     def _contenders(self) -> list[Key]:
         """Hottest first. A name that was seen only once, like a finished task's, is not one."""
-        whole = sum(heat.total for heat in (*self._placed.values(), *self._candidates.values()))
-        least = max(_MIN_HEAT_NS, _MIN_SHARE * whole)
-        hot = {k: h.total for k, h in self._candidates.items() if h.earlier and h.fresh}
+        hot = {
+            key: heat.total
+            for key, heat in self._candidates.items()
+            if heat.fresh and heat.earlier and heat.fresh + heat.earlier >= _MIN_HEAT_NS
+        }
+        heats = (*self._placed.values(), *self._candidates.values()) if hot else ()
+        least = _MIN_SHARE * (sum(map(_earlier, heats)) + sum(map(_fresh, heats)))
         hottest = sorted(hot, key=hot.__getitem__, reverse=True)[:_MAX_EXCHANGES]
         return [key for key in hottest if hot[key] >= least]
 
