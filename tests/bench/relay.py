@@ -18,6 +18,7 @@ from tests.bench import usage
 from tests.live.running import Running
 from tests.live.service.serving import Served
 from tidprof.kernel import abi
+from tidprof.pipeline.urgency import CALM_WAKEUP_INTERVAL_NS
 
 RATE = 99
 _PIDFD_GETFD = 438
@@ -119,7 +120,7 @@ class Relay:
 
     def play(self, sources, periods):
         """In real time. `sources` has an iterator of samples for each CPU, and its one thread."""
-        began, period_ns = time.monotonic_ns(), 10**9 // RATE
+        began, period_ns, woken_at = time.monotonic_ns(), 10**9 // RATE, 0
         for number in range(1, periods + 1):
             time.sleep(max(began + number * period_ns - time.monotonic_ns(), 0) / 1e9)
             now, samples, is_urgent = time.monotonic_ns(), [], False
@@ -130,6 +131,9 @@ class Relay:
                     _CPU_AND_TIME.pack_into(sample, start + _CPU_AT, cpu, now + cpu)
                 _TID.pack_into(sample, starts[-1] + _TID_AT, FIRST_TID + cpu)
                 is_urgent |= is_miss
+            # By now the workloads are calm, so BPF would pass on only so many wake-ups.
+            if is_urgent := is_urgent and now - woken_at >= CALM_WAKEUP_INTERVAL_NS:
+                woken_at = now
             sent = self._send(samples, is_urgent)
             self.sent += sent
             self.lost += len(samples) - sent

@@ -13,6 +13,7 @@ from tidprof.profile.cuts import Cut, CutError
 COPY_PAGE_SIZE = 4096
 _WORD_MASK = (1 << 64) - 1
 _read_word = struct.Struct("Q").unpack_from
+_KEPT_BY_CALLS = frozenset((*native.CALLEE_SAVED, native.SP, native.PC))
 _AT_OFFSET = Saved.AT_OFFSET
 
 
@@ -87,13 +88,16 @@ class MachineState:
     def set(self, register: int, value: int) -> None:
         self._registers[register] = value
 
+    @property
+    def knows_scratch_registers(self) -> bool:
+        return not self._registers.keys() <= _KEPT_BY_CALLS
+
     def forget_scratch_registers(self) -> None:
         """Past a call, generated code can count only on the registers that callees preserve.
 
         Assembly may keep its frame's address in any, since it knows what its helpers leave alone.
         """
-        kept = (*native.CALLEE_SAVED, native.SP, native.PC)
-        self._registers = {r: self._registers[r] for r in kept if r in self._registers}
+        self._registers = {r: self._registers[r] for r in self._registers.keys() & _KEPT_BY_CALLS}
 
     def _recover(self, saved: RegisterRule, cfa: int) -> int | None:
         match saved.how:

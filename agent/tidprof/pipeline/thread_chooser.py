@@ -6,7 +6,8 @@ is walked, named or counted.
 
 import re
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from tidprof.kernel.abi import NameOrigin
@@ -38,10 +39,14 @@ _UNDECIDED_NOTE = (
     "full names could be read."
 )
 
+_process_key = attrgetter("identity.process")
+
 Record = TypeVar("Record", RawSample, ClockReading, WaitReport)
 
 
 class ThreadChooser:
+    """Judges each sample, wait and clock reading by the names that its thread had then."""
+
     def __init__(self, verdicts: Verdicts, resolvers: Resolvers, findings: Findings) -> None:
         self.watcher = NameWatcher(verdicts, findings)
         self._verdicts, self._resolvers, self._findings = verdicts, resolvers, findings
@@ -73,21 +78,22 @@ class ThreadChooser:
             else:
                 del processes[key]
 
-    def _choose_samples(self, samples: Iterable[RawSample]) -> list[RawSample]:
+    def _choose_samples(self, samples: Sequence[RawSample]) -> list[RawSample]:
         chosen: list[RawSample] = []
-        # Most samples are like the one before from their thread, and cost only this look-up.
-        settled: dict[Identity, Identity] = {}
+        # Most samples are like the one before from their thread, and cost only this look-up. It
+        # goes by `id`, since the decoder gives those one identity, which the samples keep alive.
+        settled: dict[int, Identity] = {}
         for sample in samples:
-            identity = settled.get(sample.identity)
+            identity = settled.get(id(sample.identity))
             if identity is None:
                 judgement = self._judge_sample(sample)
                 # The stack of a wait counts for nothing by itself, and the wait may be wanted.
                 kept = judgement if sample.weight else judgement._replace(undecided=0)
-                identity = _with(sample, kept).identity
+                identity = _judged(sample.identity, kept)
                 if not judgement.undecided and self._is_settled(sample.identity, sample.time):
-                    settled[sample.identity] = identity
+                    settled[id(sample.identity)] = identity
             if identity.targets:
-                chosen.append(new_tuple(RawSample, (sample.time, identity, *sample[2:])))
+                chosen.append(new_tuple(RawSample, (sample.time, identity) + sample[2:]))  # noqa: RUF005
             else:
                 self._resolvers.drop(sample)
         return chosen
@@ -150,7 +156,8 @@ class ThreadChooser:
         return self.watcher.processes.get(identity.process)
 
     def _meet_processes(self, records: Records) -> None:
-        sampled = {each.identity.process: each for each in records.samples}
+        keys = list(map(_process_key, records.samples))
+        sampled = dict(zip(keys, records.samples, strict=True))
         others: list[RawSample | ClockReading | WaitReport] = [*records.clocks, *records.waits]
         # One whose threads are all unwanted by the kernel's names may yet load a runtime.
         latest = {
@@ -165,9 +172,9 @@ class ThreadChooser:
             if each.is_final and each.identity.thread.is_main
         }
         # A program's last sample may come after the kernel has reported the exec that ends it.
-        first_sampled_at = {each.identity.process: each.time for each in reversed(records.samples)}
+        first_sampled = dict(zip(reversed(keys), reversed(records.samples), strict=True))
         for key, record in (latest | sampled).items():
-            since = first_sampled_at.get(key, record.time)
+            since = first_sampled.get(key, record).time
             process = self.watcher.processes.get(key)
             if process is None:
                 process = self.watcher.processes[key] = self._describe(key, since)
@@ -205,6 +212,9 @@ class ThreadChooser:
 
 
 def _with(record: Record, judgement: Judgement) -> Record:
-    process, _, targets = record.identity
-    targets &= ~(judgement.rejecting | judgement.undecided)
-    return record._replace(identity=Identity(process, judgement.thread, targets))
+    return record._replace(identity=_judged(record.identity, judgement))
+
+
+def _judged(identity: Identity, judgement: Judgement) -> Identity:
+    targets = identity.targets & ~(judgement.rejecting | judgement.undecided)
+    return Identity(identity.process, judgement.thread, targets)

@@ -6,7 +6,7 @@ waits for the next batch once the program has been watched for a while, unless t
 """
 
 _SECOND = 1_000_000_000
-_CALM_WAKEUP_INTERVAL_NS = _SECOND
+CALM_WAKEUP_INTERVAL_NS = _SECOND
 # For this long after its first sample, and after it has lost names, it is read at once.
 _URGENT_NS = 10 * _SECOND
 # Fewer lost names than these, since the counts were last reset, do not make it urgent.
@@ -32,4 +32,4 @@ class Urgency:
             self._urgent_until = now + _URGENT_NS
 
     def wakeup_interval_ns(self, now: int) -> int:
-        return 0 if now < self._urgent_until else _CALM_WAKEUP_INTERVAL_NS
+        return 0 if now < self._urgent_until else CALM_WAKEUP_INTERVAL_NS

@@ -133,7 +133,7 @@ class CopyWalk:
 
     def _cross(self, state: MachineState, pc: int, after_call: bool) -> int:
         assert self._stepper is not None
-        if after_call:
+        if after_call and state.knows_scratch_registers:
             state.forget_scratch_registers()
         try:
             registers = self._stepper.step(state, after_call)

@@ -1,12 +1,12 @@
 """What has been counted for one target since the agent began watching it."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from operator import itemgetter
 
 from tidprof.pipeline.batch import PackedSample, Usage
 from tidprof.profile.cuts import Cut
-from tidprof.profile.frame_pool import ID_SIZE, FramePool
+from tidprof.profile.frame_pool import ID_SIZE, FrameId, FramePool, Memo
 from tidprof.profile.model import CodeKind, Frame, Module, Thread, Weight
 from tidprof.profile.stolen_time import HostTime, stolen_share
 from tidprof.service.config.settings import MetricSettings
@@ -44,6 +44,9 @@ class TargetTotals:
         self._processes = Ranking[str]()
         self._threads = Ranking[tuple[str, str]]()
         self._functions = Ranking[tuple[str, str]]()
+        # What the metrics ask of each leaf in this pool.
+        self._pool = FramePool()
+        self._leaves = Memo(functools.partial(_describe_leaf, self._pool))
         self.configure(settings)
 
     def configure(self, settings: MetricSettings) -> None:
@@ -56,17 +59,18 @@ class TargetTotals:
         _, weights, _, threads, stacks = zip(*samples, strict=True)
         for ending, count in Counter(map(_ending, stacks)).items():
             self.stacks[pool.ending_of(ending).cut or WHOLE] += count
-        functions: Counter[tuple[str, str]] = Counter()
-        for (leaf_id, weight), count in Counter(
-            zip(map(_leaf, stacks), weights, strict=True)
-        ).items():
-            leaf = (pool.frames_of(leaf_id) or _NO_FRAMES)[0]
-            self._sampled.samples += count
-            self._sampled.nanoseconds += weight * count
-            nanoseconds = round(weight * count * (1 - self._stolen_share))
-            self.code[leaf.kind] += nanoseconds
-            self.unnamed_leaves += 0 if leaf.named else count
-            functions[function_labels(leaf)] += nanoseconds
+        if pool is not self._pool:
+            self._pool, self._leaves = pool, Memo(functools.partial(_describe_leaf, pool))
+        functions: defaultdict[tuple[str, str], int] = defaultdict(int)
+        kept_share, leaves = 1 - self._stolen_share, self._leaves
+        self._sampled.samples += len(samples)
+        self._sampled.nanoseconds += sum(weights)
+        weighed = Counter(zip(map(leaves.__getitem__, map(_leaf, stacks)), weights, strict=True))
+        for ((labels, kind, is_named), weight), count in weighed.items():
+            nanoseconds = round(weight * count * kept_share)
+            self.code[kind] += nanoseconds
+            self.unnamed_leaves += 0 if is_named else count
+            functions[labels] += nanoseconds
         for thread, count in Counter(threads).items():
             self.samples.add(self._place(self._labels(names_of(thread)), 0, now), count)
         for key, weight in functions.items():
@@ -130,3 +134,9 @@ class TargetTotals:
         if not self._threads.admits(labels, nanoseconds, now, self._settings.max_threads):
             return labels[0], OTHER
         return labels
+
+
+def _describe_leaf(pool: FramePool, leaf_id: FrameId) -> tuple[tuple[str, str], str, bool]:
+    """Its labels, its kind of code, and whether it has a name."""
+    leaf = (pool.frames_of(leaf_id) or _NO_FRAMES)[0]
+    return function_labels(leaf), leaf.kind.value, leaf.named

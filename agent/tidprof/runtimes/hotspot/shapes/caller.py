@@ -1,5 +1,6 @@
 """What HotSpot's frames have in common on all architectures."""
 
+import functools
 from typing import NamedTuple
 
 from tidprof.arch.symbolic import SymbolicState, Value
@@ -20,6 +21,7 @@ def at(register: int, offset: int = 0) -> Value:
     return (register, offset), 0
 
 
+@functools.lru_cache(maxsize=256)
 def linked_below(register: int, top: int, machine: SymbolicState | None = None) -> Caller:
     """For a frame that ends in its caller's fp and pc, so far above where a register points."""
     machine = machine or SymbolicState()
