@@ -7,6 +7,7 @@
 #define CPYTHON_HASHED_WORDS 8 /* of a text's end, where generated names and paths differ */
 #define CPYTHON_SENT_BITS 13
 #define CPYTHON_PTHREAD_SIZE 4096 /* a pthread_t is the thread pointer, or just below it */
+/* These two are from CPython's Include/internal/pycore_frame.h and pycore_stackref.h. */
 #define CPYTHON_OWNER_C_STACK 3 /* and above: the frame only marks an entry to the loop */
 #define CPYTHON_TAG_BITS 3
 #define CPYTHON_LARGEST_STACK (64 << 20)
@@ -141,6 +142,7 @@ static __always_inline u64 cpython_hash_string(const struct context *context, u6
 
 	if (!read_bytes(context, &header, sizeof(header), string + layout->string_length))
 		return 0;
+	/* The bits of PyASCIIObject.state, in Include/cpython/unicodeobject.h. */
 	u64 state = header.state >> (layout->string_kind_shift & 31);
 	u64 is_ascii = state >> 4 & 1, is_compact = state >> 3 & 1;
 

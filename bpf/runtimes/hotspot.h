@@ -2,29 +2,30 @@
 /*
  * Steps over the frames of HotSpot's generated code, and notes what ran in each.
  * runtimes/hotspot/stepper.py takes the same steps on a copy, and those that are left to it.
+ * Other paths are in OpenJDK's src/hotspot.
  */
 
 #define HOTSPOT_HEAPS 3
 #define HOTSPOT_HOPS_PER_LAP 3 /* two hops reach 64 kB back, and few methods are larger */
-#define HOTSPOT_FREE_SEGMENT 0xff
+#define HOTSPOT_FREE_SEGMENT 0xff /* share/memory/heap.cpp */
 #define HOTSPOT_SEEN_BITS 16 /* a large program runs some ten thousand methods */
 #define HOTSPOT_HASHED_WORDS 4
 #define HOTSPOT_NO_BCI 0xffffffff
 
-/* An interpreter frame, from its frame pointer. */
+/* An interpreter frame, from its frame pointer (cpu/x86/frame_x86.hpp and its like). */
 #define HOTSPOT_SENDER_SP -8
 #define HOTSPOT_LAST_SP -16
 #define HOTSPOT_METHOD -24
 #if HAS_LINK_REGISTER
 #define HOTSPOT_BCP -72
-#define HOTSPOT_REGISTER_BCP 22
+#define HOTSPOT_REGISTER_BCP 22 /* rbcp, in cpu/aarch64/assembler_aarch64.hpp */
 #else
 #define HOTSPOT_BCP -64
-#define HOTSPOT_REGISTER_BCP 2 /* r13 */
+#define HOTSPOT_REGISTER_BCP 2 /* r13; see cpu/x86/templateTable_x86.cpp */
 #endif
 #define HOTSPOT_FIXED_FRAME (8 - HOTSPOT_BCP)
 
-/* The first eight bytes of a blob's name say what it is. */
+/* The first eight bytes of a blob's name say what it is (share/code/codeBlob.cpp, nmethod.cpp). */
 #define BLOB_NMETHOD 0x00646f6874656d6e /* "nmethod" */
 #define BLOB_NATIVE_NMETHOD 0x6e2065766974616e /* "native n" */
 #define BLOB_VTABLE 0x6320656c62617476 /* "vtable c" */

@@ -3,6 +3,12 @@
 
 #define HOTSPOT_LOOKAHEAD 8 /* instructions: more than an epilogue or a call's stub has */
 
+/* What ends an epilogue (cpu/aarch64/aarch64.ad, macroAssembler_aarch64.cpp), and which bits tell. */
+#define A64_BR_OR_RET 0xd61f0000
+#define A64_BR_OR_RET_MASK 0xffbffc1f
+#define A64_POP_PAIR 0xa8c003e0 /* ldp from [sp], with sp moved on afterwards */
+#define A64_POP_PAIR_MASK 0xfbc003e0
+
 /* Only the body of a compiled method is taken here, where the frame is whole. */
 static __always_inline u32 step_hotspot_leaf(const struct context *context)
 {
@@ -19,8 +25,8 @@ static __always_inline u32 step_hotspot_leaf(const struct context *context)
 		return OUTCOME_FOR_AGENT;
 #pragma unroll
 	for (int i = 0; i < HOTSPOT_LOOKAHEAD; i++) {
-		/* br or ret; or a pop */
-		if ((code[i] & 0xffbffc1f) == 0xd61f0000 || (code[i] & 0xfbc003e0) == 0xa8c003e0)
+		if ((code[i] & A64_BR_OR_RET_MASK) == A64_BR_OR_RET ||
+		    (code[i] & A64_POP_PAIR_MASK) == A64_POP_PAIR)
 			return OUTCOME_FOR_AGENT;
 	}
 	return leave_hotspot_frame(context, top, top, true, true);

@@ -1,15 +1,39 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* Steps over a HotSpot frame that was interrupted, and so may be only partly built. */
 
+/*
+ * Instructions, as their first bytes read in one little-endian number. C2 emits its prologue in
+ * MacroAssembler::verified_entry (cpu/x86/macroAssembler_x86.cpp), and its epilogue and far calls
+ * in cpu/x86/x86_64.ad. C1's are in cpu/x86/c1_MacroAssembler_x86.cpp.
+ */
+#define X86_CALL 0xe8
+#define X86_CALL_R10 0xd2ff41
+#define X86_RET 0xc3
+#define X86_JA 0x870f
+#define X86_PUSH_RAX 0x50 /* the low three bits are the register */
+#define X86_PUSH_RBP 0x55
+#define X86_POP_RAX 0x58 /* likewise */
+#define X86_POP_RBP 0x5d
+#define X86_REX_B 0x41 /* comes before a push or pop of r8 to r15 */
+#define X86_CMP_RSP_NEAR_R15 0x673b49 /* cmp rsp, [r15 + n] */
+#define X86_CMP_RSP_FAR_R15 0xa73b49
+#define X86_SUB_RSP 0xec8148
+#define X86_SHORT_OPERAND 0x000200 /* the bit that tells sub rsp, imm8 from that */
+#define X86_ADD_RSP 0xc48348
+#define X86_MOV_RBP_RSP 0xec8b48
+#define X86_MOV_RBP_RSP_REVERSED 0xe58948
+#define X86_STORE_RBP 0x2c8948 /* mov [rsp + n], rbp */
+#define X86_OFFSET_SIZE 0xc00000 /* the bits that give the size of its n */
+
 /* Whether the call before a return address goes into the blob, as `call rel32` or through r10. */
 static __always_inline bool calls_blob(const struct context *context, u64 pc, u64 blob)
 {
 	u32 size = user_u32(context, blob + hotspot_layout(context)->blob_size);
 	u64 call = user_u64(context, pc - 8);
 
-	if (call >> 40 == 0xd2ff41)
+	if (call >> 40 == X86_CALL_R10)
 		return user_u64(context, pc - 11) - blob < size;
-	return (u8)(call >> 24) == 0xe8 && pc + (s32)(call >> 32) - blob < size;
+	return (u8)(call >> 24) == X86_CALL && pc + (s32)(call >> 32) - blob < size;
 }
 
 /*
@@ -30,26 +54,27 @@ static __always_inline u64 compiled_depth(const struct context *context, u64 blo
 	*saved_fp = !(frame->sp & 15);
 	if (!*saved_fp) {
 		/* ret, and the poll before it: cmp rsp, [r15 + n]; ja */
-		bool is_returning = first == 0xc3 || opcode == 0xa73b49 || opcode == 0x673b49 ||
-				    ((opcode & 0xffff) == 0x870f && bytes >> 56 == 0xc3);
+		bool is_returning = first == X86_RET || opcode == X86_CMP_RSP_FAR_R15 ||
+				    opcode == X86_CMP_RSP_NEAR_R15 ||
+				    ((opcode & 0xffff) == X86_JA && bytes >> 56 == X86_RET);
 
 		return offset < complete || is_returning ? 8 : 0;
 	}
-	if (first == 0x5d) /* pop rbp */
+	if (first == X86_POP_RBP)
 		return 16;
-	bool subtracts = (opcode & 0xfffdff) == 0xec8148; /* sub rsp, n */
-	bool links = opcode == 0xec8b48 || opcode == 0xe58948; /* mov rbp, rsp */
+	bool subtracts = (opcode & ~X86_SHORT_OPERAND) == X86_SUB_RSP;
+	bool links = opcode == X86_MOV_RBP_RSP || opcode == X86_MOV_RBP_RSP_REVERSED;
 
-	if (before == 0x55 ? subtracts || links : subtracts && offset < complete) /* push rbp */
+	if (before == X86_PUSH_RBP ? subtracts || links : subtracts && offset < complete)
 		return 16;
 	if (offset < complete) {
-		*saved_fp = (opcode & 0x3fffff) != 0x2c8948; /* mov [rsp + n], rbp */
+		*saved_fp = (opcode & ~X86_OFFSET_SIZE) != X86_STORE_RBP;
 		return size;
 	}
 	/* A pop, a call after a push, or an add to rsp that does not remove the frame. */
-	if ((first == 0x41 ? second : first) >> 3 == 0x58 >> 3 ||
-	    (first == 0xe8 && before >> 3 == 0x50 >> 3) ||
-	    (opcode == 0xc48348 && (u8)(bytes >> 32) != size - 16))
+	if ((first == X86_REX_B ? second : first) >> 3 == X86_POP_RAX >> 3 ||
+	    (first == X86_CALL && before >> 3 == X86_PUSH_RAX >> 3) ||
+	    (opcode == X86_ADD_RSP && (u8)(bytes >> 32) != size - 16))
 		return 0;
 	return size;
 }

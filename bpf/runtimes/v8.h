@@ -7,6 +7,7 @@
 #define V8_SEARCH_WORDS 256 /* enough to get past the frames of libc and libuv in most system calls */
 #define V8_WITNESS_MASK 0xffffULL
 #define V8_EPOCH_SHIFT 30 /* about a second */
+/* These three are from V8's src/objects/scope-info.tq and src/common/globals.h. */
 #define V8_MAX_LISTED_LOCALS 75 /* from this many on, their names are in one hash table */
 #define V8_SCOPE_HAS_NAME (3 << 12)
 #define V8_SCOPE_HAS_INFERRED_NAME (1 << 14)
@@ -41,7 +42,7 @@ struct v8_note {
 	u64 function; /* a hash of what no collection changes, over a witness of the name */
 };
 
-/* What lies around a JavaScript frame's frame pointer. */
+/* What lies around a JavaScript frame's frame pointer (src/execution/frame-constants.h). */
 struct v8_frame {
 	u64 bytecode_offset;
 	u64 bytecode;

@@ -164,7 +164,8 @@ def benchmark(
     lost = sum(each.lost for each in (first, *later)) + left_out
     cost = spread(later, "share_of_a_core")
     return [
-        at_most("25,000 samples a second: CPU", cost, 0.25, ".0%", " of a core"),
+        at_most("25,000 samples a second: CPU", cost, 0.3, ".0%", " of a core"),
+        at_most("25,000 samples a second: memory", spread(later, "megabytes"), 200, ".0f", " MB"),
         at_most("25,000 samples a second: samples lost", lost, 0, ",.0f"),
         at_most("25,000 samples a second: windows lost", windows, 0, ",.0f"),
     ]

@@ -1,12 +1,14 @@
-"""javac on its own source: what the agent costs, and how it compares with Flight Recorder."""
+"""How a profile of javac, on its own source, compares with Flight Recorder's."""
 
 import subprocess
 import tempfile
+import time
 import zipfile
 from collections import Counter
 from pathlib import Path
 
-from tests.bench import harness, large_program
+from tests.bench import harness
+from tests.bench.harness import at_least
 from tests.live.recording import recording
 from tests.live.running import Running
 from tests.live.tools import tool
@@ -66,16 +68,16 @@ def compare(java, pid, directory, seconds):
     print(f"{samples} Java stacks:", *(f"{key} {n / samples:.1%}" for key, n in quality.items()))
     print_top_ten("Innermost method", ours[0], theirs[0])
     print_top_ten("Method with a frame", ours[1], theirs[1])
+    return [at_least("whole Java stacks", quality["whole"] / samples, 0.99, ".1%")]
 
 
-def benchmark(*, version=21, warm_up=40.0, seconds=20.0, comparison=False, jvm_flags=""):
+def benchmark(*, version=21, warm_up=40.0, seconds=20.0, jvm_flags=""):
     java = tool(f"jdk-{version}", "java")
     with tempfile.TemporaryDirectory() as directory:
         arguments = [WORKLOADS / "java/Javac.java", *javac_arguments(java, directory)]
         with Running(java, *jvm_flags.split(), *arguments, cwd=directory) as javac:
-            verdicts = large_program.judge("javac", javac.pid, warm_up, seconds)
-            if comparison:
-                compare(java, javac.pid, directory, seconds)
+            time.sleep(warm_up)
+            verdicts = compare(java, javac.pid, directory, seconds)
             assert javac.await_line("status") == "status 0"
     return verdicts
 

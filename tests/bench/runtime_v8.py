@@ -1,4 +1,4 @@
-"""What the agent costs on the TypeScript compiler, or how its profile compares with V8's own."""
+"""How a profile of the TypeScript compiler compares with V8's own."""
 
 import json
 import subprocess
@@ -6,10 +6,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.bench import harness, large_program
+from tests.bench import harness
 from tests.bench.harness import at_least
 from tests.live.recording import recording
-from tests.live.running import Running
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS
 
@@ -53,15 +52,15 @@ def compare(node, directory):
     return [at_least("functions in both top tens", len(our_top & their_top), 6, "d")]
 
 
-def benchmark(*, node="node-22", warm_up=60.0, seconds=20.0, comparison=False):
+def install(directory):
+    command = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", directory]
+    subprocess.run([*command, *PACKAGES], check=True)
+
+
+def benchmark(*, node="node-22"):
     with tempfile.TemporaryDirectory() as directory:
-        install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", directory]
-        subprocess.run([*install, *PACKAGES], check=True)
-        if comparison:
-            return compare(tool(node, "node"), directory)
-        with Running(tool(node, "node"), SCRIPT, 600, cwd=directory) as compiler:
-            compiler.await_line("ready")
-            return large_program.judge("TypeScript", compiler.pid, warm_up, seconds)
+        install(directory)
+        return compare(tool(node, "node"), directory)
 
 
 if __name__ == "__main__":

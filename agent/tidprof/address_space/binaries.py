@@ -4,7 +4,6 @@ import functools
 import itertools
 import os
 import zlib
-from collections import OrderedDict
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
@@ -18,6 +17,7 @@ from tidprof.process.mounts import remote_mounts
 from tidprof.profile.findings import Findings
 from tidprof.runtimes.registry import runtime_of
 from tidprof.runtimes.runtime import Runtime
+from tidprof.support.bounded_cache import BoundedCache
 
 # Kept for the next short-lived process to use, each at the price of a descriptor or two.
 _MAX_IDLE = 32
@@ -25,6 +25,8 @@ _numbers = itertools.count(1)
 
 
 class Binary:
+    """One build of an executable or library, and the runtime that it is, if any."""
+
     def __init__(self, module: ElfModule) -> None:
         self.module = module
         # The kernel's rules are keyed by this. It is never reused, so they cannot go stale.
@@ -36,10 +38,12 @@ class Binary:
 
 
 class Binaries:
+    """Opens each build once, however many processes have it mapped."""
+
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._in_use: WeakValueDictionary[Hashable, Binary] = WeakValueDictionary()
-        self._recent: OrderedDict[Hashable, Binary] = OrderedDict()
+        self._recent = BoundedCache[Hashable, Binary](_MAX_IDLE // 2)
 
     @functools.cached_property
     def vdso(self) -> Binary | None:
@@ -56,10 +60,8 @@ class Binaries:
         binary = self._in_use.get(key)
         if binary is None or not _can_stand_for(binary.module.elf, elf):
             binary = self._in_use[key] = self._make(elf, path, root)
-        self._recent[key] = binary
-        self._recent.move_to_end(key)
-        if len(self._recent) > _MAX_IDLE:
-            self._recent.popitem(last=False)
+        if self._recent.find(key) is not binary:
+            self._recent.put(key, binary)
         return binary
 
     def _make(self, elf: ElfFile, path: bytes, root: Root | None) -> Binary:

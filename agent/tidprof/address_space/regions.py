@@ -22,6 +22,8 @@ _PROBES, _PROBE_SIZE = 5, 64
 
 
 class Region(NamedTuple):
+    """An executable mapping, with the file or the generated code that it holds."""
+
     mapping: Mapping
     binary: Binary | None = None
     # An address in the process, less this, is an address in the file.
@@ -52,6 +54,8 @@ def may_be_huge_pages(mapping: Mapping) -> bool:
 
 
 class RegionFinder:
+    """Works out the `Region` of each of one program's mappings."""
+
     def __init__(
         self,
         image: Image,

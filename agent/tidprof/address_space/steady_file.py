@@ -16,7 +16,10 @@ class _Stamp(NamedTuple):
 
 
 class SteadyFile(OpenFile):
-    """Reads as empty from the moment that it holds another build. Raises ElfError."""
+    """A mapped file that never gives the bytes of a later build at the same path.
+
+    Reads as empty from the moment that it holds another build. Raises ElfError.
+    """
 
     def __init__(self, file: OpenFile) -> None:
         self.fd, self._file = file.fd, file

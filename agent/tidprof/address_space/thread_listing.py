@@ -23,6 +23,8 @@ _NUMBERED = re.compile(rb"Thread-\d+( \(.*\))?")
 
 
 class ListedThread(NamedTuple):
+    """A thread under its full name, with what /proc says of it."""
+
     thread: Thread
     stat: procfs.Stat
 

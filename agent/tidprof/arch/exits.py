@@ -11,6 +11,8 @@ State = TypeVar("State", bound=SymbolicState)
 
 
 class Way(Enum):
+    """Where an instruction passes control to."""
+
     ON = auto()
     CALL = auto()
     BRANCH = auto()
@@ -22,6 +24,8 @@ class Way(Enum):
 
 
 class Exit(NamedTuple):
+    """One way out of a block of code, and the registers and stack at that point."""
+
     way: Way
     # The registers and the stack at that point, in terms of those at the start.
     machine: SymbolicState

@@ -10,6 +10,8 @@ ReadCode: TypeAlias = Callable[[int, int], bytes]
 
 
 class Inference(NamedTuple):
+    """How to find the caller of code that has no unwind rule, and how sure that is."""
+
     # None if the frame pointer leads to the caller.
     rule: FrameRule | None = None
     # False if this rests on taking an indirect jump for a tail call, or on nothing at all.

@@ -28,6 +28,8 @@ class StackCopy(NamedTuple):
 
 
 class UnknownRegisterError(CutError):
+    """A rule needs a register that the walk has not kept track of."""
+
     def __init__(self) -> None:
         super().__init__(Cut.BAD_RULE)
 

@@ -20,6 +20,8 @@ _DEREF, _CONSTS, _PLUS, _BREG0 = b"\x06", b"\x11", b"\x22", 0x70
 
 @dataclass(frozen=True, slots=True)
 class Sum:
+    """The sum of two values that are both unknown."""
+
     left: Value
     right: Value
 
@@ -64,6 +66,8 @@ def _signed_leb128(number: int) -> bytes:
 
 
 class SymbolicState:
+    """Registers and stack slots, in terms of what they held where the code was interrupted."""
+
     # The registers that a callee need not preserve.
     clobbered: tuple[int, ...] = ()
 

@@ -17,6 +17,8 @@ Renderer = Callable[[Profile], bytes]
 
 
 class Output(NamedTuple):
+    """A file to write, and the function that renders its format."""
+
     destination: Destination
     render: Renderer
 

@@ -25,6 +25,8 @@ MAX_CALL_TABLES = 10
 
 
 class Tables:
+    """Renders the tables of one profile for the terminal."""
+
     def __init__(self, profile: Profile, rows: int, by_total: bool) -> None:
         self._profile = profile
         self._rows = rows

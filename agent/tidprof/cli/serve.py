@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or "
                 f"--cgroup PATH, or name targets in {DEFAULT_CONFIG} or with --config."
             )
-    source = ConfigOrigin(
+    origin = ConfigOrigin(
         path,
         selectors if selectors.chooses_processes else None,
         arguments.listen,
@@ -61,12 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.check:
         from tidprof.service.preparation import prepare
 
-        setup = prepare(source, dry_run=True)
+        setup = prepare(origin, dry_run=True)
         print(f"{path or 'The command line'} is valid. Targets: {', '.join(setup.targets)}")
     else:
         from tidprof.service.service import serve
 
-        serve(source, say)
+        serve(origin, say)
     return 0
 
 

@@ -6,6 +6,8 @@ from types import FrameType
 
 
 class StopSignals:
+    """Catches the signals that ask a recording to end."""
+
     def __init__(self) -> None:
         self.received: int | None = None
         # Becomes readable on a signal, which cuts the pipeline's sleep short.

@@ -1,17 +1,17 @@
-"""Downloads debug files by build id, from the servers in DEBUGINFOD_URLS."""
+"""Gets debug files by build id through elfutils' libdebuginfod, which downloads and caches them."""
 
-import http.client
+import contextlib
+import ctypes
+import errno
+import math
 import os
-import tempfile
+import threading
 import time
-import urllib.error
-import urllib.request
-from typing import BinaryIO
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from tidprof import __version__
 from tidprof.elf.file import ElfError, ElfFile
-from tidprof.errors import UsageError
+from tidprof.errors import TidprofError, UsageError
 from tidprof.process.files import OpenFile
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
@@ -20,22 +20,16 @@ from tidprof.profile.text import printable
 MAX_BYTES = 1 << 30
 # For all files together, unless DEBUGINFOD_MAXTIME says otherwise.
 MAX_SECONDS = 300
-# A server may first have to unpack a package. DEBUGINFOD_TIMEOUT overrides it.
-SILENCE_SECONDS = 90
-_CHUNK_BYTES = 1 << 18
-# What a setting of 0 stands for.
-_NO_LIMIT = 1 << 62
-# Sockets take no longer timeout.
-_LONGEST_WAIT_SECONDS = 10**6
-
-
-class _RefusedError(Exception):
-    """This download is of no use, but the server's next one may be."""
+_LIBRARY = "libdebuginfod.so.1"
+# debuginfod_progressfn_t in debuginfod.h. It gets the bytes so far, and stops a download with 1.
+_Progress = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_long, ctypes.c_long)
 
 
 class Debuginfod:
+    """Asks the servers in DEBUGINFOD_URLS, within limits, and checks what they send."""
+
     def __init__(self) -> None:
-        """Raises UsageError if the environment names no server, so make it before recording."""
+        """Raises TidprofError if no server could be asked, so make it before recording."""
         # Words such as "ima:enforcing" set a policy on signatures. Only build ids are checked here.
         words = os.environ.get("DEBUGINFOD_URLS", "").split()
         self._servers = [word for word in words if not word.startswith("ima:")]
@@ -45,72 +39,77 @@ class Debuginfod:
                 "names. sudo drops the variable unless given --preserve-env=DEBUGINFOD_URLS."
             )
         self._max_bytes = _setting("DEBUGINFOD_MAXSIZE", MAX_BYTES)
-        self._silence_seconds = _setting("DEBUGINFOD_TIMEOUT", SILENCE_SECONDS)
-        self._seconds_left: float = _setting("DEBUGINFOD_MAXTIME", MAX_SECONDS)
+        self._seconds_left: float = _setting("DEBUGINFOD_MAXTIME", MAX_SECONDS) or math.inf
         self._fetched: dict[str, ElfFile | None] = {}
+        try:
+            self._library = ctypes.CDLL(_LIBRARY)
+        except OSError:
+            raise TidprofError(
+                f"--debuginfod needs {_LIBRARY}. Install it: 'apt install libdebuginfod1' or "
+                "'dnf install elfutils-debuginfod-client'."
+            ) from None
+        self._library.debuginfod_begin.restype = ctypes.c_void_p
 
     def fetch(self, build_id: str, name: str, findings: Findings) -> ElfFile | None:
-        """`name` is for messages. The file has no path, and goes with its last reference."""
+        """`name` is for messages."""
         if build_id not in self._fetched:
             began = time.monotonic()
-            self._fetched[build_id] = self._ask_servers(build_id, name, findings)
+            self._fetched[build_id], cause = self._download(build_id, began + self._seconds_left)
             self._seconds_left -= time.monotonic() - began
+            if cause:
+                note = f"debuginfod gave nothing for {name}: {cause}."
+                findings.problem("debuginfod_failed", printable(note))
         return self._fetched[build_id]
 
-    def _ask_servers(self, build_id: str, name: str, findings: Findings) -> ElfFile | None:
-        deadline = time.monotonic() + self._seconds_left
-        for server in list(self._servers):
-            try:
-                url = f"{server.rstrip('/')}/buildid/{build_id}/debuginfo"
-                return self._download(url, build_id, deadline)
-            except urllib.error.HTTPError as error:
-                error.close()
-                if error.code == http.HTTPStatus.NOT_FOUND:
-                    continue
-                cause = f"it answered with status {error.code}"
-            except _RefusedError as error:
-                cause = str(error)
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                self._servers.remove(server)
-                cause = f"{getattr(error, 'reason', error)}; it was not asked again"
-            note = f"debuginfod at {urlsplit(server).netloc} gave nothing for {name}: {cause}."
-            findings.problem("debuginfod_failed", printable(note))
-        return None
+    def _download(self, build_id: str, deadline: float) -> tuple[ElfFile | None, str]:
+        """The file, or else why there is none. There is no reason if no server has it."""
+        too_large = f"the file is over {self._max_bytes:,} bytes (DEBUGINFOD_MAXSIZE)"
+        path, results, stops = ctypes.c_char_p(), list[int](), list[str]()
 
-    def _download(self, url: str, build_id: str, deadline: float) -> ElfFile:
-        request = urllib.request.Request(url, headers={"User-Agent": f"tidprof/{__version__}"})
-        timeout = min(self._silence_seconds, _time_left(deadline), _LONGEST_WAIT_SECONDS)
-        with (
-            urllib.request.urlopen(request, timeout=timeout) as response,
-            tempfile.TemporaryFile() as file,
-        ):
-            self._copy(response, file, deadline)
-            file.flush()
-            source = OpenFile(os.dup(file.fileno()))
+        def should_stop(_client: int, received: int, _total: int) -> bool:
+            if 0 < self._max_bytes < received:
+                stops.append(too_large)
+            elif time.monotonic() > deadline:
+                stops.append("the time for downloads is up (DEBUGINFOD_MAXTIME)")
+            return bool(stops)
+
+        # In a thread, so that Ctrl-C is not lost inside the library's calls back.
+        query = threading.Thread(
+            target=lambda: results.append(self._query(build_id, should_stop, path)), daemon=True
+        )
+        query.start()
+        query.join()
+        if (descriptor := results[0]) < 0:
+            causes = {errno.ENOENT: "", errno.EFBIG: too_large}
+            return None, stops[0] if stops else causes.get(-descriptor, os.strerror(-descriptor))
+        cause = "what it sent belongs to another build"
         try:
-            elf = ElfFile(source)
+            if (elf := ElfFile(OpenFile(descriptor))).build_id == build_id:
+                return elf, ""
         except ElfError:
-            raise _RefusedError("what it sent is not an ELF file") from None
-        if elf.build_id != build_id:
-            raise _RefusedError("what it sent belongs to another build")
-        return elf
+            cause = "what it sent is not an ELF file"
+        with contextlib.suppress(OSError):
+            os.unlink(path.value or b"")  # or the cache would give it again
+        return None, cause
 
-    def _copy(self, response: http.client.HTTPResponse, file: BinaryIO, deadline: float) -> None:
-        # `length` is what the server has announced and not yet sent.
-        while file.tell() + (response.length or 0) <= self._max_bytes:
-            if not (chunk := response.read1(_CHUNK_BYTES)):
-                if response.length:
-                    raise _RefusedError("the download was cut short")
-                return
-            file.write(chunk)
-            _time_left(deadline)
-        raise _RefusedError(f"the file is over {self._max_bytes:,} bytes (DEBUGINFOD_MAXSIZE)")
-
-
-def _time_left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError("the time for downloads is up (DEBUGINFOD_MAXTIME)")
-    return left
+    def _query(
+        self, build_id: str, should_stop: Callable[[int, int, int], bool], path: ctypes.c_char_p
+    ) -> int:
+        """A descriptor of the file in the cache, or a negative error number."""
+        # The library takes its settings from the environment alone.
+        os.putenv("DEBUGINFOD_URLS", " ".join(self._servers))
+        os.putenv("DEBUGINFOD_MAXSIZE", str(self._max_bytes))
+        os.unsetenv("DEBUGINFOD_MAXTIME")
+        library, progress = self._library, _Progress(should_stop)
+        client = ctypes.c_void_p(library.debuginfod_begin())
+        if not client:
+            return -errno.ENOMEM
+        try:
+            library.debuginfod_set_progressfn(client, progress)
+            find = library.debuginfod_find_debuginfo
+            return int(find(client, build_id.encode(), 0, ctypes.byref(path)))
+        finally:
+            library.debuginfod_end(client)
 
 
 def _is_web_address(url: str) -> bool:
@@ -122,9 +121,10 @@ def _is_web_address(url: str) -> bool:
 
 
 def _setting(variable: str, default: int) -> int:
+    """0 stands for no limit."""
     text = os.environ.get(variable, "")
     if text and not (text.isascii() and text.isdigit() and len(text) < 16):
         raise UsageError(
             f"{variable} is '{printable(text)}'. Set it to a whole number, or unset it."
         )
-    return (int(text) or _NO_LIMIT) if text else default
+    return int(text) if text else default

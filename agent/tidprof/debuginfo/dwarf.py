@@ -47,6 +47,8 @@ class _Ranges:
 
 
 class Dwarf:
+    """Answers which functions and lines an address in one file stands for."""
+
     def __init__(self, libdw: Libdw) -> None:
         self._dw = libdw
         # All are keyed by an entry's position.

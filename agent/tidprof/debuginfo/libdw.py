@@ -19,6 +19,8 @@ class Die(ctypes.Structure):
 
 
 class Attribute(ctypes.Structure):
+    """libdw's Dwarf_Attribute: one property of an entry."""
+
     unit: int
     _fields_ = [("_code_and_form", c_uint * 2), ("_value", c_void_p), ("unit", c_void_p)]
 
@@ -50,6 +52,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 class Libdw:
+    """One file's DWARF, opened with libdw."""
+
     def __init__(self, descriptor: int, supplement: int | None) -> None:
         """Raises OSError if the host has no libdw. The files are not read yet."""
         self._dw = ctypes.CDLL("libdw.so.1")

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class DwarfFunction(NamedTuple):
+    """A function's name, and where it is declared."""
+
     # Mangled if the compiler recorded that, and otherwise with its scopes.
     name: bytes
     # Where it is defined.
@@ -14,6 +16,8 @@ class DwarfFunction(NamedTuple):
 
 
 class Position(NamedTuple):
+    """A line in a function, which may be inlined in another."""
+
     # A key to ask for the `DwarfFunction` with; 0 for code that is in none, such as assembly.
     function: int
     file: bytes

@@ -10,7 +10,7 @@ from tidprof.debuginfo import dwarf_child
 from tidprof.debuginfo.places import DwarfFunction, Position
 from tidprof.process.files import OpenFile
 from tidprof.support.helper_loop import TOO_LONG
-from tidprof.support.helper_process import HelperProcess
+from tidprof.support.helper_process import Helper, HelperProcess
 
 # For one module. Decompressing takes the most: about a second for each 200 MB.
 MAX_SECONDS = 60.0
@@ -23,7 +23,10 @@ _NO_FUNCTION = DwarfFunction(b"", b"", 0, 0)
 
 
 class DetailError(Exception):
-    """The message completes "There is no source detail for MODULE: ..."."""
+    """A file's DWARF cannot be read.
+
+    The message completes "There is no source detail for MODULE: ...".
+    """
 
 
 class Scope(NamedTuple):
@@ -39,7 +42,7 @@ def read_dwarf(files: Sequence[OpenFile], addresses: Iterable[int]) -> dict[int,
     descriptors = [file.fd for file in files]
     arguments = [str(value) for value in (MAX_SECONDS, MAX_MEMORY_BYTES, *descriptors)]
     try:
-        child = HelperProcess(dwarf_child.__name__, arguments, MAX_SECONDS, descriptors)
+        child = HelperProcess(Helper(dwarf_child.__name__, arguments, descriptors), MAX_SECONDS)
         with contextlib.closing(child):
             session = _Session(child)
             return {address: session.scopes(address) for address in sorted(addresses)}

@@ -10,6 +10,8 @@ _FIRST_READ_BYTES = 512
 
 
 class ByteReader(Protocol):
+    """Anything that bytes can be read from at an offset."""
+
     @property
     def size(self) -> int: ...
 
@@ -18,6 +20,8 @@ class ByteReader(Protocol):
 
 
 class BytesReader:
+    """Reads from bytes that are already in memory."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
 

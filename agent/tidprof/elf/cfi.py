@@ -14,13 +14,15 @@ from tidprof.elf.cursor import DwarfError
 from tidprof.elf.rules import Row
 from tidprof.support.bounded_cache import BoundedCache
 
-# About 2 MB for each file and generation, and enough for the hot code of a large one.
-MAX_CACHED_ROWS = 1 << 14
+# About 1 MB for each file and generation, and enough for the hot code of a large one.
+MAX_CACHED_ROWS = 1 << 13
 
 _row_start = itemgetter(0)
 
 
 class FunctionRules(NamedTuple):
+    """One function's addresses, and its unwind rules."""
+
     start: int
     end: int
     rows: list[Row]
@@ -34,7 +36,9 @@ def ignore_corruption() -> None:
 
 
 class RowIndex(ABC):
-    """Functions in address order. Nothing raises; a bad entry calls `on_corrupt`.
+    """Finds the unwind rules for an address, and keeps those that it has decoded.
+
+    Functions in address order. Nothing raises; a bad entry calls `on_corrupt`.
 
     Function `i` starts at `base + starts[i]`.
     """
@@ -140,7 +144,7 @@ def scan_section(
     return array("Q", [entry[0] for entry in found]), array("Q", [entry[1] for entry in found])
 
 
-class FrameTable(FrameIndex):
+class JitFrameIndex(FrameIndex):
     """A whole small .eh_frame that lives at `address`, such as a JIT publishes."""
 
     def __init__(

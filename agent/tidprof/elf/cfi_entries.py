@@ -24,6 +24,8 @@ _LONG_FORMAT = 0xFFFFFFFF
 
 
 class Fde(NamedTuple):
+    """A frame description entry: one function's addresses and its undecoded rules."""
+
     start: int
     end: int
     cie: Cie

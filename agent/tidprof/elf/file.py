@@ -42,6 +42,8 @@ class ElfError(Exception):
 
 
 class Segment(NamedTuple):
+    """An entry of the program header table."""
+
     type: int
     flags: int
     offset: int
@@ -51,6 +53,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """An entry of the section header table."""
+
     name: str
     type: int
     flags: int
@@ -79,7 +83,10 @@ _LAYOUTS = {
 
 
 class ElfFile:
-    """Only the constructor raises. A part that cannot be read is empty."""
+    """Reads an ELF file's headers, and its bytes by address.
+
+    Only the constructor raises. A part that cannot be read is empty.
+    """
 
     def __init__(self, source: ByteReader) -> None:
         header = source.read(0, 64)

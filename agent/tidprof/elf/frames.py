@@ -26,7 +26,9 @@ _row_start = itemgetter(0)
 
 
 class CallFrameInfo:
-    """Rows from Go's table, .eh_frame, .debug_frame and the code, in that order. Nothing raises.
+    """All the unwind rules of one file.
+
+    Rows from Go's table, .eh_frame, .debug_frame and the code, in that order. Nothing raises.
 
     `debug` gives the separate debug file and `go` the table. Each is called when it is needed.
     """

@@ -104,6 +104,8 @@ _CONVENTIONS = {
 
 
 class GoFrames(RowIndex):
+    """The unwind rules of a file's Go functions."""
+
     def __init__(self, table: GoTable, on_corrupt: Callable[[], None]) -> None:
         is_known = table.elf.machine in _CONVENTIONS
         super().__init__(table.starts if is_known else (), table.text, on_corrupt)

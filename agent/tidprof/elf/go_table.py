@@ -40,6 +40,8 @@ _FIRST_READ_BYTES = 128
 
 
 class GoFunction(NamedTuple):
+    """One function's entry in Go's table."""
+
     start: int
     end: int
     flags: int
@@ -56,7 +58,10 @@ class Height(NamedTuple):
 
 
 class GoTable:
-    """Only the index is kept in memory. The constructor raises DwarfError."""
+    """Finds a Go function's name and stack heights by address.
+
+    Only the index is kept in memory. The constructor raises DwarfError.
+    """
 
     def __init__(self, elf: ElfFile, address: int) -> None:
         header = Cursor(elf.read_at(address, _HEADER.size)).take(_HEADER.size)

@@ -21,7 +21,9 @@ _MAX_LABELS = 256
 
 
 class ElfModule:
-    """Each part is read when it is first needed, and nothing raises.
+    """Answers for one file: its symbols, its unwind rules and its debug file.
+
+    Each part is read when it is first needed, and nothing raises.
 
     Addresses are the file's own virtual addresses. `open_file` opens an absolute path, or
     returns None. Without a `debug_file`, an installed one is looked for.

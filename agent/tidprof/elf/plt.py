@@ -76,6 +76,8 @@ _CONVENTIONS = {
 
 
 class PltStubs:
+    """Names the stubs in one file's PLT sections."""
+
     def __init__(self, elf: ElfFile) -> None:
         self._elf = elf
         self._sections = [section for name in _STUB_SECTIONS if (section := elf.section(name))]

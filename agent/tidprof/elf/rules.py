@@ -25,6 +25,8 @@ class Saved(Enum):
 
 
 class RegisterRule(NamedTuple):
+    """Where one register's value in the caller is to be found."""
+
     register: int
     how: Saved
     operand: int = 0
@@ -32,6 +34,8 @@ class RegisterRule(NamedTuple):
 
 
 class FrameRule(NamedTuple):
+    """How to get from a frame's registers to its caller's, at some instruction."""
+
     cfa: Cfa
     # Sorted by register. One that is not listed has no rule.
     registers: tuple[RegisterRule, ...]

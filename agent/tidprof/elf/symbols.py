@@ -29,6 +29,8 @@ _CODE_SYMBOL = np.dtype([("start", "u8"), ("size", "u4"), ("name", "u4"), ("info
 
 
 class Symbol(NamedTuple):
+    """A named range of a file's code."""
+
     name: bytes
     start: int
     size: int

@@ -7,7 +7,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Numbering(dict[Key, int]):
-    """Looking up a new key gives it the next number. Iteration is in that order."""
+    """Gives each distinct value a number.
+
+    Looking up a new key gives it the next number. Iteration is in that order.
+    """
 
     def __init__(self, first: int = 0) -> None:
         self._first = first

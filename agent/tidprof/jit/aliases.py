@@ -9,6 +9,8 @@ _SHARED_BUILTIN = b"Builtin:InstantiateAsmJs"
 
 
 class Aliases:
+    """Recognises the entries that only give a second name to some code."""
+
     def __init__(self) -> None:
         self._builtin: tuple[int, int] | None = None
 

@@ -11,6 +11,8 @@ MAX_CHANGES = 4096
 
 
 class Answers:
+    """The address ranges for which the code map has given names."""
+
     def __init__(self) -> None:
         self._given: set[tuple[int, int]] = set()
         self._ranges = as_entries([], 2)

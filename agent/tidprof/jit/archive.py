@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tidprof.jit.ranges import END, ORDER, START, Cover, Entries, Entry, covering
+from tidprof.support.bounded_cache import BoundedCache
+from tidprof.support.work_budget import WorkBudget
 
 # A section of the file holds about this many entries, which take a millisecond or two to parse.
 SECTION_ENTRIES = 2048
@@ -21,6 +23,8 @@ class BeyondReachError(Exception):
 
 
 class Archive:
+    """Finds old entries again by reading only the sections of the file that may have them."""
+
     def __init__(self, parse: Callable[[int, int], Entries]) -> None:
         """`parse` returns the entries whose ORDER is above one argument, up to the other."""
         self._parse = parse
@@ -31,8 +35,8 @@ class Archive:
         self._unfiled_count = 0
         self._is_whole = True
         self._filed_until = -1
-        self._recent: dict[tuple[int, int], Entries] = {}
-        self._reads_left = 0
+        self._recent = BoundedCache[tuple[int, int], Entries](MAX_SECTIONS_READ)
+        self._reads = WorkBudget(rate=0, burst=MAX_SECTIONS_READ)
 
     def add(self, entries: Entries) -> None:
         self._unfiled.append(entries[: ORDER + 1].copy())
@@ -46,7 +50,7 @@ class Archive:
 
     def at(self, address: int) -> Entry | None:
         """Return the last entry that covers `address`, unless a later one overwrote part of it."""
-        self._reads_left = MAX_SECTIONS_READ
+        self._reads.refill()
         for entries in self._newest_first(address, address + 1, 0):
             if entries.shape[1]:
                 found: Entry = entries[:, -1].tolist()
@@ -70,14 +74,10 @@ class Archive:
                 yield covering(self._read(self._orders[index]), start, end)
 
     def _read(self, orders: tuple[int, int]) -> Entries:
-        if self._reads_left == 0:
+        if not self._reads.spend(1):
             raise BeyondReachError
-        self._reads_left -= 1
-        if orders not in self._recent:
-            if len(self._recent) >= MAX_SECTIONS_READ:
-                del self._recent[next(iter(self._recent))]
-            self._recent[orders] = self._parse(*orders)
-        return self._recent[orders]
+        entries = self._recent.find(orders)
+        return self._recent.put(orders, self._parse(*orders)) if entries is None else entries
 
     def _file(self, section: Entries) -> None:
         if len(self._orders) == MAX_SECTIONS:

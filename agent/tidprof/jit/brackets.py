@@ -9,6 +9,8 @@ MAX_BRACKETS = 1024
 
 
 class Brackets:
+    """Bounds the time of each change by the polls before and after it."""
+
     def __init__(self) -> None:
         self._open: deque[tuple[int, int]] = deque()
 

@@ -23,7 +23,9 @@ MAX_SOURCES = 16
 
 
 class CodeMap:
-    """Feed it a process's samples in time order: `advance` to each, then `find` its addresses.
+    """Says which generated code was at an address when a sample was taken.
+
+    Feed it a process's samples in time order: `advance` to each, then `find` its addresses.
 
     An answer other than None holds until `advance` returns a range with its address in it.
     None holds until `version` changes.

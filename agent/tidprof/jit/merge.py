@@ -20,6 +20,8 @@ MAX_UNCONFIRMED_DELAY_NS = 100_000_000
 
 
 class Verdict(NamedTuple):
+    """The code that the sources agree was at an address, or why there is none."""
+
     code: Code | None
     # Whether it holds for other samples too, until some source changes at this code.
     is_lasting: bool = True

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tidprof.jit.code import LONG_AGO, NEVER, Code
 from tidprof.jit.ranges import ORDER, Entries, Entry
+from tidprof.support.bounded_cache import BoundedCache
 
 # A runtime may put code in place, and even run it, this long before it publishes it.
 PUBLISHING_DELAY_NS = 20_000_000
@@ -37,6 +38,8 @@ class Mark(NamedTuple):
 
 
 class Source(ABC):
+    """One place in which a JIT publishes the names of its code."""
+
     name: str
     # Whether an entry can be relied on to appear as soon as its code does.
     is_prompt = True
@@ -86,13 +89,11 @@ class Descriptions:
 
     def __init__(self, describe: Callable[[Entry], Code | None]) -> None:
         self._describe = describe
-        self._known: dict[tuple[int, ...], Code] = {}
+        self._known = BoundedCache[tuple[int, ...], Code](MAX_REMEMBERED_CODE // 2)
 
     def of(self, entry: Entry) -> Code | None:
         key = tuple(entry[: ORDER + 1])
-        code = self._known.pop(key, None) or self._describe(entry)
-        if code is not None:
-            self._known[key] = code
-            if len(self._known) > MAX_REMEMBERED_CODE:
-                del self._known[next(iter(self._known))]
+        code = self._known.find(key)
+        if code is None and (code := self._describe(entry)) is not None:
+            self._known.put(key, code)
         return code

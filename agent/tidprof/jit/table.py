@@ -13,6 +13,8 @@ MAX_TABLE_BYTES = 16 << 20
 
 
 class EntryTable:
+    """Finds the newest entry for an address."""
+
     def __init__(self, fields: int) -> None:
         self.capacity = MAX_TABLE_BYTES // (8 * fields)
         self.count = 0

@@ -21,6 +21,8 @@ _STATX = struct.Struct("=I28xQ40xqI44xII112x")
 
 
 class Descriptor(NamedTuple):
+    """How a process holds a file open."""
+
     position: int
     appends: bool
 

@@ -1,4 +1,7 @@
-"""The structs and constants of bpf/abi.h. A test keeps the two equal."""
+"""The structs and constants of bpf/abi.h. A test keeps the two equal.
+
+Each class has the name of a struct or an enum there, where its purpose and members are explained.
+"""
 
 from ctypes import (
     Structure,

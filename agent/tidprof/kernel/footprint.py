@@ -16,6 +16,8 @@ _BATCH_ENTRIES = 256
 
 
 class Footprint(NamedTuple):
+    """What the loaded programs and their maps take in the kernel."""
+
     entries: dict[str, int]
     max_entries: dict[str, int]
     # Only the programs that the kernel has timed, which it does on request.

@@ -11,6 +11,8 @@ LossCounts = Counter[tuple[int, str]]
 
 
 class Losses:
+    """Reads BPF's counts of lost samples."""
+
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
         self._by_targets = Map(descriptors["target_losses"], c_uint64, abi.TargetLosses)

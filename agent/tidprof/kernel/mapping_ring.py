@@ -25,6 +25,8 @@ _LARGEST_RECORD = 4200
 
 
 class MappingRing:
+    """Decodes the events in one CPU's ring."""
+
     def __init__(self, event: int, size: int) -> None:
         """Raises PermissionError if this user may lock no more memory."""
         self._size = size

@@ -20,6 +20,8 @@ _ATTEMPTS, _PAUSE_SECONDS = 20, 0.001
 
 
 class Map(Generic[Key, Value]):
+    """Reads and changes one map's entries, as ctypes values."""
+
     def __init__(self, fd: int, key_type: type[Key], value_type: type[Value]) -> None:
         self._fd = fd
         self._key_type = key_type

@@ -16,6 +16,8 @@ _END = abi.Pattern(), abi.LongPattern()
 
 
 class NamePatterns:
+    """Keeps the maps of patterns equal to the targets' globs."""
+
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._patterns = Map(descriptors["patterns"], c_uint32, abi.Pattern)
         self._long_patterns = Map(descriptors["long_patterns"], c_uint32, abi.LongPattern)

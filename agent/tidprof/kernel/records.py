@@ -26,6 +26,8 @@ class ProcessKey(NamedTuple):
 
 
 class Identity(NamedTuple):
+    """Which thread a record is about, and which targets may want it."""
+
     process: ProcessKey
     thread: Thread
     # One bit for each target that the thread belongs to.
@@ -54,6 +56,8 @@ class Leaf(bytes):
 
 
 class RawSample(NamedTuple):
+    """A sample as BPF sent it, before its walk is checked or its frames are named."""
+
     time: int
     identity: Identity
     weight: int
@@ -80,6 +84,8 @@ class RawSample(NamedTuple):
 
 
 class ClockReading(NamedTuple):
+    """The kernel's account of one thread's CPU time so far."""
+
     time: int
     identity: Identity
     task: int
@@ -114,6 +120,8 @@ class WaitReport(NamedTuple):
 
 
 class Records(NamedTuple):
+    """What one drain of the ring has brought, by kind."""
+
     samples: list[RawSample]
     clocks: list[ClockReading]
     waits: list[WaitReport]

@@ -36,6 +36,8 @@ _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
 
 
 class Sampler:
+    """Loads the BPF programs, attaches them, and hands out their records."""
+
     def __init__(self, rate: int, needs: loader.Needs) -> None:
         requirements.check_rate(rate)
         requirements.check_privileges()

@@ -48,6 +48,8 @@ def check_limits(targets: Iterable[Target]) -> None:
 
 
 class Selection:
+    """Tells BPF which processes and threads to sample."""
+
     def __init__(self, descriptors: dict[str, int], config: abi.Config, exec_count: int) -> None:
         self._config = config
         self._agent_exec_count = exec_count

@@ -21,6 +21,8 @@ _LOG_SIZE = 16 << 20
 
 
 class Command(IntEnum):
+    """enum bpf_cmd, in include/uapi/linux/bpf.h."""
+
     MAP_CREATE = 0
     MAP_LOOKUP = 1
     MAP_UPDATE = 2
@@ -34,6 +36,8 @@ class Command(IntEnum):
 
 
 class ProgramType(IntEnum):
+    """enum bpf_prog_type, in the same header."""
+
     PERF_EVENT = 7
     RAW_TRACEPOINT = 17
     TRACING = 26

@@ -14,7 +14,10 @@ _LAYOUT_15 = struct.Struct("24xQ24xQ24xQ272xQ")
 
 
 class Delays(NamedTuple):
-    """In nanoseconds, over all threads, exited ones included."""
+    """How long a process has waited for block I/O and for memory.
+
+    In nanoseconds, over all threads, exited ones included.
+    """
 
     runqueue: int
     block_io: int
@@ -35,7 +38,10 @@ class _Reply(genlmsg):  # type: ignore[misc]
 
 
 class Taskstats:
-    """Use it from one thread. Raises OSError if the kernel has no taskstats or refuses them."""
+    """Asks the kernel for processes' delays, over netlink.
+
+    Use it from one thread. Raises OSError if the kernel has no taskstats or refuses them.
+    """
 
     def __init__(self) -> None:
         self._socket = GenericNetlinkSocket()

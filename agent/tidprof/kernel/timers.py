@@ -104,7 +104,9 @@ class _CpuTimers:
 
 
 class Timers:
-    """Make it before the programs are loaded, and `attach` one afterwards.
+    """Every CPU's pair of timers, and the reports of mappings that come with them.
+
+    Make it before the programs are loaded, and `attach` one afterwards.
 
     A new timer waits a whole period, which would leave the start of a recording unsampled. After
     ticking through the load, each is at a random point of its period, where it stops and resumes.

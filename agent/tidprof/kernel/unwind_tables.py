@@ -21,6 +21,8 @@ _tokens = itertools.count(1)
 
 
 class KernelRule(NamedTuple):
+    """An unwind rule that is simple enough for BPF; see `struct rule`."""
+
     kind: abi.RuleKind
     cfa_offset: int = 0
     fp_offset: int = 0
@@ -31,7 +33,10 @@ FOR_AGENT = KernelRule(abi.RuleKind.FOR_AGENT)
 
 
 class UnwindTables:
-    """When a map is full, the walks that needed it take the copy path. Nothing is lost."""
+    """Writes mappings, unwind rules and runtimes' layouts into the kernel's maps.
+
+    When a map is full, the walks that needed it take the copy path. Nothing is lost.
+    """
 
     def __init__(self, descriptors: dict[str, int], runtimes: Sequence[str]) -> None:
         self._runtime_headers = runtimes

@@ -14,7 +14,10 @@ REQUEST_RING_SIZE = 256 << 10
 
 
 class Verdicts:
-    """Both maps forget their oldest entries. A thread is then sampled until it has one again."""
+    """Takes BPF's requests for threads' names, and gives it the answers.
+
+    Both maps forget their oldest entries. A thread is then sampled until it has one again.
+    """
 
     def __init__(self, descriptors: dict[str, int], config: abi.Config) -> None:
         self.requests = Ring(descriptors["name_requests"], REQUEST_RING_SIZE)

@@ -18,6 +18,8 @@ _HOOKS = {
 
 
 class WaitHooks:
+    """Switches the scheduler's hooks on and off, and runs the sweep for waits."""
+
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
         self._states = Map(descriptors["sweep_states"], c_uint32, abi.SweepState)

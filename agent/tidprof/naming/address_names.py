@@ -17,7 +17,10 @@ UNKNOWN_FRAME = unnamed_frame(CodeKind.NATIVE, Module("[unknown]"), 0, 0)
 
 
 class AddressNames:
-    """Answers for the moment that the program has been moved to, and remembers nothing."""
+    """Gives the frame that an address stands for, before any runtime's reader is asked.
+
+    Answers for the moment that the program has been moved to, and remembers nothing.
+    """
 
     def __init__(self, program: Program, symbols: Symbols) -> None:
         self._program = program

@@ -11,7 +11,7 @@ from pathlib import Path
 from tidprof.naming import demangle_child
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
-from tidprof.support.helper_process import HelperProcess
+from tidprof.support.helper_process import Helper, HelperProcess
 
 # Template-heavy C++ reaches a few thousand bytes.
 MAX_MANGLED_BYTES = 1 << 14
@@ -46,7 +46,9 @@ _RUST_ESCAPES = {
 
 
 class Demangler:
-    """For use by one thread. Results are not cached.
+    """Demangles names, in a helper process that a bad name may crash.
+
+    For use by one thread. Results are not cached.
 
     The native demangler can crash or run away on a crafted name, so it runs in a child.
     """
@@ -113,7 +115,7 @@ def _start_child() -> HelperProcess:
     if library is None or library.origin is None:
         raise FileNotFoundError("pycxxfilt")
     directory = Path(library.origin).absolute().parents[1]
-    return HelperProcess(demangle_child.__name__, [str(directory)], REPLY_TIMEOUT_SECONDS)
+    return HelperProcess(Helper(demangle_child.__name__, [str(directory)]), REPLY_TIMEOUT_SECONDS)
 
 
 def _decode_rust_legacy(mangled: bytes) -> bytes:

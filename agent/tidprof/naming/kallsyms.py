@@ -23,7 +23,10 @@ _MODULE_MARK = b"\t["
 
 
 class KernelSymbols:
-    """vmlinux's symbols hold until the next boot. The others are read when they are needed."""
+    """Finds the kernel's symbol for an address.
+
+    vmlinux's symbols hold until the next boot. The others are read when they are needed.
+    """
 
     def __init__(
         self,

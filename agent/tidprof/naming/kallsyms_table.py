@@ -22,6 +22,8 @@ _NOT_CODE, _PADDING = 0, 1
 
 
 class KernelSymbol(NamedTuple):
+    """A function of the kernel, of one of its modules or of a BPF program."""
+
     name: str
     # Empty for vmlinux.
     module: str
@@ -29,7 +31,10 @@ class KernelSymbol(NamedTuple):
 
 
 class SymbolTable(NamedTuple):
-    """One entry for each address. An entry without a name only ends the one before it."""
+    """Kernel symbols, sorted by address.
+
+    One entry for each address. An entry without a name only ends the one before it.
+    """
 
     # The code of vmlinux.
     text: range

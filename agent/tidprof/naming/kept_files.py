@@ -12,6 +12,8 @@ MAX_FILES = 2048
 
 
 class KeptFiles:
+    """The open files of a recording's modules."""
+
     def __init__(self) -> None:
         self._files: dict[Module, tuple[ElfModule, object]] = {}
         self._ambiguous: set[Module] = set()

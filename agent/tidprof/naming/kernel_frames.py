@@ -20,7 +20,10 @@ _MAX_CHANGES = 1024
 
 
 class KernelFrames:
-    """The kernel reports each BPF program that comes or goes. Modules have to be asked about."""
+    """Turns a sample's kernel addresses into frames.
+
+    The kernel reports each BPF program that comes or goes. Modules have to be asked about.
+    """
 
     def __init__(self, findings: Findings) -> None:
         # Changes whenever an address may have changed its meaning.

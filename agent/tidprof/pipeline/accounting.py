@@ -8,6 +8,8 @@ from tidprof.pipeline.batch import Usage
 
 
 class Accounting:
+    """Keeps each thread's last clock reading, and gives the time that it has used since."""
+
     def __init__(self, sweep_interval_ns: int) -> None:
         # Sweeps see any older thread of a chosen process, so its process was not chosen then.
         self._oldest_unseen_ns = 2 * sweep_interval_ns

@@ -33,6 +33,8 @@ class Spell:
 
 @dataclass(slots=True)
 class NameHistory:
+    """The names that one thread has lately had, and when each was seen."""
+
     # The kernel's name for it, as of its latest record.
     kernel_name: bytes
     seen_at: int

@@ -25,6 +25,8 @@ _RENAME_INTERVAL_NS = 400_000_000
 
 
 class NameWatcher:
+    """Looks threads' names up whenever BPF asks or a record needs them."""
+
     def __init__(self, verdicts: Verdicts, findings: Findings) -> None:
         self._verdicts, self._findings = verdicts, findings
         self.judge = ThreadJudge((), findings)

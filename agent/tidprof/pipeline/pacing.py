@@ -17,6 +17,7 @@ DRAIN_INTERVAL_SECONDS = 0.25
 SETTLED_INTERVAL_SECONDS = 1.5
 _SETTLED_AFTER_SECONDS = 10
 HURRIED_INTERVAL_SECONDS = 0.01
+_FRUGAL_INTERVAL_SECONDS = 0.5
 _POLLING_INTERVAL_SECONDS = 0.04
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.011
 # A wake-up costs up to half a period of bias, so this many between them keep that near 1%.
@@ -40,6 +41,12 @@ class Pacing:
         self._quiet_span = min(_PERIODS_BETWEEN_WAKEUPS * period_seconds, _LONGEST_QUIET_SECONDS)
         self._woken_at = self._polls_until = 0.0
         self._settled_at = time.monotonic() + _SETTLED_AFTER_SECONDS
+
+    def wait_frugally(self, at_most_seconds: float) -> None:
+        """However often BPF wakes the agent, let only so many of its calls through."""
+        began = time.monotonic()
+        self._sleep(min(_FRUGAL_INTERVAL_SECONDS, at_most_seconds))
+        self._listen(min(SETTLED_INTERVAL_SECONDS, at_most_seconds) - (time.monotonic() - began))
 
     def wait(self, at_most_seconds: float, is_hurried: bool, expects_misses: bool) -> None:
         pause = random.uniform(0, self._longest_pause)

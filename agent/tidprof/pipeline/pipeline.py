@@ -68,6 +68,8 @@ class Pipeline:
         self.reads_runtimes = True
         # Likewise, whether to give the kernel unwind rules. For a moment's look that does not pay.
         self.uploads_rules = True
+        # Set while the agent must save work: new code and long waits are then looked at later.
+        self.saves_work = False
         # If set, each drain takes all that the kernel has, and goes on with what this returns.
         self.sift: Callable[[Records], Records] | None = None
         self.started_at = 0
@@ -120,6 +122,9 @@ class Pipeline:
     def wait(self, at_most_seconds: float = math.inf) -> None:
         """Sleep until the next `drain` is due."""
         if self.sampler.stopped_short_at:
+            return
+        if self.saves_work and not self._owes_wait_sweep:
+            self._pacing.wait_frugally(at_most_seconds)
             return
         if self._wants_waits:
             at_most_seconds = min(at_most_seconds, DRAIN_INTERVAL_SECONDS)

@@ -15,6 +15,8 @@ _SPARE_THREADS = 64
 
 
 class ProcessNames:
+    """What one process is called, and the name history of each of its threads."""
+
     def __init__(self, key: ProcessKey, executable: str, subject: str) -> None:
         self.key, self.pid = key, key.pid
         # The time of its latest record, and the kernel's name for it then.

@@ -24,7 +24,10 @@ _MAX_TIMELINE = 1_000_000
 
 
 class Recording:
-    """Starts sampling when it is made. Call `collect` until it is time to `finish`."""
+    """Adds the pipeline's batches up into one profile.
+
+    Starts sampling when it is made. Call `collect` until it is time to `finish`.
+    """
 
     def __init__(self, pipeline: Pipeline, target: Target) -> None:
         self._pipeline = pipeline

@@ -19,6 +19,8 @@ _MAX_REMEMBERED = 8192
 
 
 class Judgement(NamedTuple):
+    """A thread under its full name, and the targets that do not want it."""
+
     thread: Thread
     # One bit for each target that does not want it, and for each that may or may not.
     rejecting: int = 0
@@ -26,6 +28,8 @@ class Judgement(NamedTuple):
 
 
 class ThreadJudge:
+    """Tests threads' full names against the targets' globs."""
+
     def __init__(self, targets: Sequence[Target | None], findings: Findings) -> None:
         self._targets = [(1 << position, each) for position, each in enumerate(targets) if each]
         self._testing = [(bit, each) for bit, each in self._targets if each.name_globs]

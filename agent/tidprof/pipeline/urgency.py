@@ -10,11 +10,14 @@ CALM_WAKEUP_INTERVAL_NS = _SECOND
 # For this long after its first sample, and after it has lost names, it is read at once.
 _URGENT_NS = 10 * _SECOND
 # Fewer lost names than these, since the counts were last reset, do not make it urgent.
-_NOTICEABLE_SHORTFALLS, _NOTICEABLE_SHARE = 5, 0.01
+_NOTICEABLE_SHORTFALLS, _NOTICEABLE_SHARE = 10, 0.05
 
 
 class Urgency:
-    """Goes by how many of one program's recent stacks lack a name that had moved or gone."""
+    """Says how often one program's new code may wake the agent.
+
+    Goes by how many of one program's recent stacks lack a name that had moved or gone.
+    """
 
     def __init__(self) -> None:
         self._urgent_until = self._counted_since = 0

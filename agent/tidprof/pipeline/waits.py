@@ -2,7 +2,7 @@
 
 import functools
 import random
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from tidprof.kernel.abi import WaitKind
@@ -10,6 +10,7 @@ from tidprof.kernel.records import WaitReport
 from tidprof.pipeline.batch import Sample
 from tidprof.profile.cuts import Cut
 from tidprof.profile.model import CodeKind, Frame, Module, Stack
+from tidprof.support.bounded_cache import BoundedCache
 
 _RUNNABLE = Frame("[waiting for CPU]", CodeKind.WAITING, Module("[kernel]"))
 _LEAVES = {
@@ -19,7 +20,7 @@ _LEAVES = {
 _NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
 # How the tracepoint reaches BPF, and the scheduler's core, which a sweep's stacks leave out.
 _SCHEDULER_PREFIXES = ("bpf_", "__bpf_", "__traceiter_", "__schedule", "schedule")
-_MAX_SITES = 16384
+_MAX_SITES = 8192
 _STACKS_PER_SITE = 8
 # A site's older waits count half as much after this long.
 _HALF_LIFE_NS = 5e9
@@ -45,13 +46,15 @@ class _Site:
 
 
 class Waits:
+    """Holds waits until their stacks are named, and then hands them out as samples."""
+
     def __init__(self) -> None:
         self._reports: deque[WaitReport] = deque()
         # By thread and time of capture, with when each was last needed.
         self._captures: dict[tuple[int, int], tuple[Stack, int]] = {}
         # By thread, and start of the wait.
         self._reported_until: dict[tuple[int, int], int] = {}
-        self._sites: OrderedDict[int, _Site] = OrderedDict()
+        self._sites = BoundedCache[int, _Site](_MAX_SITES)
         # When each sweep began and ended, until its reports have been handed out.
         self._sweeps: deque[tuple[int, int]] = deque()
         # Each wait, even one that goes on, has been handed out up to this time.
@@ -98,7 +101,7 @@ class Waits:
     def _stack_of(self, report: WaitReport) -> Stack:
         if report.kind == WaitKind.UNBORN:
             return Stack(())
-        key, site = (report.identity.thread.tid, report.captured_at), self._sites.get(report.site)
+        key, site = (report.identity.thread.tid, report.captured_at), self._sites.find(report.site)
         stack, _ = self._captures.pop(key, (None, 0))
         if stack is None:
             return _NOT_CAPTURED if site is None else site.pick()
@@ -106,10 +109,7 @@ class Waits:
             self._captures[key] = stack, report.time
         elif report.site:
             if site is None:
-                site = self._sites[report.site] = _Site(stack)
-                if len(self._sites) > _MAX_SITES:
-                    self._sites.popitem(last=False)
-            self._sites.move_to_end(report.site)
+                site = self._sites.put(report.site, _Site(stack))
             if report.rarity > 1:
                 site.add(report.time, stack, (report.time - report.since) * (report.rarity - 1))
         return stack

@@ -1,19 +1,16 @@
 """Children that touch a mount which may hang, and that the agent can leave behind.
 
 Any call on a file there can block for good, even closing it, and a thread that is stuck so would
-keep the agent from exiting. They are forked, because one that called exec would have no
-capabilities.
+keep the agent from exiting.
 """
 
-import contextlib
-import errno
-import gc
 import os
 import signal
 import time
 from collections.abc import Callable, Collection
 
 from tidprof.process.mounts import HungMountError
+from tidprof.support.helper_process import fork_helper
 
 # For any progress. Meanwhile the samples wait in the ring.
 PATIENCE_SECONDS = 1.5
@@ -26,21 +23,7 @@ def start_child(device: int, work: Callable[[], int], descriptors: Collection[in
     """`work` may use only these descriptors, and returns the exit status. Raises HungMountError."""
     if _is_still_hung(device):
         raise HungMountError
-    if child := os.fork():
-        return child
-    status = errno.EIO
-    try:
-        gc.disable()  # a finaliser would close a number that has since been used again
-        signal.set_wakeup_fd(-1)
-        # If it gets stuck, it must hold neither the agent's BPF programs nor its pipes and sockets.
-        for number in set(map(int, os.listdir("/proc/self/fd"))) - set(descriptors):
-            with contextlib.suppress(OSError):
-                os.close(number)
-        status = work()
-    except OSError as error:
-        status = error.errno or errno.ENOENT
-    finally:
-        os._exit(status)
+    return fork_helper(work, descriptors)
 
 
 def abandon(device: int, child: int) -> HungMountError:

@@ -7,6 +7,8 @@ from tidprof.process.mappings import Mapping
 
 
 class Mapped(NamedTuple):
+    """A process has mapped some code. The mapping is decoded only if it is needed."""
+
     time: int
     pid: int
     # Most of a host's records are about other processes, and are never decoded.
@@ -14,12 +16,16 @@ class Mapped(NamedTuple):
 
 
 class Forked(NamedTuple):
+    """A new process has been forked."""
+
     time: int
     pid: int
     parent: int
 
 
 class Executed(NamedTuple):
+    """A process has begun to run another program."""
+
     time: int
     pid: int
 

@@ -78,6 +78,8 @@ class Image:
 
 
 class History:
+    """Keeps each process's images and their mappings, for as long as samples may need them."""
+
     def __init__(self, read_events: Callable[[], list[Event]]) -> None:
         self._read_events = read_events
         self._images: dict[int, list[Image]] = {}

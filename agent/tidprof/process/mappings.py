@@ -16,6 +16,8 @@ _start = attrgetter("start")
 
 
 class Mapping(NamedTuple):
+    """A range of executable addresses, and the part of a file, if any, that is there."""
+
     start: int
     end: int
     offset: int

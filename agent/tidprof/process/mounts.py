@@ -15,11 +15,15 @@ _ESCAPE = re.compile(rb"\\([0-3][0-7]{2})")
 
 
 class HungMountError(OSError):
+    """A mount has not answered in time."""
+
     def __init__(self) -> None:
         super().__init__(0, "its mount does not answer")
 
 
 class RemoteMount(NamedTuple):
+    """A mount that another machine or process serves."""
+
     device: int
     # As the process sees it. The root is empty.
     path: bytes

@@ -9,6 +9,8 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 class Stat(NamedTuple):
+    """What /proc/PID/stat says of a process or thread."""
+
     name: bytes
     state: str
     parent: int
@@ -25,6 +27,8 @@ class Stat(NamedTuple):
 
 
 class Status(NamedTuple):
+    """What /proc/PID/status says of its ids."""
+
     pid: int
     # The process's id in its own PID namespace.
     own_pid: int

@@ -21,7 +21,10 @@ _proxies: dict[int, tuple[int, "Connection"]] = {}
 
 
 class ProxiedFile(OpenFile):
-    """While its mount hangs, it keeps its last status and reads as empty."""
+    """A file on a remote mount, which a helper process reads for the agent.
+
+    While its mount hangs, it keeps its last status and reads as empty.
+    """
 
     def __init__(self, device: int, root: Root, path: bytes, owners: frozenset[int]) -> None:
         """Raises OSError, as `Root.open_owned` does."""

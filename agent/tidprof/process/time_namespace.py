@@ -10,6 +10,8 @@ from tidprof.process import procfs
 
 
 class ClockOffsets(NamedTuple):
+    """What the agent's time namespace adds to each of the kernel's clocks."""
+
     monotonic_ns: int = 0
     boot_ns: int = 0
 

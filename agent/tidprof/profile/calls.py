@@ -7,7 +7,10 @@ from tidprof.profile.model import Frame, Profile, Weight
 
 
 class Neighbours(NamedTuple):
-    """By each one's `Frame.identity`. A sample counts once for a pair, however deep it recurses."""
+    """The time in one function's callers and callees.
+
+    By each one's `Frame.identity`. A sample counts once for a pair, however deep it recurses.
+    """
 
     callers: dict[tuple[str, str, str, int], Weight]
     callees: dict[tuple[str, str, str, int], Weight]

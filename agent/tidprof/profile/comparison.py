@@ -15,7 +15,10 @@ _OFFSET = re.compile(r"\+0x[0-9a-f]+(?=\]$)")
 
 
 class Change(NamedTuple):
-    """Shares are from 0 to 1."""
+    """A share of the total time, before and after.
+
+    Shares are from 0 to 1.
+    """
 
     before: float
     after: float
@@ -32,6 +35,8 @@ class Change(NamedTuple):
 
 
 class FunctionChange(NamedTuple):
+    """How one function's self time and total time have changed."""
+
     name: str
     own: Change
     total: Change
@@ -42,6 +47,8 @@ class FunctionChange(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """All that `tidprof diff` shows of two profiles."""
+
     # With frames reduced to what two builds have in common.
     before: Profile
     after: Profile

@@ -6,7 +6,10 @@ from tidprof.profile.model import UNKNOWN_JIT, Stack
 
 
 class Cut(StrEnum):
-    """These spellings appear in profiles and in metric labels."""
+    """The reasons for which a stack may lack its outer frames.
+
+    These spellings appear in profiles and in metric labels.
+    """
 
     TOO_DEEP = "too_deep"
     COMPAT = "32_bit"
@@ -22,6 +25,8 @@ class Cut(StrEnum):
 
 
 class CutError(Exception):
+    """Ends a walk, which keeps the frames that it has found so far."""
+
     def __init__(self, reason: Cut) -> None:
         self.reason = reason
 

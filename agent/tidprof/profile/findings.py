@@ -10,7 +10,10 @@ MAX_NOTES = 100
 
 @dataclass(slots=True)
 class Findings:
-    """Shared by everything that reads a target. The public fields are those of `Profile`."""
+    """Collects the sources of names, the problems and the notes for the user.
+
+    Shared by everything that reads a target. The public fields are those of `Profile`.
+    """
 
     sources: set[str] = field(default_factory=set)
     problems: Counter[str] = field(default_factory=Counter)

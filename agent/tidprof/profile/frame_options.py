@@ -17,7 +17,10 @@ _WHOLE_KERNEL = Frame("[kernel]", CodeKind.KERNEL, Module("[kernel]"))
 
 @dataclass(frozen=True, slots=True)
 class FrameOptions:
-    """The fields are named after the options."""
+    """Which kinds of frame the user wants left out.
+
+    The fields are named after the options.
+    """
 
     hide_interpreter: bool = False
     hide_native: bool = False

@@ -37,7 +37,7 @@ _STARTING_SCRIPT = bytes((_MACHINERY, _RUNTIME, _LINKED_IN, _START))
 
 
 class InterpreterFrames:
-    """For the stacks of one profile."""
+    """Finds the frames, in one profile's stacks, that only run a language's code."""
 
     def __init__(self, profile: Profile) -> None:
         native = [frame for frame in distinct_frames([profile]) if frame.kind is CodeKind.NATIVE]

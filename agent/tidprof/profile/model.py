@@ -10,6 +10,8 @@ INTERPRETED_LABEL = "[interpreted]"
 
 
 class CodeKind(StrEnum):
+    """What kind of code a frame is in."""
+
     KERNEL = "kernel"
     NATIVE = "native"
     JIT = "jit"
@@ -27,6 +29,8 @@ class Module(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """One function in a stack, and the place in it."""
+
     function: str
     kind: CodeKind
     module: Module
@@ -104,7 +108,7 @@ def as_uncertain(leaf: Frame) -> Frame:
 
 @dataclass(frozen=True, slots=True)
 class Stack:
-    """Frames from the root to the leaf."""
+    """A chain of calls, from the root to the leaf."""
 
     frames: tuple[Frame, ...]
     # Why the walk stopped short of the root; empty for a whole stack.
@@ -154,12 +158,16 @@ class Tick(NamedTuple):
 
 @dataclass(slots=True)
 class Weight:
+    """How many samples had a stack, and the time that they stand for."""
+
     samples: int = 0
     nanoseconds: int = 0
 
 
 @dataclass(slots=True)
 class Profile:
+    """The stacks that some threads were in over a span of time, and how far to trust them."""
+
     # Wall-clock time at which sampling began, in nanoseconds since the epoch.
     start_ns: int
     period_ns: int

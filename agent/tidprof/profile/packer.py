@@ -13,7 +13,10 @@ _runs_of_inlined = re.compile(rb"\x00?\x01+").finditer
 
 
 class Packer:
-    """Frames must stay alive meanwhile: they are looked up by `id`, at a fifth of a hash's cost."""
+    """Packs stacks into a pool of its own.
+
+    Frames must stay alive meanwhile: they are looked up by `id`, at a fifth of a hash's cost.
+    """
 
     def __init__(self) -> None:
         self.pool = FramePool()

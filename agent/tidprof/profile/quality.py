@@ -28,7 +28,10 @@ _is_named = attrgetter("named")
 
 @dataclass(slots=True)
 class Quality:
-    """Stacks and frames are counted once for each sample that has them."""
+    """The counts behind the quality line, for one thread or for all.
+
+    Stacks and frames are counted once for each sample that has them.
+    """
 
     samples: int = 0
     # On a CPU or waiting.

@@ -18,7 +18,7 @@ Stacks = dict[tuple[Thread, Stack], Weight]
 
 
 class HostTime(NamedTuple):
-    """Summed over all CPUs."""
+    """The time that all the host's CPUs were busy, and that a hypervisor took from them."""
 
     busy_ns: int
     stolen_ns: int

@@ -21,7 +21,9 @@ def size_of(stack: Stack) -> int:
 
 
 class Thinner:
-    """Each thread name has a threshold. Its heavier stacks are kept as they are.
+    """Drops rare stacks at random, and gives their weight to those that it keeps.
+
+    Each thread name has a threshold. Its heavier stacks are kept as they are.
 
     A lighter one is kept with a chance in proportion to its weight, and then weighs the threshold.
     Only the threads with the most stacks get one, so a noisy thread costs a quiet one nothing.

@@ -12,6 +12,8 @@ from tidprof.profile.waits import self_index, wait_of
 
 @dataclass(slots=True)
 class FunctionTotal:
+    """One function's self time and total time."""
+
     # One of the function's frames, a compiled one if there is any. Only the parts in
     # `Frame.identity` hold for them all.
     frame: Frame

@@ -9,6 +9,8 @@ _METHOD = re.compile(rb".*? \[([^\]]+)\] (.+\))(?:\[(\w+)\])?", re.DOTALL)
 
 
 class DotNet(Runtime):
+    """Recognises CoreCLR, and takes apart the names in its perf map."""
+
     name = ".NET"
     marker_symbols = (b"coreclr_initialize", b"g_dacTable")
 

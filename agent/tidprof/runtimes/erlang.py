@@ -9,6 +9,8 @@ _PROCESS_ROOT = "erts_beamasm:normal_exit/0"
 
 
 class Erlang(Runtime):
+    """Recognises BEAM, and knows how its JIT's code keeps its stacks."""
+
     name = "Erlang"
     marker_symbols = (b"etp_erts_version",)
     has_own_stacks = True

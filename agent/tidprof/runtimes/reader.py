@@ -21,7 +21,10 @@ MAX_THREAD_NAME = 512
 
 
 class UnsupportedRuntimeError(Exception):
-    """The message names the build and why it cannot be read, as in "3.9 is too old"."""
+    """This build of a runtime cannot be read.
+
+    The message names the build and why it cannot be read, as in "3.9 is too old".
+    """
 
 
 class UnreadableNameError(Exception):
@@ -29,6 +32,8 @@ class UnreadableNameError(Exception):
 
 
 class ThreadId(NamedTuple):
+    """All that a reader may go by to find a thread in its runtime."""
+
     tid: int
     # The same in the process's own PID namespace, which is the id that its runtime knows.
     own_tid: int

@@ -44,7 +44,10 @@ class Situation(NamedTuple):
 
 
 class Runtime:
-    """By itself, this stands for a JIT that nothing is known about."""
+    """How to recognise one runtime, and what is known of it without reading its memory.
+
+    By itself, this stands for a JIT that nothing is known about.
+    """
 
     name = "unknown"
     # If that is not its name too.

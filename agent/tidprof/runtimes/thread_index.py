@@ -7,7 +7,10 @@ _SPARE_ENTRIES = 256
 
 
 class ThreadIndex:
-    """For a runtime that lists its threads from the oldest to the newest."""
+    """Maps thread ids to a runtime's objects for them.
+
+    For a runtime that lists its threads from the oldest to the newest.
+    """
 
     def __init__(
         self, list_objects: Callable[[], Sequence[int]], tid_of: Callable[[int], int]

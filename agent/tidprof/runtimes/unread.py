@@ -10,6 +10,8 @@ class _Interpreter(Runtime):
 
 
 class Ruby(_Interpreter):
+    """Recognises CRuby."""
+
     name = "Ruby"
     marker_symbols = (b"ruby_run_node",)
     interpreter_loops = (
@@ -22,19 +24,26 @@ class Ruby(_Interpreter):
 
 
 class Php(_Interpreter):
+    """Recognises PHP."""
+
     name = "PHP"
     marker_symbols = (b"zend_execute",)
     interpreter_loops = ("execute_ex", "zend_execute")
 
 
 class Perl(_Interpreter):
+    """Recognises Perl."""
+
     name = "Perl"
     marker_symbols = (b"Perl_runops_standard",)
     interpreter_loops = ("Perl_runops_standard", "Perl_runops_debug")
 
 
 class Bun(Runtime):
-    """It runs JavaScriptCore, but exports some of V8's functions for node's add-ons."""
+    """Recognises Bun.
+
+    It runs JavaScriptCore, but exports some of V8's functions for node's add-ons.
+    """
 
     name = "Bun"
 

@@ -8,6 +8,8 @@ _INDEXES = re.compile(rb"\Awasm\[\d+\]::function\[\d+\]::")
 
 
 class Wasmtime(Runtime):
+    """Recognises Wasmtime, and takes apart the names in its maps."""
+
     name = "Wasmtime"
     marker_symbols = (b"wasmtime_store_new",)
 

@@ -17,6 +17,8 @@ _PATIENCE_SECONDS = 0.1
 
 
 class Heartbeat:
+    """Links the sampling thread, which beats after each drain, with the requests."""
+
     def __init__(self) -> None:
         # Readable when the sampling thread should look up from its sleep.
         self.descriptor = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)

@@ -18,6 +18,8 @@ _IN_THREAD = re.compile(_SEPARATE_NUMBER + r"|\d+$", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class Naming:
+    """Turns the names of processes and threads into label values."""
+
     fold_numbers: bool = True
     rules: tuple[tuple[str, str], ...] = ()
 

@@ -10,7 +10,10 @@ _REPORTS_PER_TIMEOUT = 4
 
 
 class Notifier:
-    """Does nothing unless systemd is listening."""
+    """Sends the service's state to systemd.
+
+    Does nothing unless systemd is listening.
+    """
 
     def __init__(self) -> None:
         # Children must not speak for the service.

@@ -12,6 +12,8 @@ from tidprof.targets.target import Target
 
 
 class Setup(NamedTuple):
+    """A config with its targets resolved and its token and certificate loaded."""
+
     config: Config
     targets: dict[str, Target]
     access: Access
@@ -21,9 +23,9 @@ class Setup(NamedTuple):
         return any(target.wants_waits for target in self.targets.values())
 
 
-def prepare(source: ConfigOrigin, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
+def prepare(origin: ConfigOrigin, earlier: Setup | None = None, dry_run: bool = False) -> Setup:
     """Raises TidprofError. A dry run creates no token."""
-    config = source.read()
+    config = origin.read()
     if earlier is None:
         requirements.check_rate(config.frequency)
     targets = {}
@@ -31,9 +33,9 @@ def prepare(source: ConfigOrigin, earlier: Setup | None = None, dry_run: bool = 
         try:
             target = settings.selectors.resolve(name, earlier and earlier.targets.get(name))
         except TidprofError as error:
-            if name == "default" and source.selectors is not None:
+            if name == "default" and origin.selectors is not None:
                 raise
-            raise TidprofError(f"{source.path}: targets.{name}: {error}") from None
+            raise TidprofError(f"{origin.path}: targets.{name}: {error}") from None
         targets[name] = dataclasses.replace(target, mode="wall" if settings.waits else "cpu")
     check_limits(targets.values())
     return Setup(config, targets, load_access(config, create_token=not dry_run))

@@ -18,12 +18,13 @@ from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.startup import open_pipeline
 from tidprof.service.config.settings import ConfigOrigin
+from tidprof.service.cpu_budget import CpuBudget
 from tidprof.service.heartbeat import Heartbeat
 from tidprof.service.history.recorder import Recorder
 from tidprof.service.history.store import Store
 from tidprof.service.history.window import Drain
+from tidprof.service.http.listener import Listener
 from tidprof.service.http.routes import Routes
-from tidprof.service.http.server import Server
 from tidprof.service.metrics import delays
 from tidprof.service.metrics.totals import Totals
 from tidprof.service.notify import Notifier
@@ -41,6 +42,8 @@ _FAREWELL_SECONDS = 1
 
 
 class Signals:
+    """Notes the signals that ask the service to reload or to stop."""
+
     def __init__(self) -> None:
         self.wants_reload = self.wants_stop = False
         # Becomes readable on a signal, which cuts the pipeline's sleep short.
@@ -56,11 +59,11 @@ class Signals:
             self.wants_stop = True
 
 
-def serve(source: ConfigOrigin, log: Callable[[str], None]) -> None:
-    notifier, setup, signals = Notifier(), prepare(source), Signals()
+def serve(origin: ConfigOrigin, log: Callable[[str], None]) -> None:
+    notifier, setup, signals = Notifier(), prepare(origin), Signals()
     mode = "wall" if setup.wants_waits else "cpu"
     with (
-        contextlib.closing(Server(setup.config.listen, log)) as server,
+        contextlib.closing(Listener(setup.config.listen)) as listener,
         contextlib.closing(Store(setup.config.history)) as store,
         contextlib.closing(open_pipeline(setup.config.frequency, mode)) as pipeline,
     ):
@@ -72,13 +75,17 @@ def serve(source: ConfigOrigin, log: Callable[[str], None]) -> None:
         # Nothing that exists by now is garbage, and collections need not look at it again.
         gc.freeze()
         pipeline.sampler.watch(signals.descriptor)
-        service = Service(source, setup, pipeline, server, store, log)
+        service = Service(origin, setup, pipeline, listener, store, log)
+        # Imported only now, since it would delay the first sample.
+        from tidprof.service.http.server import Server
+
+        server = Server(listener.socket, service.routes, log)
         if measures_delays:
             threading.Thread(
                 target=delays.poll_for_ever, args=(service.totals,), name="delays", daemon=True
             ).start()
         scheme = "https" if setup.access.tls else "http"
-        place = server.address if server.address.path else f"{scheme}://{server.address}"
+        place = listener.address if listener.address.path else f"{scheme}://{listener.address}"
         status = f"sampling at {setup.config.frequency} Hz, listening on {place}"
         log(status)
         notifier.ready(status)
@@ -92,34 +99,35 @@ def serve(source: ConfigOrigin, log: Callable[[str], None]) -> None:
                 notifier.ready(service.totals.reload_error or status)
         notifier.stopping()
         service.stop()
-        server.await_answers(_FAREWELL_SECONDS)
+        server.stop(_FAREWELL_SECONDS)
 
 
 class Service:
-    """Samples and answers from its creation on."""
+    """Passes each drain on to the metrics and the history. It samples from its creation on."""
 
     def __init__(
         self,
-        source: ConfigOrigin,
+        origin: ConfigOrigin,
         setup: Setup,
         pipeline: "Pipeline",
-        server: Server,
+        listener: Listener,
         store: Store,
         log: Callable[[str], None],
     ) -> None:
         self.totals = Totals()
-        self._source, self._pipeline, self._server, self._log = source, pipeline, server, log
+        self._origin, self._pipeline, self._listener, self._log = origin, pipeline, listener, log
         self._started_with = setup.config
         self._target_slots, self._heartbeat = TargetSlots(), Heartbeat()
         self._listed_threads: list[Identity] | None = None
         self._notes_logged: set[str] = set()
+        self._budget = CpuBudget()
         sampler = pipeline.sampler
         sampler.watch(self._heartbeat.descriptor)
         store.trim(time.time_ns())
         self._recorder = Recorder(store, self.totals, sampler.period_ns, time.monotonic_ns())
-        self._routes = Routes(
+        self.routes = Routes(
             setup.access,
-            server.is_loopback,
+            listener.is_loopback,
             self.totals,
             self._recorder,
             self._heartbeat,
@@ -129,7 +137,6 @@ class Service:
         self._target_slots.adopt(self._target_slots.plan(setup.targets.values()), 0, 0)
         pipeline.start(list(setup.targets.values()))
         self._drain(sweep=True)
-        server.start(self._routes)
 
     def step(self) -> None:
         self._pipeline.wait(self._recorder.seconds_to_next_drain(time.monotonic_ns()))
@@ -139,7 +146,7 @@ class Service:
 
     def reload(self) -> None:
         try:
-            setup = prepare(self._source, self._setup)
+            setup = prepare(self._origin, self._setup)
             if setup.wants_waits and self._pipeline.sampler.wait_hooks is None:
                 raise TidprofError("the first target with waits takes a restart of tidprof.")
             self._retarget(self._target_slots.plan(setup.targets.values()))
@@ -164,13 +171,14 @@ class Service:
     def _adopt(self, setup: Setup) -> None:
         self._setup = setup
         self.totals.configure(setup.config)
-        self._routes.access = setup.access
+        self._budget.set_share(setup.config.cpu_budget)
+        self.routes.access = setup.access
         store = self._recorder.store
         if setup.config.history.directory == store.settings.directory:
             store.settings = setup.config.history
-        address, access = self._server.address, setup.access
+        address, access = self._listener.address, setup.access
         missing = [n for n, has in (("a token", access.token), ("TLS", access.tls)) if not has]
-        if address.path or self._server.is_loopback:
+        if address.path or self._listener.is_loopback:
             return
         if not access.token and not access.is_public:
             self._log(
@@ -198,11 +206,22 @@ class Service:
     def _drain(self, sweep: bool) -> None:
         pipeline, began = self._pipeline, time.monotonic_ns()
         sweep = sweep or self._recorder.wants_sweep(began)
-        self._recorder.add(self._pass_on(pipeline.drain(sweep), began, sweep), pipeline.findings)
+        batch = pipeline.drain(sweep)
+        self._recorder.add(self._pass_on(batch, began, sweep), pipeline.findings)
+        self._keep_budget(batch)
         if pipeline.threads is not self._listed_threads:
             self._listed_threads = pipeline.threads
             self._take_stock()
         self._heartbeat.beat(sweep)
+
+    def _keep_budget(self, batch: Batch) -> None:
+        pipeline, budget, now = self._pipeline, self._budget, time.monotonic_ns()
+        before = budget.keeps_one_in
+        budget.review(now, time.process_time_ns(), len(batch.samples) + len(batch.waits))
+        if budget.keeps_one_in != before:
+            pipeline.sampler.selection.keep_one_in(budget.keeps_one_in)
+        pipeline.saves_work = budget.is_tight
+        self.totals.sampling_rate = self._started_with.frequency / budget.keeps_one_in
 
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
         parts = self._target_slots.split(batch)

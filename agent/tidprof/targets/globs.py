@@ -10,7 +10,10 @@ _STAR, _ANY = b"*?"
 
 
 class Glob(NamedTuple):
-    """State bit N means that N bytes of the pattern, stars aside, are matched."""
+    """A pattern for names, as an automaton that BPF can run too.
+
+    State bit N means that N bytes of the pattern, stars aside, are matched.
+    """
 
     text: bytes
     # For each byte, the states that it leads into.

@@ -11,6 +11,8 @@ from tidprof.profile.text import printable
 
 
 class User(NamedTuple):
+    """The ids that a launched command runs under."""
+
     uid: int
     gid: int
 

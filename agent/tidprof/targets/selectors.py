@@ -10,7 +10,10 @@ from tidprof.targets.target import Target, find_process, find_threads
 
 @dataclass(frozen=True, slots=True)
 class Selectors:
-    """The fields are named after the options."""
+    """The options or config keys that choose processes and threads, as they were given.
+
+    The fields are named after the options.
+    """
 
     pid: tuple[int, ...] = ()
     tid: tuple[int, ...] = ()

@@ -22,6 +22,8 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The processes and threads that one set of selectors has chosen."""
+
     name: str = "default"
     # A process is chosen if any of these match...
     processes: tuple[Task, ...] = ()

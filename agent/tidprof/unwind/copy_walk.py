@@ -22,7 +22,10 @@ _CUTS_AFTER_FRAME = (Cut.NO_UNWIND_INFO, Cut.STACK_NOT_COPIED)
 
 
 class CopyWalk:
-    """One walk in user space. Its methods raise CutError, leaving the frames found so far."""
+    """Walks one sample's stack in the agent, from the copy that came with it.
+
+    One walk in user space. Its methods raise CutError, leaving the frames found so far.
+    """
 
     def __init__(
         self,

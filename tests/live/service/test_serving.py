@@ -22,7 +22,7 @@ from tests.live.service.serving import serving
 from tests.live.service.workers import Worker, unique_name
 from tests.live.tools import default_node
 from tidprof.service.http.routes import MAX_CAPTURES
-from tidprof.service.http.server import MAX_CONNECTIONS
+from tidprof.service.http.server import MAX_CONNECTIONS, MAX_THREADS
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 # DAC_READ_SEARCH, SYS_PTRACE, SYSLOG, BPF and CHECKPOINT_RESTORE; NET_ADMIN is for delays.
@@ -98,9 +98,9 @@ def test_a_bad_parameter_gets_a_reason(guarded, path, why):
     [
         (b"\x16\x03\x01\x02\x00", b"400"),
         (b"GET / HTTP/9\r\n\r\n", b"400"),
-        (b"POST /metrics HTTP/1.1\r\n\r\n", b"405"),
+        (b"POST /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n", b"405"),
         (b"GET /debug/pprof/heap HTTP/1.0\n\n", b"404"),
-        (b"GET /" + b"a" * 32768, b"431"),
+        (b"GET /" + b"a" * 32768 + b" HTTP/1.0\r\n\r\n", b"431"),
     ],
     ids=range(5),
 )
@@ -111,7 +111,7 @@ def test_a_bad_request_is_answered(guarded, data, status):
 
 def test_stalled_and_greedy_clients_stop_neither_sampling_nor_scrapes(guarded):
     capture = "/debug/pprof/profile?seconds="
-    waiting = f"GET {capture}300 HTTP/1.1\r\nAuthorization: Bearer {guarded.token}\r\n\r\n".encode()
+    waiting = f"GET {capture}300 HTTP/1.0\r\nAuthorization: Bearer {guarded.token}\r\n\r\n".encode()
 
     def await_status(wanted):
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -124,15 +124,16 @@ def test_stalled_and_greedy_clients_stop_neither_sampling_nor_scrapes(guarded):
         time.sleep(0.5)
         await_status(429)
         stalled = [
-            stack.enter_context(send(guarded, b"GET /me")) for _ in range(3 * MAX_CONNECTIONS)
+            stack.enter_context(send(guarded, b"GET /me")) for _ in range(MAX_CONNECTIONS + 50)
         ]
         guarded.worker.do("first 0.5")
         time.sleep(0.3)
         scrape = guarded.scrape()
         # The scrape has not waited for the stalled clients' time to run out.
-        stalled[-1].sendall(b"trics HTTP/1.1\r\n\r\n")
+        stalled[-1].sendall(b"trics HTTP/1.0\r\n\r\n")
         assert stalled[-1].recv(100).split()[1] == b"200"
-        assert len(os.listdir(f"/proc/{guarded.pid}/task")) < MAX_CONNECTIONS + 10
+        assert stalled[0].recv(100) == b""
+        assert len(os.listdir(f"/proc/{guarded.pid}/task")) < MAX_THREADS + 10
     assert scrape.total("tidprof_samples_total") in about(0.5, 99)
     await_status(200)
 

@@ -20,6 +20,7 @@ from tidprof.errors import UsageError
 @pytest.fixture
 def it(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
     program, debug_file = compile_workload(tmp_path, "inlined.c"), tmp_path / "elsewhere" / "debug"
     addresses = code_addresses(program, "^work$")
     split_off_debug_file(program, debug_file)
@@ -45,6 +46,20 @@ def test_the_first_server_that_has_the_file_names_the_frames(it):
     assert len(empty.asked) == len(full.asked) == 1
     assert "debuginfod" in it.sampled.findings.sources
     assert not it.sampled.findings.problems
+
+
+def test_a_second_recording_takes_the_file_from_the_cache(it):
+    with debug_server({it.id: sending(it.debug_file.read_bytes())}) as server:
+        for _ in range(2):
+            assert ("work", "blend", "stir") in names(it.finish(server))
+    assert len(server.asked) == 1
+
+
+def test_a_wrong_file_does_not_stay_in_the_cache(it):
+    with debug_server({it.id: sending(b"<html>")}) as server:
+        it.finish(server)
+    with debug_server({it.id: sending(it.debug_file.read_bytes())}) as server:
+        assert ("work", "blend", "stir") in names(it.finish(server))
 
 
 def test_a_file_with_only_symbols_still_names_them(it):

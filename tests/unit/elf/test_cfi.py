@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidprof.elf.cfi import FrameTable
+from tidprof.elf.cfi import JitFrameIndex
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 
 ADDRESS = 0x7000
@@ -27,7 +27,7 @@ def with_fde(before, program=b"", start=START, size=0x100, pointers=None):
 
 
 def rows_of(program, size=0x100):
-    return FrameTable(with_fde(cie(), program, size=size), ADDRESS).rows_between(0, 1 << 64)
+    return JitFrameIndex(with_fde(cie(), program, size=size), ADDRESS).rows_between(0, 1 << 64)
 
 
 @pytest.mark.parametrize(
@@ -98,13 +98,13 @@ FIELD = ADDRESS + len(cie()) + 8
     ],
 )
 def test_pointer_encodings(encoding, pointers):
-    table = FrameTable(with_fde(cie(data=bytes([encoding])), pointers=pointers), ADDRESS)
+    table = JitFrameIndex(with_fde(cie(data=bytes([encoding])), pointers=pointers), ADDRESS)
     assert table.ranges() == [(START, START + 16)]
 
 
 def test_arm64_with_signed_return_addresses():
     common = cie(b"zPLRBG", b"\x9b\1\2\3\4\x1b\x04", b"\x04\x78\x1e", bytes([0x0C, 31, 0]))
-    table = FrameTable(with_fde(common, bytes.fromhex("41 2d 41 0e20 9d04 9e03")), ADDRESS)
+    table = JitFrameIndex(with_fde(common, bytes.fromhex("41 2d 41 0e20 9d04 9e03")), ADDRESS)
     assert table.row_at(START + 7).rule == FrameRule(Cfa(31, 0), (), 30)
     saved = (RegisterRule(29, Saved.AT_OFFSET, -32), RegisterRule(30, Saved.AT_OFFSET, -24))
     assert table.row_at(START + 8).rule == FrameRule(Cfa(31, 32), saved, 30)
@@ -113,12 +113,12 @@ def test_arm64_with_signed_return_addresses():
 def test_long_format():
     body = struct.pack("<IQQB", len(cie()) + 12, START, 16, 0)
     data = cie() + struct.pack("<IQ", 0xFFFFFFFF, len(body)) + body
-    assert FrameTable(data, ADDRESS).ranges() == [(START, START + 16)]
+    assert JitFrameIndex(data, ADDRESS).ranges() == [(START, START + 16)]
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0\0\0\0junk", b"\x01\x1b\x03\x3b" * 5, b"\xff" * 7])
 def test_what_follows_the_last_entry_is_ignored(tail):
-    assert FrameTable(with_fde(cie()) + tail, ADDRESS).ranges() == [(START, START + 0x100)]
+    assert JitFrameIndex(with_fde(cie()) + tail, ADDRESS).ranges() == [(START, START + 0x100)]
 
 
 @pytest.mark.parametrize(
@@ -129,20 +129,20 @@ def test_what_follows_the_last_entry_is_ignored(tail):
 def test_a_bad_program_costs_only_its_function(program):
     problems = []
     data = with_fde(with_fde(cie(), program, size=0x10000), start=0x20000)
-    table = FrameTable(data, ADDRESS, lambda: problems.append(1))
+    table = JitFrameIndex(data, ADDRESS, lambda: problems.append(1))
     assert table.row_at(START) is None
     assert table.ranges() == [(0x20000, 0x20100)]
     assert problems == [1]
 
 
 def test_overlapping_functions_are_cut_apart():
-    table = FrameTable(with_fde(with_fde(cie(), start=START + 16)), ADDRESS)
+    table = JitFrameIndex(with_fde(with_fde(cie(), start=START + 16)), ADDRESS)
     assert table.ranges() == [(START, START + 16), (START + 16, START + 0x110)]
 
 
 @given(st.binary(max_size=40), st.binary(max_size=10), st.binary(max_size=40))
 def test_any_bytes_give_ordered_rows(program, rules, tail):
-    table = FrameTable(with_fde(cie(rules=ENTRY_RULES + rules), program) + tail, ADDRESS)
+    table = JitFrameIndex(with_fde(cie(rules=ENTRY_RULES + rules), program) + tail, ADDRESS)
     rows = table.rows_between(0, 1 << 64)
     edges = [edge for row in rows for edge in (row.start, row.end)]
     assert edges == sorted(edges)

@@ -19,7 +19,7 @@ _LONGEST_PROLOGUE = 16
 
 
 class FrameReader:
-    """Reads the code of one address space."""
+    """Infers the frames of one address space's code from its instructions."""
 
     def infer(
         self, pc: int, read: ReadCode, *, after_call: bool, keeps_frame_pointer: bool

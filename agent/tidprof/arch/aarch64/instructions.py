@@ -16,6 +16,8 @@ _GUARD = 0xD63F03E0
 
 
 class Instruction(NamedTuple):
+    """One instruction, and where it leads."""
+
     address: int
     word: int
     way: Way

@@ -14,7 +14,10 @@ _POST_INDEXED, _PRE_INDEXED = 1, 3
 
 
 class Machine(SymbolicState):
-    """Vector and system instructions are ignored: frames are not kept that way."""
+    """Runs A64 instructions on symbols, to follow what they do to a frame.
+
+    Vector and system instructions are ignored: frames are not kept that way.
+    """
 
     clobbered = (*range(19), LINK)
 

@@ -18,6 +18,7 @@ from tidprof.arch.x86_64.conventions import CALLEE_SAVED, PC, SP, call_distance
 from tidprof.arch.x86_64.frame_reader import instructions_from
 from tidprof.arch.x86_64.machine import Machine
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
+from tidprof.support.bounded_cache import BoundedCache
 
 # About 50 ms of work, once. The longest matrix kernels need a third of it.
 _MAX_INSTRUCTIONS = 20_000
@@ -46,12 +47,15 @@ class _Path(NamedTuple):
 
 
 class AssemblyReader:
-    """Addresses are those of the file."""
+    """Infers the frames of one file's hand-written code, and remembers the answers.
+
+    Addresses are those of the file.
+    """
 
     def __init__(self, read: ReadCode) -> None:
         self._read = read
-        self._known: dict[int, _Answer] = {}
-        self._returns: dict[int, bool] = {}
+        self._known = BoundedCache[int, _Answer](_MAX_KNOWN)
+        self._returns = BoundedCache[int, bool](_MAX_KNOWN)
 
     def infer(self, pc: int, after_call: bool) -> Inference | None:
         start = _Path(Machine())
@@ -87,7 +91,7 @@ class AssemblyReader:
                 path = path._replace(trail=(*path.trail, (passed, written)))
                 passed, written = [], machine.written()
             passed.append(instruction.ip)
-            flow, answer = instruction.flow_control, self._known.get(instruction.ip)
+            flow, answer = instruction.flow_control, self._known.find(instruction.ip)
             if answer is None or answer.registers & written or machine.has_saved_any():
                 answer = _returning(machine) if flow == FlowControl.RETURN else None
             if answer is not None:
@@ -117,23 +121,21 @@ class AssemblyReader:
         return all(self._does_return(to, depth) for sp, to in path.calls if sp == height)
 
     def _does_return(self, function: int, depth: int) -> bool:
-        if function not in self._returns:
+        if (returns := self._returns.find(function)) is None:
             if not function or depth == _MAX_CALL_DEPTH:
                 return not function  # what is called through a register is nearly never `abort`
             answer = self._search(function, _Path(Machine()), depth + 1)
-            self._returns[function] = answer is not None and answer.inference.is_certain
-        return self._returns[function]
+            returns = self._returns.put(function, bool(answer and answer.inference.is_certain))
+        return returns
 
     def _accept(self, answer: _Answer, path: _Path) -> _Answer:
         if not path.is_certain:
             answer = answer._replace(inference=answer.inference._replace(is_certain=False))
-        if len(self._known) > _MAX_KNOWN:
-            self._known.clear()
-            self._returns.clear()
         for addresses, written in path.trail:
             if answer.registers & written or not answer.inference.is_certain:
                 break
-            self._known.update(dict.fromkeys(addresses, answer))
+            for address in addresses:
+                self._known.put(address, answer)
         return answer
 
 

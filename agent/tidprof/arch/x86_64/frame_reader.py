@@ -30,7 +30,7 @@ _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 
 
 class FrameReader:
-    """Reads the code of one address space."""
+    """Infers the frames of one address space's code from its instructions."""
 
     def __init__(self) -> None:
         self._builds_callers_frame = BoundedCache[int, bool](_MAX_KNOWN_CALLEES)

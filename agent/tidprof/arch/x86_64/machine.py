@@ -34,7 +34,10 @@ def _depth(value: Value) -> int:
 
 
 class Machine(SymbolicState):
-    """Implicit writes, such as those of a division, are ignored: frames are not kept that way."""
+    """Runs x86-64 instructions on symbols, to follow what they do to a frame.
+
+    Implicit writes, such as those of a division, are ignored: frames are not kept that way.
+    """
 
     clobbered = tuple(number for number in range(16) if number not in (*CALLEE_SAVED, SP))
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Grade(StrEnum):
+    """How well a check went."""
+
     OK = "ok"
     # Profiles would be poorer for it.
     WARNING = "warning"
@@ -13,6 +15,8 @@ class Grade(StrEnum):
 
 
 class Check(NamedTuple):
+    """One line of `tidprof doctor`'s report."""
+
     grade: Grade
     topic: str
     text: str

@@ -32,6 +32,8 @@ _MOVES = {
 
 @dataclass(slots=True)
 class Prompt:
+    """A line of text that the user is typing."""
+
     label: str
     text: str
     # What enter means while nothing has been typed.
@@ -39,6 +41,8 @@ class Prompt:
 
 
 class Controls:
+    """Changes the view as keys are pressed and new snapshots come."""
+
     def __init__(self, snapshot: Snapshot, frames: FrameOptions) -> None:
         self.view = View(snapshot, frames)
         self._latest = snapshot

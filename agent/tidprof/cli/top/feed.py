@@ -11,6 +11,8 @@ from tidprof.targets.target import Target
 
 
 class Feed:
+    """Supplies `top` with snapshots, from the start of sampling to its end."""
+
     def __init__(
         self, pipeline: Pipeline, target: Target, interval: float, window: float, count: int | None
     ) -> None:

@@ -15,6 +15,8 @@ ALL_THREADS = Thread(0, -1, "", "")
 
 
 class ThreadRow(NamedTuple):
+    """One thread, or several with the same names, in the table of threads."""
+
     key: Thread
     threads: frozenset[Thread]
     cpu_ns: int
@@ -29,6 +31,8 @@ class ThreadRow(NamedTuple):
 
 
 class FunctionRow(NamedTuple):
+    """One function in the table of functions."""
+
     key: Identity
     frame: Frame
     self_ns: int

@@ -23,6 +23,8 @@ _MAX_INPUT_BYTES = 4096
 
 
 class Terminal:
+    """The user's terminal, while `top` draws on it and reads its keys."""
+
     def __init__(self) -> None:
         self._console = Console(file=sys.stdout, force_terminal=True)
         self._modes: list[Any] | None = None

@@ -27,7 +27,10 @@ _FUNCTION_ORDERS: dict[str, Callable[[FunctionRow], Any]] = {
 
 
 class SortedRows(Generic[Row]):
-    """The cursor stays with its row as the order changes, or at the top until it is moved."""
+    """A table's rows in the chosen order, with a filter and a cursor.
+
+    The cursor stays with its row as the order changes, or at the top until it is moved.
+    """
 
     def __init__(self, orders: Mapping[str, Callable[[Row], Any]]) -> None:
         self._orders: Mapping[str, Callable[[Row], Any]] = orders
@@ -62,6 +65,8 @@ class SortedRows(Generic[Row]):
 
 
 class View:
+    """The snapshot on show, with the chosen rows, order and filters."""
+
     def __init__(self, snapshot: Snapshot, frames: FrameOptions) -> None:
         self.frames = frames
         self.threads = SortedRows(_THREAD_ORDERS)

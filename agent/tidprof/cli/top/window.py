@@ -16,6 +16,8 @@ _Interval = tuple[int, list[tuple[Batch, list[Sample]]]]
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """What `top` shows until its next update."""
+
     profile: Profile
     runqueue_ns: Counter[Thread] = field(default_factory=Counter)
     # The chosen threads that existed at its end, idle ones included.
@@ -26,7 +28,10 @@ class Snapshot:
 
 
 class Window:
-    """Made of whole intervals, since the kernel's accounting is read only at their ends."""
+    """Adds the most recent batches up into snapshots.
+
+    Made of whole intervals, since the kernel's accounting is read only at their ends.
+    """
 
     def __init__(self, now: int, intervals: int) -> None:
         self._intervals: deque[_Interval] = deque(maxlen=intervals)

@@ -35,6 +35,8 @@ _NONE = -1
 
 
 class SharedTables:
+    """Numbers the stacks, frames and functions of all threads."""
+
     def __init__(self, frames: Iterable[Frame]) -> None:
         # A function has one module, so it is shown as interpreted only if it never ran compiled.
         self._compiled = {frame.identity for frame in frames if frame.kind is CodeKind.JIT}

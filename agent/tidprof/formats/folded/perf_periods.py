@@ -21,6 +21,8 @@ _WARM_UP_RATIO = 1000
 
 
 class Period(NamedTuple):
+    """The weight of one sample in a folded file from perf."""
+
     weight: int
     # A timer's period is in nanoseconds. Any other is an estimate, in some event's units.
     is_timer: bool

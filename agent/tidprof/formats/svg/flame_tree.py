@@ -16,6 +16,8 @@ MAX_BOXES = 20_000
 
 
 class BoxLabel(NamedTuple):
+    """What a box stands for. Sibling calls with the same label share a box."""
+
     name: str
     # A `CodeKind`, "cut" or "root".
     kind: str
@@ -23,6 +25,8 @@ class BoxLabel(NamedTuple):
 
 
 class Box(NamedTuple):
+    """One rectangle of a flame graph, and its place."""
+
     function: BoxLabel
     depth: int
     # Both as shares of the full width, which is the mean of the profiles' shares.

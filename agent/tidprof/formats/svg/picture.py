@@ -20,6 +20,8 @@ _CAPTION_LETTERS = 170
 
 
 class Painted(NamedTuple):
+    """A box with its colour and its tooltip."""
+
     box: Box
     fill: str
     # The tooltip, after the name.

@@ -31,6 +31,8 @@ _NODE = struct.Struct("<4Q")
 
 
 class Descriptor(NamedTuple):
+    """GDB's struct jit_descriptor: the head of the list, and the last change to it."""
+
     version: int
     action: int
     relevant: int
@@ -46,6 +48,8 @@ class _Node(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Registration:
+    """GDB's struct jit_code_entry: where one registered image is."""
+
     address: int
     image: int
     size: int
@@ -55,12 +59,16 @@ class Registration:
 
 
 class Added(NamedTuple):
+    """An image has been registered."""
+
     registration: Registration
     # Valid only until the next step of the poll.
     source: ByteReader
 
 
 class Removed(NamedTuple):
+    """An image has been unregistered."""
+
     registration: Registration
 
 
@@ -78,6 +86,8 @@ class _Window:
 
 
 class GdbList:
+    """Polls one list, and reports what has been added to it and removed."""
+
     def __init__(self, address: int, memory: Memory) -> None:
         self.is_full = False
         self._address = address

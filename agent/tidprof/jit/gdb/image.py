@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidprof.elf.byte_reader import ByteReader
-from tidprof.elf.cfi import FrameTable
+from tidprof.elf.cfi import JitFrameIndex
 from tidprof.elf.file import (
     SHF_EXECINSTR,
     SHN_LORESERVE,
@@ -39,11 +39,15 @@ _SYMBOL = np.dtype(
 
 
 class Block(NamedTuple):
+    """A copy of some of the process's memory."""
+
     address: int
     data: bytes
 
 
 class Image(NamedTuple):
+    """What is kept of a registered image: its functions, code and unwind rules."""
+
     # START, END, and the offset of each function's name in `names`.
     packed_functions: bytes
     names: bytes
@@ -129,7 +133,7 @@ class ImageInUse:
         self.image = image
         self.earliest_ns = earliest_ns
         self.latest_ns = latest_ns
-        self._tables: list[FrameTable] | None = None
+        self._tables: list[JitFrameIndex] | None = None
 
     @property
     def span(self) -> tuple[int, int]:
@@ -139,14 +143,16 @@ class ImageInUse:
     def replace(self, image: Image) -> None:
         self.image, self._tables = image, None
 
-    def tables(self) -> list[FrameTable]:
+    def tables(self) -> list[JitFrameIndex]:
         if self._tables is None:
             frames = () if self.image.is_unrelocated else self.image.frames
-            self._tables = [FrameTable(block.data, block.address) for block in frames]
+            self._tables = [JitFrameIndex(block.data, block.address) for block in frames]
         return self._tables
 
 
 class RegisteredCode(Code):
+    """One function of a registered image."""
+
     __slots__ = ("_owner",)
 
     def __init__(self, entry: Entry, name_offset: int, owner: ImageInUse) -> None:

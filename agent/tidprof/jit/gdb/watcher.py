@@ -32,6 +32,8 @@ MAX_TRUSTED_GAP_NS = 50_000_000
 
 
 class GdbJit(Source):
+    """The source of names that one JIT's list of registered images is."""
+
     name = SOURCE
 
     def __init__(self, address: int, memory: Memory, findings: Findings) -> None:

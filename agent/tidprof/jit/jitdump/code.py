@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from tidprof.elf.byte_reader import ByteReader
-from tidprof.elf.cfi import FrameTable
+from tidprof.elf.cfi import JitFrameIndex
 from tidprof.elf.rules import Row
 from tidprof.jit.code import MAX_NAME_BYTES, Code, clipped_row
 from tidprof.jit.jitdump.format import LINES, LOAD, UNWIND, Header, Load
@@ -34,6 +34,8 @@ _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 
 
 class Line(NamedTuple):
+    """The source line that some code stands for, from an offset on."""
+
     # From the start of the code.
     offset: int
     file: bytes
@@ -86,6 +88,8 @@ def _is_text(name: bytes) -> bool:
 
 
 class DumpedCode(Code):
+    """One piece of code in a jitdump."""
+
     def __init__(
         self,
         entry: Entry,
@@ -132,7 +136,7 @@ class DumpedCode(Code):
         return self._dump.read(offset, min(size, self.end - address))
 
     @cached_property
-    def _frames(self) -> tuple[FrameTable, int] | None:
+    def _frames(self) -> tuple[JitFrameIndex, int] | None:
         """The table, and the address that it takes for the start of the code."""
         offset = self._entry[UNWIND]
         head = self._dump.read(offset, _UNWIND_HEAD.size) if offset else b""
@@ -147,7 +151,7 @@ class DumpedCode(Code):
             (payload[: total - header_size], address),
             (payload[header_size:], address + header_size),
         ):
-            table = FrameTable(data, at, self._count_corruption)
+            table = JitFrameIndex(data, at, self._count_corruption)
             ranges = table.ranges()
             if len(ranges) == 1 and 0 <= size - (ranges[0][1] - ranges[0][0]) < MAX_CODE_PADDING:
                 start, end = ranges[0]

@@ -4,6 +4,8 @@ from tidprof.process.files import OpenFile
 
 
 class DumpBytes:
+    """Reads a jitdump as if its writer had flushed all that it has written."""
+
     def __init__(self, file: OpenFile) -> None:
         self.flushed = 0
         self._file = file

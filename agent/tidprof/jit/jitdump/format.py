@@ -38,6 +38,8 @@ _TWO_WORDS = struct.Struct("<16xQQ")
 
 
 class Header(NamedTuple):
+    """What the start of a jitdump says of its writer."""
+
     size: int
     pid: int
     is_v8: bool
@@ -45,6 +47,8 @@ class Header(NamedTuple):
 
 
 class Load(NamedTuple):
+    """A JIT_CODE_LOAD record: some new code and its name."""
+
     address: int
     size: int
     name: bytes
@@ -70,6 +74,8 @@ class Context:
 
 
 class Records(NamedTuple):
+    """What one piece of a jitdump holds."""
+
     entries: Entries
     # Where to go on. It may lie beyond the data, whose last record need not be read whole.
     offset: int

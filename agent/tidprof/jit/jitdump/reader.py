@@ -42,6 +42,8 @@ MAX_STAMP_LEAD_NS = 1_000_000_000
 
 
 class DumpReader:
+    """Reads one jitdump's records, and keeps them in order of time."""
+
     def __init__(
         self, dump: DumpBytes, header: Header, context: Context, pid: int, findings: Findings
     ) -> None:

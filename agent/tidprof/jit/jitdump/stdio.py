@@ -33,6 +33,8 @@ class _Stream(NamedTuple):
 
 
 class StdioBuffer:
+    """Looks into the buffer of one open FILE in another process."""
+
     def __init__(self, pid: int, file: OpenFile, memory: Memory, list_address: int) -> None:
         # Whether the last search saw all of the process's streams, and none was for the file.
         self.is_absent = False

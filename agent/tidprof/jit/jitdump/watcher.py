@@ -24,6 +24,8 @@ MAX_STALL_NS = 1_000_000_000
 
 
 class Jitdump(Source):
+    """The source of names that one jitdump file is."""
+
     name = SOURCE
     is_prompt = False
 

@@ -73,6 +73,8 @@ class Growth:
 
 
 class Edition:
+    """The lines of a perf map between two rewrites, and when each was written."""
+
     def __init__(
         self, file: OpenFile, start: int, after_ns: int, by_ns: int, findings: Findings
     ) -> None:

@@ -24,6 +24,8 @@ _V8_FINISHED = re.compile(rb"RegExp|(?s:.*):\d+:\d+\Z")
 
 
 class Lines(NamedTuple):
+    """The entries in a piece of a perf map, and how many lines made no sense."""
+
     # ORDER is the offset of each line in the file.
     entries: Entries
     malformed: int

@@ -26,6 +26,8 @@ STALE_TAIL_BYTES = 4096
 
 
 class PerfMap(Source):
+    """The source of names that one process's perf map is."""
+
     name = SOURCE
 
     def __init__(

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import Any
 from tidprof.errors import TidprofError
 from tidprof.kernel.loading import bcc_child
 from tidprof.kernel.loading.inputs import INTERPRETER_VARIABLE, REPORT_IT, SOURCE_DIRECTORY
+from tidprof.support.helper_process import Helper
 
 _NO_BCC = (
     "bcc is not installed. Install your distribution's package: 'apt install python3-bpfcc' "
@@ -51,11 +51,7 @@ def compile_source(source: str, constants: Mapping[str, int]) -> list[Any]:
 
 def check_bcc() -> None:
     """This needs no privileges, unlike compiling."""
-    for interpreter in _interpreters():
-        trial = subprocess.run([interpreter, "-I", "-c", "import bcc.libbcc"], capture_output=True)
-        if trial.returncode == 0:
-            return
-    raise TidprofError(_NO_BCC)
+    _run_child(b"")
 
 
 def _interpreters() -> Iterator[str]:
@@ -63,21 +59,16 @@ def _interpreters() -> Iterator[str]:
         candidates = [chosen]
     else:
         candidates = ["/usr/bin/python3", sys.executable]
-    return filter(shutil.which, candidates)
+    return map(os.path.abspath, filter(None, map(shutil.which, candidates)))
 
 
 def _run_child(request: bytes) -> bytes:
     for interpreter in _interpreters():
-        child = subprocess.run(
-            [interpreter, "-I", bcc_child.__file__],
-            input=request,
-            capture_output=True,
-            env={**os.environ, "BCC_KERNEL_SOURCE": str(SOURCE_DIRECTORY / "standin")},
-            start_new_session=True,
-        )
-        if child.returncode == 0:
-            return child.stdout
-        if child.returncode != bcc_child.NO_BCC_STATUS:
-            details = child.stderr.decode(errors="replace").strip()[-2000:]
+        standin = {"BCC_KERNEL_SOURCE": str(SOURCE_DIRECTORY / "standin")}
+        child = Helper(bcc_child.__name__, interpreter=interpreter, variables=standin).run(request)
+        if child.status == 0:
+            return child.output
+        if child.status != bcc_child.NO_BCC_STATUS:
+            details = child.errors.strip()[-2000:]
             raise TidprofError(f"bcc could not compile the BPF programs. {REPORT_IT}\n{details}")
     raise TidprofError(_NO_BCC)

@@ -1,6 +1,6 @@
 """Compiles the BPF source, and prints its programs and maps as JSON.
 
-This runs as a script under whichever interpreter has bcc, so it keeps to the standard library of
+This runs under whichever interpreter has bcc, so it keeps to the standard library of
 Python 3.9. It is a process of its own because bcc holds over 100 MB.
 """
 
@@ -34,11 +34,7 @@ def hide_kernel_symbols() -> None:
     libc.mount(os.devnull.encode(), b"/proc/kallsyms", None, _MS_BIND, None)
 
 
-def compile_source(request: dict[str, Any]) -> dict[str, Any]:
-    try:
-        from bcc.libbcc import lib
-    except (ImportError, OSError):
-        sys.exit(NO_BCC_STATUS)
+def compile_source(lib: Any, request: dict[str, Any]) -> dict[str, Any]:
     hide_kernel_symbols()
     flags = (ctypes.c_char_p * len(request["flags"]))(*(f.encode() for f in request["flags"]))
     source = request["source"].encode()
@@ -56,6 +52,12 @@ def compile_source(request: dict[str, Any]) -> dict[str, Any]:
     return {"programs": programs, "maps": maps}
 
 
-if __name__ == "__main__":
-    print(json.dumps(compile_source(json.load(sys.stdin))), flush=True)
+def main() -> None:
+    """With no input, it only shows by its status whether bcc is there."""
+    try:
+        from bcc.libbcc import lib
+    except (ImportError, OSError):
+        sys.exit(NO_BCC_STATUS)
+    if request := sys.stdin.read():
+        print(json.dumps(compile_source(lib, json.loads(request))), flush=True)
     os._exit(0)  # tearing LLVM down would only add to the wait

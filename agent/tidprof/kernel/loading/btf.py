@@ -11,11 +11,15 @@ _MEMBER_WORDS = {4: 3, 5: 3, 6: 2, 13: 2, 15: 3, 19: 3}
 
 
 class Layout(NamedTuple):
+    """The size of one of the kernel's structs, and the offsets of its members."""
+
     size: int
     offsets: dict[str, int]
 
 
 class Btf:
+    """Searches the kernel's description of its own types."""
+
     def __init__(self, data: bytes) -> None:
         header, types_at, types_size, names_at, names_size = struct.unpack_from("5I", data, 4)
         self._names = data[header + names_at :][:names_size]

@@ -21,6 +21,8 @@ _MAKERS = ("bcc.py", "bcc_child.py", "btf.py", "compiler.py", "features.py")
 
 
 class MapShape(NamedTuple):
+    """What it takes to create a BPF map."""
+
     kind: int
     key_size: int
     value_size: int
@@ -29,12 +31,16 @@ class MapShape(NamedTuple):
 
 
 class BpfProgram(NamedTuple):
+    """One program's instructions, not yet linked to its maps."""
+
     code: bytes
     # By the number that stands for it in the instructions, each map's name.
     maps: dict[int, str]
 
 
 class Compiled(NamedTuple):
+    """All that bcc has made of the source."""
+
     programs: dict[str, BpfProgram]
     maps: dict[str, MapShape]
     iterator_id: int

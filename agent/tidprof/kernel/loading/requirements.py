@@ -16,6 +16,8 @@ _FASTEST_TIMER = 100_000
 
 
 class Capability(IntEnum):
+    """The capabilities that tidprof uses, as include/uapi/linux/capability.h numbers them."""
+
     DAC_READ_SEARCH = 2
     SYS_PTRACE = 19
     SYS_ADMIN = 21

@@ -1,1 +1,4 @@
-"""CPython."""
+"""CPython.
+
+Paths in comments are in CPython's source.
+"""

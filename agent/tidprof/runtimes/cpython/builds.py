@@ -15,6 +15,11 @@ _COOKIE = b"xdebugpy"
 _MAX_OFFSET = 1 << 20
 
 # Up to 3.12 CPython publishes no offsets. `code_size` is its code type's tp_basicsize.
+# Each name starts with that of its struct, which one of these headers under Include defines:
+# runtime: internal/pycore_runtime.h; interpreter: internal/pycore_interp.h;
+# thread and cframe: cpython/pystate.h; frame: internal/pycore_frame.h, or cpython/frameobject.h
+# in 3.10; code: cpython/code.h; string: cpython/unicodeobject.h; bytes: cpython/bytesobject.h;
+# object: object.h; type: cpython/object.h.
 _BEFORE_3_13 = {
     "interpreter_next": 0,
     "thread_next": 8,
@@ -95,6 +100,7 @@ _TABLES = {
     },
 }
 # Which 64-bit word of _Py_DebugOffsets holds each offset, in 3.13 and in 3.14.
+# See Include/internal/pycore_runtime.h in 3.13, and pycore_debug_offsets.h beside it in 3.14.
 _PUBLISHED = {
     "runtime_interpreters": (5, 5),
     "interpreter_next": (8, 8),
@@ -128,6 +134,8 @@ _FREE_THREADED_WORD = 2
 
 
 class Build(NamedTuple):
+    """One CPython's version, and the addresses and offsets that are read in it."""
+
     minor: int
     version: str
     # Addresses in the file.

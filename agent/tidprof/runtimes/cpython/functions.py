@@ -20,6 +20,7 @@ _GENERATION_BYTES = 6 << 20
 _FUNCTION_BYTES = 600
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 # From 3.13 on, the interpreter pushes a frame of its own under each __init__ that it inlines.
+# See _Py_InitCleanup in Python/specialize.c.
 _SHIM = "__init__"
 
 

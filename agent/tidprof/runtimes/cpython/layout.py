@@ -17,6 +17,8 @@ _OFFSETS = (
 
 
 class Layout(ctypes.Structure):
+    """`struct cpython_layout`: the offsets that BPF goes by."""
+
     _fields_ = (
         ("interpreters", ctypes.c_uint64),
         ("code_type", ctypes.c_uint64),
@@ -26,6 +28,8 @@ class Layout(ctypes.Structure):
 
 
 class NoteKind(IntEnum):
+    """`enum cpython_note_kind`, which says what each note means."""
+
     STATE = 0
     FRAME = 1
     SUSPENDED_FRAME = 2

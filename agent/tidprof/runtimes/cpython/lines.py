@@ -11,6 +11,7 @@ from typing import NamedTuple
 # From 3.11 on, only the first byte of an entry has its top bit set. It holds a form and a length.
 # Forms 13 and 14 go on with the change of line as a varint; all else in an entry is columns.
 # A table may be cut anywhere, so one of those forms with half a varint must not match.
+# Objects/locations.md describes this format, and Objects/lnotab_notes.txt that of 3.10.
 _ENTRY = re.compile(rb"[\x80-\xe7\xf8-\xff]|[\xe8-\xf7][\x40-\x7f]{0,5}[\x00-\x3f]")
 _FIRST_ONE_LINE_FORM, _LAST_ONE_LINE_FORM, _NO_LINE_FORM = 10, 12, 15
 _NO_LINE_3_10 = -128

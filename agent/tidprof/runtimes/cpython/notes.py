@@ -23,6 +23,8 @@ UNKNOWN_POSITION = 0
 
 
 class Text(NamedTuple):
+    """A string or a line table, as far as BPF copied it."""
+
     # The start of it: a long one is cut.
     data: bytes
     size: int
@@ -31,6 +33,8 @@ class Text(NamedTuple):
 
 
 class Code(NamedTuple):
+    """BPF's description of a code object."""
+
     fingerprint: int
     first_line: int
     address: int

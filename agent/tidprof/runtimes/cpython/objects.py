@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from tidprof.runtimes.cpython.builds import Build
 from tidprof.runtimes.reader import MAX_THREAD_NAME, Host, UnreadableNameError
+from tidprof.support.bounded_cache import BoundedCache
 
 # Counted from the end of the object's header, which is longer in a free-threaded build.
+# See Include/cpython/object.h, dictobject.h, longintrepr.h and Objects/moduleobject.c.
 TYPE_SIZE, TYPE_FLAGS, TYPE_DICT_OFFSET = 16, 152, 272
 DICT_KEYS = 16  # the values follow
 MODULE_DICT = 0
@@ -19,6 +21,7 @@ INTEGER_DIGITS = 8
 # dk_log2_index_bytes, dk_kind and dk_nentries; in 3.10, dk_size and dk_nentries.
 _KEYS, _KEYS_OF_3_10 = struct.Struct("<9xBB13xQ"), struct.Struct("<8xQ16xQ")
 _KEYS_WITH_HASHES = 0
+# The flags of a type, in Include/object.h.
 _INLINE_VALUES, _MANAGED_DICT, _INT_SUBCLASS, _STR_SUBCLASS = 1 << 2, 1 << 4, 1 << 24, 1 << 28
 _DICT_SUBCLASS = 1 << 29
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
@@ -32,14 +35,17 @@ class _Entries(NamedTuple):
 
 
 class Objects:
-    """Every method may raise UnreadableNameError."""
+    """Reads one process's Python objects by their addresses.
+
+    Every method may raise UnreadableNameError.
+    """
 
     def __init__(self, host: Host, build: Build) -> None:
         self._memory = host.memory
         self._minor, self._offsets = build.minor, build.offsets
         self._header = build.offsets["object_size"]
         self._is_free_threaded = self._header > 16
-        self._flags: dict[int, int] = {}
+        self._flags = BoundedCache[int, int](_MAX_REMEMBERED)
         # The address of the key that a name was last found under. Such strings are interned.
         self._interned: dict[str, int] = {}
 
@@ -149,11 +155,8 @@ class Objects:
         return self.word(address + self._offsets["object_type"])
 
     def _flags_of(self, kind: int) -> int:
-        if kind not in self._flags:
-            if len(self._flags) >= _MAX_REMEMBERED:
-                self._flags.clear()
-            self._flags[kind] = self.word(kind + self._header + TYPE_FLAGS)
-        return self._flags[kind]
+        flags = self._flags.find(kind)
+        return flags or self._flags.put(kind, self.word(kind + self._header + TYPE_FLAGS))
 
     def _read(self, address: int, size: int) -> bytes:
         data = self._memory.read(address, size)

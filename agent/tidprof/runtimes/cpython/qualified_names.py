@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from tidprof.process.memory import Memory
 from tidprof.runtimes.reader import Host
+from tidprof.support.work_budget import WorkBudget
 
 # Each skips to the members named. A test compares them with the headers.
+# They are 3.10's Include/funcobject.h and Objects/dict-common.h, and in Include/cpython,
+# code.h, object.h, dictobject.h, tupleobject.h and unicodeobject.h.
 OBJECT = struct.Struct("<8xQQ")  # ob_type; the callable of a descriptor, or a cell's contents
 FUNCTION = struct.Struct("<16xQ16xQQ16xQ")  # func_globals, func_qualname, func_code, func_closure
 CODE = struct.Struct("<36xIi12xQ48xQ")  # co_flags, co_firstlineno, co_consts, co_name
@@ -51,7 +54,7 @@ class QualifiedNames:
         self._function_type = address_of(b"PyFunction_Type")
         self._code_type = address_of(b"PyCode_Type")
         self._wrapper_types = set(map(address_of, _WRAPPER_TYPES))
-        self._reads_left = 0
+        self._reads = WorkBudget(rate=0, burst=_MAX_READS)
         self._visited: set[int] = set()
         self._is_metaclass: dict[int, bool] = {}
         self._module_sizes: dict[int, int] = {}
@@ -65,7 +68,7 @@ class QualifiedNames:
             return name
         if len(self._visited) + len(self._module_sizes) > _MAX_OBJECTS:
             self._forget()
-        self._reads_left = _MAX_READS
+        self._reads.refill()
         self._scan_module(module)
         qualified = self._own_name(code, module) or self._nested_name(code, first_line, module)
         is_same = qualified.rpartition(".")[2] == name and self._code(code).first_line == first_line
@@ -84,7 +87,7 @@ class QualifiedNames:
                 self._visit(value, _MAX_DEPTH)
 
     def _visit(self, address: int, depth: int) -> None:
-        if address in self._visited or not depth or self._reads_left <= 0:
+        if address in self._visited or not depth or self._reads.balance <= 0:
             return
         self._visited.add(address)
         kind, wrapped = self._unpack(OBJECT, address)
@@ -119,7 +122,7 @@ class QualifiedNames:
         lines = self._first_lines
         candidates = []
         for outer in self._functions.get(module, {}):
-            if outer not in lines and self._reads_left > 0:
+            if outer not in lines and self._reads.balance > 0:
                 lines[outer] = self._code(outer).first_line
             if outer != code and lines.get(outer, 0) <= first_line:
                 candidates.append((lines.get(outer, 0), outer))
@@ -171,6 +174,5 @@ class QualifiedNames:
 
     def _read(self, address: int, size: int) -> bytes:
         """Zeros where memory cannot be read."""
-        self._reads_left -= 1
-        data = self._memory.read(address, size) if self._reads_left > 0 else b""
+        data = self._memory.read(address, size) if self._reads.spend(1) else b""
         return data.ljust(size, b"\0")

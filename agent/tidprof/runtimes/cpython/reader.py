@@ -23,7 +23,10 @@ _ASK_AGAIN_AFTER_NS = 1_000_000_000
 
 
 class CPythonReader(Reader):
-    """Python's frames are not on the C stack, so BPF notes them apart and this weaves them in."""
+    """Names a CPython process's Python frames and threads.
+
+    Python's frames are not on the C stack, so BPF notes them apart and this weaves them in.
+    """
 
     def __init__(self, host: Host, build: Build) -> None:
         self.description = f"CPython {build.version}"

@@ -8,6 +8,8 @@ from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 
 class CPython(Runtime):
+    """Recognises CPython, and starts its reader."""
+
     name = "CPython"
     bpf_header = "cpython"
     language = "Python"

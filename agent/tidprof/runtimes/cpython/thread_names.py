@@ -17,6 +17,8 @@ _MAX_INTERPRETERS = 64
 
 
 class ThreadNames:
+    """Reads the name of a thread from its `threading.Thread`."""
+
     def __init__(self, host: Host, build: Build) -> None:
         self._objects = Objects(host, build)
         self._offsets = build.offsets

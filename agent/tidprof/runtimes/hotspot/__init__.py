@@ -1,1 +1,4 @@
-"""HotSpot, the JVM of OpenJDK."""
+"""HotSpot, the JVM of OpenJDK.
+
+Paths in comments are in OpenJDK's src/hotspot.
+"""

@@ -10,8 +10,11 @@ from tidprof.runtimes.hotspot.methods import Method, Methods
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number, read_text
 from tidprof.support.bounded_cache import BoundedCache
 
+# share/code/nmethod.cpp
 _NMETHOD_NAMES = (b"nmethod", b"native nmethod")
+# By CompLevel, in share/compiler/compilerDefinitions.hpp.
 _TIERS = {0: "native", 1: "c1", 2: "c1", 3: "c1", 4: "c2"}
+# share/memory/heap.cpp
 _FREE_SEGMENT = 0xFF
 # Reused space takes more hops to cross than fresh space, which takes one for 32 kB.
 _MAX_HOPS = 256
@@ -40,6 +43,8 @@ _OUTSIDE_FIELDS = (
 
 @dataclass(slots=True, eq=False)
 class Blob:
+    """One piece of the JVM's generated code, with a copy of its tables."""
+
     span: range
     # As bpf/runtimes/hotspot.h notes it: a compile id, or the start of a stub's name.
     identity: int
@@ -66,6 +71,8 @@ class Blob:
 
 
 class Blobs:
+    """Finds and reads the blobs of one JVM's code cache."""
+
     def __init__(self, vm: VmStructs, layout: Layout, methods: Methods) -> None:
         self._memory = vm.memory
         self._layout = layout

@@ -8,6 +8,7 @@ from tidprof.runtimes.hotspot.spelling import stable_name
 
 # The JVM inlines 15 levels, and method handles add some of their own.
 _MAX_SCOPES = 128
+# CompressedLineNumberWriteStream, in share/oops/method.cpp.
 _LONG_PAIR = 0xFF
 _PARAMETER = re.compile(rb"(\[*)(?:L([^;]*);|([BCDFIJSZ]))")
 _PRIMITIVES = {
@@ -23,6 +24,8 @@ _PRIMITIVES = {
 
 
 class Scope(NamedTuple):
+    """One method, inlined or not, and the place in its bytecode."""
+
     # In the compiled method's table of metadata, from 1.
     method_index: int
     # Negative on the way into the method.
@@ -31,6 +34,7 @@ class Scope(NamedTuple):
 
 def read_unsigned(data: bytes, offset: int, excluded: int) -> tuple[int, int]:
     """One UNSIGNED5 number and the offset after it. From JDK 20, one byte value is `excluded`."""
+    # share/utilities/unsigned5.hpp, and before that share/code/compressedStream.hpp.
     value = 0
     for shift in (0, 6, 12, 18, 24):
         byte = data[offset]
@@ -43,6 +47,7 @@ def read_unsigned(data: bytes, offset: int, excluded: int) -> tuple[int, int]:
 
 def read_scopes(data: bytes, offset: int, excluded: int) -> list[Scope]:
     """From the innermost inlined method to the compiled one. Empty if they are not sound."""
+    # share/code/debugInfoRec.cpp writes them.
     scopes: list[Scope] = []
     try:
         while offset > 0 and len(scopes) < _MAX_SCOPES:

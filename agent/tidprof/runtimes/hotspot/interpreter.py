@@ -13,12 +13,16 @@ _MAX_UNUSED = 256
 
 
 class Codelet(NamedTuple):
+    """One piece of the interpreter, such as the code for one bytecode."""
+
     start: int
     description: bytes
     code: bytes
 
 
 class Interpreter(NamedTuple):
+    """Where one JVM's interpreter and its parts are."""
+
     code: range
     # The part to which no Java method returns.
     running: range
@@ -49,6 +53,7 @@ def read_interpreter(vm: VmStructs) -> Interpreter | None:
         found = [piece for piece in codelets if words in piece.description]
         return range(found[0].start, found[-1].start + len(found[-1].code)) if found else range(0)
 
+    # share/interpreter/templateInterpreterGenerator.cpp describes the pieces so.
     entries, returns = span(b"method entry point"), span(b"invoke return entry points")
     running = range(returns.stop, span(b"deoptimization entry points").start)
     if offset != size or not entries or not returns or not running:

@@ -29,6 +29,7 @@ _LONGEST_ARITHMETIC = 12
 _FIRST_WITHOUT_ZERO_BYTES = 20
 _FIRST_WITHOUT_SWEEPER = 20
 # NMethodSweeper::_traversals. It rises with each scan of the stacks, and is not in the tables.
+# See share/runtime/sweeper.cpp.
 _SCAN_COUNT = b"_ZN14NMethodSweeper11_traversalsE"
 
 
@@ -39,7 +40,10 @@ def _from_leaf(frames: list[Frame], is_certain: bool) -> tuple[Frame, ...]:
 
 
 class Jvm:
-    """Raises UnpublishedError, but only while it is being made."""
+    """Gives the Java frames for a place that BPF or the stepper has noted.
+
+    Raises UnpublishedError, but only while it is being made.
+    """
 
     def __init__(self, vm: VmStructs, interpreter: Interpreter, version: int) -> None:
         self.memory = vm.memory

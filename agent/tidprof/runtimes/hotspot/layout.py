@@ -17,6 +17,7 @@ NOTE = struct.Struct("IIQQ")
 EMPTY_LEAF = 1
 _ABOVE_ALL_CODE = 1 << 62
 # A Symbol's hash is the upper half of its first field, and its length follows.
+# See share/oops/symbol.hpp.
 _HASH_OFFSET = 2
 
 _ADDRESSES = (
@@ -24,6 +25,7 @@ _ADDRESSES = (
     *("call_stub_return", "collection_count", "scan_count"),
 )
 # Each with its names in the tables, the newest first.
+# share/runtime/vmStructs.cpp makes those.
 _PUBLISHED = {
     "block_size": ("HeapBlock",),
     "block_used": ("HeapBlock::Header::_used",),
@@ -51,6 +53,8 @@ _PUBLISHED = {
 
 
 class Layout(Structure):
+    """`struct hotspot_layout`: the addresses and offsets that BPF goes by."""
+
     _fields_ = (
         ("code_start", c_uint64),
         ("code_size", c_uint64),

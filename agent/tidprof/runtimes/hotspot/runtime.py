@@ -12,6 +12,8 @@ _FRAME_POINTER_FLAG = "-XX:+PreserveFramePointer"
 
 
 class HotSpot(Runtime):
+    """Recognises HotSpot, and starts its reader."""
+
     name = "HotSpot"
     bpf_header = "hotspot"
     marker_symbols = (b"gHotSpotVMStructs",)

@@ -12,10 +12,10 @@ from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF, NO_BCI, NOTE
 from tidprof.runtimes.hotspot.shapes import native as shapes
-from tidprof.runtimes.hotspot.shapes.caller import LAST_SP, METHOD, Caller, linked_below
+from tidprof.runtimes.hotspot.shapes.caller import LAST_SP, METHOD, Caller, of_whole_frame
 from tidprof.runtimes.reader import Stepper
 
-# These rebuild the frames above them as they run.
+# These rebuild the frames above them as they run. share/code/codeBlob.cpp names them.
 _DEOPTIMIZERS = (b"DeoptimizationBlob", b"UncommonTrapBlob")
 _WORD_MASK = (1 << 64) - 1
 
@@ -33,7 +33,10 @@ def evaluate(value: Value, state: MachineState) -> int:
 
 
 class HotSpotStepper(Stepper):
-    """Memory is read after the sample, so each frame needs a reason to think it unchanged."""
+    """Takes the steps over a JVM's frames that BPF has left to the agent.
+
+    Memory is read after the sample, so each frame needs a reason to think it unchanged.
+    """
 
     def __init__(self, jvm: Jvm, sample: RawSample, find_caller: FindCaller) -> None:
         self.code = jvm.code
@@ -154,7 +157,7 @@ class HotSpotStepper(Stepper):
             position = IN_CALLED_STUB
         self._note(sp, position, start, blob.identity)
 
-        caller: Caller | None = linked_below(native.SP, blob.frame_size)
+        caller: Caller | None = of_whole_frame(blob.frame_size)
         if blob.name in _DEOPTIMIZERS:
             returns_to = state.read_word(sp + blob.frame_size - 8)
             if not after_call or returns_to in self._jvm.interpreter.code:

@@ -14,7 +14,10 @@ _PAGE_SIZE = 4096
 
 
 class UnpublishedError(Exception):
-    """Its argument is the name that the tables lack."""
+    """The JVM's tables do not have something that tidprof needs.
+
+    Its argument is the name that the tables lack.
+    """
 
 
 def number(data: bytes, offset: int, size: int = 8) -> int:
@@ -31,7 +34,10 @@ def read_text(memory: Memory, address: int) -> bytes:
 
 
 class VmStructs:
-    """A field is named as "Type::_field", a type or a constant as in the JVM's source."""
+    """Looks offsets and constants up in the tables that a JVM exports.
+
+    A field is named as "Type::_field", a type or a constant as in the JVM's source.
+    """
 
     def __init__(self, host: Host) -> None:
         self._host = host

@@ -23,7 +23,10 @@ _FIRST_WITH_UNALIGNED_ARRAYS = 23
 
 
 class ThreadNames:
-    """Raises UnpublishedError or UnreadableNameError while it is being made."""
+    """Reads the name of a thread from the Java heap.
+
+    Raises UnpublishedError or UnreadableNameError while it is being made.
+    """
 
     def __init__(self, vm: VmStructs, version: int, is_arm64: bool) -> None:
         thread = field_offsets(vm, "Thread", "name", "eetop")

@@ -12,15 +12,19 @@ from tidprof.elf.symbol_entries import find_entries
 from tidprof.runtimes.reader import UnsupportedRuntimeError
 from tidprof.runtimes.v8.layout import V8Layout
 
+# tools/gen-postmortem-metadata.py makes these symbols.
 _PREFIX = b"v8dbg_"
 _STT_OBJECT = 1
 # node has about 500 such constants, among some 2,000 symbols that are four bytes of data.
 _MAX_CANDIDATES = 1 << 15
+# src/interpreter/bytecodes.h
 _BYTECODE_SIZES = b"_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
 _OPERAND_SCALES = 3
 # By machine: where rdi or x1 is among the registers that the kernel saves.
+# It is kJSFunctionRegister, in src/codegen/x64/register-x64.h and its like.
 _FUNCTION_REGISTERS = {EM_X86_64: 14, EM_AARCH64: 1}
 # The pass in BPF takes these for granted.
+# See src/common/globals.h and src/execution/frame-constants.h.
 _ASSUMED = {
     "TaggedSize": 8,
     "SmiShiftSize": 31,
@@ -34,15 +38,21 @@ _ASSUMED = {
 class Release(NamedTuple):
     """What V8 does not publish. Offsets count from an object's address."""
 
+    # src/interpreter/bytecodes.h
     bytecode_count: int
+    # src/objects/code.h
     code_data: int = 8
     code_table: int = 16
+    # src/objects/bytecode-array.tq
     bytecode_positions: int = 24
+    # src/objects/scope-info.tq
     scope_flags: int = 8
     # Whether a scope's extent comes before the names of its locals, rather than after its own.
     has_extent_first: bool = True
     # How many flags share a number with the code offset in a table of source positions.
+    # See src/codegen/source-position-table.cc.
     position_flag_bits: int = 1
+    # src/objects/debug-objects.tq
     debug_info_script: int = 0
     # Whether deoptimization.py can make up for the source positions that Maglev leaves out.
     has_known_translations: bool = False
@@ -57,7 +67,10 @@ _RELEASES = {
 
 
 class Build:
-    """Offsets count from an object's address. Raises UnsupportedRuntimeError."""
+    """The offsets and type numbers of one build of V8.
+
+    Offsets count from an object's address. Raises UnsupportedRuntimeError.
+    """
 
     def __init__(self, version: tuple[int, int], constants: Mapping[str, int]) -> None:
         self.version = "{}.{}".format(*version)
@@ -78,15 +91,18 @@ class Build:
         self.function_shared = published("class_JSFunction__shared__")
         self.shared_scope = published("class_SharedFunctionInfo__name_or_scope_info__")
         self.shared_script = published("class_SharedFunctionInfo__script_")
+        # It follows the flags in src/objects/shared-function-info.tq.
         self.shared_literal_id = published("class_SharedFunctionInfo__flags__") + 4
         self.script_source = published("class_Script__source__")
         self.script_name = published("class_Script__name__")
+        # These two follow their neighbours in src/objects/script.tq.
         self.script_line_offset = self.script_name + 8
         self.script_id = published("class_Script__line_ends__") + 8
         self.scope_local_count = 8 + 8 * published("scopeinfo_idx_ncontextlocals")
         self.scope_locals = 8 + 8 * published("scopeinfo_idx_first_vars")
         self.bytecode_data = published("class_BytecodeArray__data__")
         self.stream_header = published("class_InstructionStream__instruction_start__")
+        # The defaults are from src/objects/code.h.
         self.code_start = published("class_Code__instruction_start__", default=40)
         self.code_flags = published("class_Code__flags__", default=48)
         self.code_size = published("class_Code__instruction_size__", default=56)
@@ -113,6 +129,7 @@ class Build:
             *("FixedArray", "TrustedFixedArray", "ProtectedFixedArray"),
             *("WeakFixedArray", "TrustedWeakFixedArray"),
         )
+        # src/objects/js-function.tq declares the subclasses, whose types follow its own.
         self._first_function_type = published("type_JSFunction__")
         self._last_function_type = published(
             "LastJSFunctionType", default=self._first_function_type + 15

@@ -23,13 +23,13 @@ from tidprof.support.bounded_cache import BoundedCache
 
 _BASELINE, _MAGLEV = "baseline", "maglev"
 # V8 numbers them in this order.
+# See src/objects/code-kind.h.
 _TIERS = dict(enumerate((_BASELINE, _MAGLEV, "turbofan")))
+# kCodeAlignment, in src/common/globals.h.
 _CODE_ALIGNMENT = 32
 _PAGE_SIZE = 4096
 # No code has a whole page of zeros in it, so the code that was there has gone.
 _RELEASED_PAGE = bytes(_PAGE_SIZE)
-# Code lies within one of V8's pages, or else has its own, which starts on such a boundary.
-_HEAP_PAGE_SHIFT = 18
 # Four times the largest function of the TypeScript compiler.
 _MAX_CODE_SIZE = 1 << 20
 # V8 limits inlining by the size of bytecode, which allows a few hundred tiny functions.
@@ -41,7 +41,9 @@ _LONGEST_LOOP = 1024
 # In each generation. The TypeScript compiler's hot code takes about half as much.
 _CODES_BYTES = 8 << 20
 _BLOCK_BITS = 12
+# Where the header points to its Code (src/objects/instruction-stream.h).
 _STREAM_CODE = 8
+# Where a SharedFunctionInfoWrapper points to it (src/objects/shared-function-info.tq).
 _WRAPPED = 8
 
 
@@ -114,7 +116,10 @@ class CompiledCode:
 
 
 class CodeIndex:
-    """V8 publishes no index of its code, but each piece has a header that can be checked."""
+    """Finds the compiled code at an address, and keeps what it has read of it.
+
+    V8 publishes no index of its code, but each piece has a header that can be checked.
+    """
 
     def __init__(self, heap: Heap, functions: JsFunctions) -> None:
         self._heap = heap

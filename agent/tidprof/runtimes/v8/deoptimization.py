@@ -11,20 +11,25 @@ from typing import NamedTuple
 
 # The elements of a code's deoptimization data: the translations, and then from here on a
 # bytecode offset, a translation and an address for each exit.
+# See src/objects/deoptimization-data.h.
 TRANSLATIONS_INDEX, FIRST_EXIT_INDEX, EXIT_LENGTH = 0, 12, 3
 
 # By opcode. Any higher opcode is a short way to write _MATCH.
+# See src/deoptimizer/translation-opcode.h.
 _OPERAND_COUNTS = tuple(map(int, "643321343331003311101111111111111111101111121"))
 _INTERPRETED_FRAMES, _BEGINS, _MATCH = (0, 1), (14, 15), 44
 # There is one for each register of each inlined frame, so this allows dozens of large frames.
 _MAX_INSTRUCTIONS = 4096
 _MAX_OPERAND_BYTES = 5
+# src/codegen/maglev-safepoint-table.h
 _SAFEPOINTS_HEADER = struct.Struct("<4xII4x")
 
 _Instruction = tuple[int, list[int]]
 
 
 class Resumption(NamedTuple):
+    """One of the interpreter's frames that would take the place of optimised code."""
+
     # The function's place among the code's literals.
     literal: int
     bytecode_offset: int

@@ -31,11 +31,14 @@ _MAX_LINES = 1 << 21
 _ENTRY_BYTES = 400
 # In each generation. The TypeScript compiler takes under half as much.
 _FUNCTIONS_BYTES = _SCRIPTS_BYTES = 6 << 20
+# function_data and InterpreterData, both in src/objects/shared-function-info.tq.
 _SHARED_DATA = 8
 _INTERPRETER_DATA_BYTECODE = 8
 
 
 class Script(NamedTuple):
+    """A script's name, and where its lines start."""
+
     file: str
     first_line: int
     line_starts: "array[int] | None"
@@ -48,6 +51,8 @@ class Script(NamedTuple):
 
 @dataclass(slots=True)
 class JsFunction:
+    """A JavaScript function's name, and its place in its script."""
+
     key: int
     name: str
     script: Script
@@ -75,7 +80,10 @@ class _Found(NamedTuple):
 
 
 class JsFunctions:
-    """Keys are as in bpf/runtimes/v8.h. Every method may raise BadObjectError."""
+    """Reads the functions that BPF has noted, and keeps them by their keys.
+
+    Keys are as in bpf/runtimes/v8.h. Every method may raise BadObjectError.
+    """
 
     def __init__(self, heap: Heap) -> None:
         self._heap = heap

@@ -23,9 +23,11 @@ _MAX_ARRAY_BYTES = 4 << 20
 _MAX_STRING_PIECES = 64
 _CHUNK_CHARACTERS = 1 << 18
 # The bits of a string's type, and the fields of those that refer to other memory.
+# See src/objects/instance-type.h and src/objects/string.h.
 _REPRESENTATION, _ONE_BYTE, _UNCACHED = 7, 8, 16
 _SEQUENTIAL, _CONS, _EXTERNAL, _SLICED, _THIN = 0, 1, 2, 3, 5
 _FIRST, _SECOND = 16, 24
+# src/objects/fixed-array.h
 _ARRAY_LENGTH = 8
 
 
@@ -34,6 +36,8 @@ class BadObjectError(Exception):
 
 
 class HeapObject:
+    """An object's address and type, and a copy of its first bytes."""
+
     __slots__ = ("address", "head", "type")
 
     def __init__(self, address: int, instance_type: int, head: bytes) -> None:
@@ -52,7 +56,10 @@ class HeapObject:
 
 
 class Heap:
-    """Every method may raise BadObjectError."""
+    """Reads objects from one process's V8 heap, and checks the type of each.
+
+    Every method may raise BadObjectError.
+    """
 
     def __init__(self, memory: Memory, build: Build) -> None:
         self._memory = memory

@@ -5,12 +5,15 @@ import struct
 from typing import NamedTuple
 
 WITNESS_MASK = 0xFFFF
+# src/objects/scope-info.tq, and kScopeInfoMaxInlinedLocalNamesSize in src/common/globals.h.
 MAX_LISTED_LOCALS = 75
 SCOPE_HAS_NAME = 3 << 12
 SCOPE_HAS_INFERRED_NAME = 1 << 14
 
 
 class V8Layout(ctypes.Structure):
+    """`struct v8_layout`: the offsets that BPF goes by."""
+
     _fields_ = tuple(
         (name, ctypes.c_uint16)
         for name in (
@@ -25,6 +28,8 @@ class V8Layout(ctypes.Structure):
 
 
 class Note(NamedTuple):
+    """`struct v8_note`: the function that BPF saw in one frame."""
+
     fp: int
     bytecode_offset: int
     site: int

@@ -13,13 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 # For each scale of operands: nothing, and the bytecodes Wide and ExtraWide.
+# See src/interpreter/bytecodes.h.
 _PREFIXES = (b"", b"\x00", b"\x01")
 _FIRST_PLAIN_BYTECODE = 2
+# InliningPosition, in src/codegen/source-position.h.
 _INLINING = struct.Struct("<Qi4x")
 _LINE_FEED, _CARRIAGE_RETURN, _LINE_SEPARATOR = 0x0A, 0x0D, 0x2028
 
 
 class Position(NamedTuple):
+    """A place in a script, as V8's SourcePosition has it."""
+
     # In characters from the start of the script; -1 if unknown.
     offset: int
     # Which of the code's inlinings it is in; -1 for the function's own code.
@@ -45,6 +49,7 @@ NO_OFFSETS = OffsetTable(array("q"), array("q"))
 
 
 def unpack_position(raw: int) -> Position:
+    # The bits are those of SourcePosition, in src/codegen/source-position.h.
     is_in_script = not raw & 1  # otherwise it is a line of V8's own source
     offset = (raw >> 1 & 0x3FFFFFFF) - 1 if is_in_script else -1
     return tuple.__new__(Position, (offset, (raw >> 31 & 0xFFFF) - 1))
@@ -52,6 +57,7 @@ def unpack_position(raw: int) -> Position:
 
 def parse_positions(table: bytes, flag_bits: int) -> OffsetTable:
     """From an offset in code or bytecode to a packed position."""
+    # src/codegen/source-position-table.cc writes it.
     numbers = _variable_length_numbers(table)
     if len(numbers) % 2:
         return NO_OFFSETS
@@ -66,6 +72,7 @@ def parse_baseline_offsets(table: bytes, bytecodes: bytes, sizes: bytes) -> Offs
     The table has only the length of the prologue and of each bytecode's code, so the bytecodes
     have to be counted off. `sizes` has one row for each scale of operands.
     """
+    # src/baseline/bytecode-offset-iterator.cc reads it.
     found = _bytecode_pattern(sizes).findall(bytecodes)
     offsets = array("q", accumulate(map(len, found), initial=0))
     lengths = _variable_length_numbers(table)

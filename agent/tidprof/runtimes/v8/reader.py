@@ -23,6 +23,7 @@ _PAGE_SHIFT = 12
 # How far from the leaf code can be without a frame: under a builtin that is to build it one.
 _LEAF_DEPTH = 2
 # How far below the frame pointer a frame must reach to hold its function, and its bytecode offset.
+# See src/execution/frame-constants.h.
 _FUNCTION_SLOT, _OFFSET_SLOT = 16, 40
 _CODE_AROUND = struct.Struct("<QQ")
 # On x86-64. Before `push rbp`, code checks whether it has been thrown away or should tier up

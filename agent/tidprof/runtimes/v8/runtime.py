@@ -18,6 +18,8 @@ _WASM = re.compile(rb"JS:(.*)-\d+-(liftoff|turbofan)", re.DOTALL)
 
 
 class V8(Runtime):
+    """Recognises V8, starts its reader, and takes apart the names in its perf map."""
+
     name = "V8"
     bpf_header = "v8"
     marker_symbols = (b"v8dbg_SmiTag", b"_ZN2v87Isolate10GetCurrentEv")
@@ -66,7 +68,10 @@ class V8(Runtime):
 
 
 class Deno(V8):
-    """Its V8 publishes no layouts, and the file has no symbols."""
+    """Recognises Deno.
+
+    Its V8 publishes no layouts, and the file has no symbols.
+    """
 
     name = "Deno"
 

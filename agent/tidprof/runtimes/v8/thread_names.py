@@ -6,10 +6,12 @@ members that come before it in src/node_worker.h: the worker's number, and a pla
 
 from tidprof.process.memory import find_thread_block
 from tidprof.runtimes.reader import MAX_THREAD_NAME, Host, ThreadId, UnreadableNameError
+from tidprof.support.bounded_cache import BoundedCache
 
 # What node itself calls them, from version 24 on.
 _MAIN_THREAD, _UNNAMED_WORKER = b"MainThread", b"WorkerThread"
 # An object points just past the two words that begin its class's table of virtual functions.
+# The class is in node's src/node_worker.h.
 _WORKER_TABLE, _TABLE_HEADER = b"_ZTVN4node6worker6WorkerE", 16
 # The thread's argument lies this near the place in glibc's struct pthread that the kernel knows.
 _THREAD_BLOCK_BYTES = 1536
@@ -20,12 +22,14 @@ _MAX_REMEMBERED = 4096
 
 
 class ThreadNames:
+    """Reads the name of a worker's thread from node's own object for it."""
+
     def __init__(self, host: Host) -> None:
         self._memory = host.memory
         table = host.module.address_of(_WORKER_TABLE)
         self._worker_table = table and (host.bias + table + _TABLE_HEADER).to_bytes(8, "little")
         # A worker keeps its name. By the thread's id and block, since ids are used again.
-        self._names: dict[tuple[int, int], bytes | None] = {}
+        self._names = BoundedCache[tuple[int, int], bytes](_MAX_REMEMBERED)
 
     def find(self, thread: ThreadId) -> bytes | None:
         if not self._worker_table:
@@ -34,11 +38,9 @@ class ThreadNames:
             return thread.kernel_name if _MAIN_THREAD in thread.kernel_name else _MAIN_THREAD
         if not (block := find_thread_block(thread.tid)):
             return None
-        if (thread.tid, block) not in self._names:
-            if len(self._names) >= _MAX_REMEMBERED:
-                self._names.clear()
-            self._names[thread.tid, block] = self._worker_name(block)
-        return self._names[thread.tid, block]
+        if (name := self._names.find((thread.tid, block))) is None:
+            name = self._names.put((thread.tid, block), self._worker_name(block) or b"")
+        return name or None
 
     def _worker_name(self, block: int) -> bytes | None:
         words = self._words(block, _THREAD_BLOCK_BYTES)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Address(NamedTuple):
+    """A host and a port, or the path of a Unix socket."""
+
     host: str = ""
     port: int = 0
     # Of a Unix socket, which has no host or port.

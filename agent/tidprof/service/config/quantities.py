@@ -1,4 +1,4 @@
-"""Durations, sizes and moments as people write them. A parser's ValueError holds the form."""
+"""Quantities as people write them, such as 5m or 2%. A parser's ValueError holds the form."""
 
 import re
 from datetime import UTC, datetime
@@ -9,6 +9,8 @@ _NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
 _SECONDS_IN = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = re.compile(f"({_NUMBER}) ?(ms|[wdhms]) ?", re.ASCII)
 _SIZE = re.compile(f"({_NUMBER}) ?(?:([kmgt])(i?b)?|b?)", re.ASCII | re.IGNORECASE)
+# An agent that takes no samples still uses about a third of this.
+_SMALLEST_CPU_PERCENT = 0.5
 # In the year 5138. Unix milliseconds, which Grafana's links hold, are all above it.
 _LARGEST_UNIX_SECONDS = 10**11
 
@@ -32,6 +34,14 @@ def parse_size(text: str) -> int:
     number, prefix, unit = (part.lower() for part in match.groups(""))
     power = "kmgt".index(prefix) + 1 if prefix else 0
     return round(float(number) * float(1000 if unit == "b" else 1024) ** power)
+
+
+def parse_cpu_share(text: str) -> float:
+    """Of one core. A bare number is refused, since 2 could be cores or percent."""
+    match = re.fullmatch(rf"\s*({_NUMBER}|\.\d{{1,15}})\s*%\s*", text.replace(",", "."))
+    if match is None or not _SMALLEST_CPU_PERCENT <= float(match[1]) <= 100:
+        raise ValueError(f'a share of one core from {_SMALLEST_CPU_PERCENT}% to 100%, like "2%"')
+    return float(match[1]) / 100
 
 
 def parse_moment(text: str) -> int:

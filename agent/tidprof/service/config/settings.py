@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tidprof.errors import TidprofError, UsageError
 from tidprof.profile.text import printable
 from tidprof.service.config.address import DEFAULT_ADDRESS, Address, parse_address
-from tidprof.service.config.quantities import SECOND, parse_duration, parse_size
+from tidprof.service.config.quantities import SECOND, parse_cpu_share, parse_duration, parse_size
 from tidprof.service.config.toml_table import TomlTable
 from tidprof.targets import cgroups
 from tidprof.targets.selectors import Selectors
@@ -32,6 +32,7 @@ KEYS = {
     "": (
         "listen",
         "frequency",
+        "cpu_budget",
         "runtimes",
         "allowed_hosts",
         "history",
@@ -58,6 +59,8 @@ _HOMES = {
 
 @dataclass(frozen=True, slots=True)
 class TargetSettings:
+    """One `[targets.NAME]` table."""
+
     selectors: Selectors
     labels: dict[str, str] = field(default_factory=dict)
     waits: bool = False
@@ -65,6 +68,8 @@ class TargetSettings:
 
 @dataclass(frozen=True, slots=True)
 class HistorySettings:
+    """The `[history]` table."""
+
     # Empty for a history in memory.
     directory: str = ""
     retention_ns: int = 15 * 60 * SECOND
@@ -74,6 +79,8 @@ class HistorySettings:
 
 @dataclass(frozen=True, slots=True)
 class MetricSettings:
+    """The `[metrics]` table."""
+
     # For each target. Together they come to at most about 550 series.
     max_processes: int = 20
     max_threads: int = 100
@@ -86,8 +93,12 @@ class MetricSettings:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """All of the service's settings, with defaults filled in."""
+
     listen: Address
     frequency: int
+    # The share of one core that the agent may use, or 0 for no limit.
+    cpu_budget: float
     runtimes: bool
     allowed_hosts: tuple[str, ...]
     token_file: str
@@ -153,6 +164,7 @@ def parse_config(data: bytes, path: str, default_frequency: int) -> Config:
     config = Config(
         listen=listen._replace(path=beside_file(listen.path)),
         frequency=top.number("frequency", default_frequency),
+        cpu_budget=top.parsed("cpu_budget", parse_cpu_share, 0.0),
         runtimes=top.flag("runtimes", True),
         allowed_hosts=top.texts("allowed_hosts"),
         token_file=beside_file(auth.text("token_file")),

@@ -19,6 +19,8 @@ _MAX_QUOTED = 80
 
 
 class TomlTable:
+    """One table of the config file, whose values are checked as they are read."""
+
     def __init__(self, values: dict[str, Any], keys: tuple[str, ...], file: str, text: str) -> None:
         self._values, self._keys, self._file, self._text = values, keys, file, text
 

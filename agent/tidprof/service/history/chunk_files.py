@@ -33,7 +33,10 @@ def size_on_disk(size: int) -> int:
 
 
 class ChunkFiles:
-    """Claims the directory for this agent. Raises TidprofError."""
+    """Writes and deletes the chunks in the history's directory.
+
+    Claims the directory for this agent. Raises TidprofError.
+    """
 
     def __init__(self, directory: str) -> None:
         self._root = os.path.join(directory, SUBDIRECTORY)

@@ -1,6 +1,7 @@
 """Hands each batch to the windows that are open: the history's, and those of waiting requests."""
 
 import contextlib
+import ctypes
 import functools
 import queue
 import threading
@@ -26,6 +27,8 @@ _MAX_DRIFT_NS = SECOND // 2
 # Windows hold whole stacks, so only a few may wait for a disk that hangs.
 _MAX_UNSAVED = 6
 _PATIENCE_AT_EXIT_SECONDS = 10
+# Encoding leaves holes all over the heap, which glibc would keep.
+_return_free_memory = ctypes.CDLL(None).malloc_trim
 
 
 class Recent(NamedTuple):
@@ -164,6 +167,8 @@ class Recorder:
             with self._lock:
                 self._unsaved.remove(window)
                 self._saved = [window]
+            del chunks, window
+            _return_free_memory(0)
 
 
 def _share_within(room: float, _stacks: int, chunk: bytes) -> float:

@@ -30,7 +30,9 @@ class Interval:
 
 
 class Store:
-    """One thread adds, and any may read.
+    """Holds the history's chunks, within its limits of age and size.
+
+    One thread adds, and any may read.
 
     When room runs out, the group that takes the most loses its oldest chunk. So a quiet target
     keeps its history beside a noisy one.

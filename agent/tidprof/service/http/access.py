@@ -22,6 +22,8 @@ _MAX_TOKEN_SIZE = 4096
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    """Decides whether a request may be answered."""
+
     # Empty if none is asked for.
     token: bytes
     # Without a token, stacks are for everyone or for these local users.

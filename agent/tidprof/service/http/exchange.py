@@ -1,19 +1,18 @@
 """A request and its answer, apart from how they travel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from email.message import Message
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What a client has asked for, and who it is."""
+
     path: str
     query: str
-    headers: "Message"
+    # Its keys are found whatever their case.
+    headers: Mapping[str, str]
     # The id of the local user who asks, if that can be told.
     find_user: Callable[[], int | None]
     is_abandoned: Callable[[], bool]
@@ -21,12 +20,12 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """An answer, with its whole body."""
+
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
     headers: dict[str, str] = field(default_factory=dict)
-    # A slow reader's connection is not closed to make room. The route must limit how many do so.
-    keeps_place: bool = False
 
 
 class Refusal(Exception):

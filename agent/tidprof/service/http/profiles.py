@@ -1,9 +1,6 @@
 """The two routes that give profiles: of the next seconds, and of the past."""
 
-import os
 import pickle
-import select
-import subprocess
 import sys
 import threading
 import time
@@ -25,11 +22,14 @@ from tidprof.service.http.render_child import Stretch
 from tidprof.service.metrics.totals import Totals
 from tidprof.service.names import ThreadFilter
 from tidprof.service.target_slots import WAITS, Group
+from tidprof.support.helper_process import Helper
 
 Held = TypeVar("Held")
 
 
 class Format(NamedTuple):
+    """A value of `format=`: its file ending and its content type."""
+
     ending: str
     content_type: str
 
@@ -51,7 +51,6 @@ _PYROSCOPE_SAMPLES, _PYROSCOPE_BYTES = 16_000, 2_000_000
 _MAX_CHILDREN = 2
 _MAX_RENDER_SECONDS = 600
 _SMALLEST_PAGE_FRAMES = 10_000
-_CHILD = f"from {render_child.__name__} import main; main()"
 _ASK_FOR_LESS = "Ask for a shorter time, narrow it with target= or thread=, or add stride=10."
 
 
@@ -68,6 +67,8 @@ class _Scope(NamedTuple):
 
 
 class Profiles:
+    """Answers the requests for profiles, from a capture or from the history."""
+
     def __init__(self, recorder: Recorder, totals: Totals, heartbeat: Heartbeat) -> None:
         self._recorder, self._totals, self._heartbeat = recorder, totals, heartbeat
         self._children = threading.Semaphore(_MAX_CHILDREN)
@@ -203,35 +204,21 @@ def _check_wanted(request: Request) -> None:
 
 def _render_in_child(job: render_child.Job, request: Request) -> bytes:
     deadline = time.monotonic() + _MAX_RENDER_SECONDS
-    with open(os.memfd_create("tidprof-job"), "w+b") as file:
-        pickle.dump(job, file)
-        file.seek(0)
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _CHILD],
-            stdin=file,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-    with child:
-        assert child.stdout is not None
-        poll = select.poll()
-        poll.register(child.stdout, select.POLLIN)
-        try:
-            while not poll.poll(1000 * _CHECK_INTERVAL_SECONDS):
-                _check_wanted(request)
-                if time.monotonic() > deadline:
-                    raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too long. {_ASK_FOR_LESS}")
-        except Refusal:
-            child.kill()
-            raise
-        body: bytes = child.stdout.read()
-    if child.returncode == render_child.OUT_OF_MEMORY_STATUS:
+
+    def check() -> None:
+        _check_wanted(request)
+        if time.monotonic() > deadline:
+            raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too long. {_ASK_FOR_LESS}")
+
+    child = Helper(render_child.__name__, has_agents_libraries=True).run(pickle.dumps(job), check)
+    sys.stderr.write(child.errors)
+    if child.status == render_child.OUT_OF_MEMORY_STATUS:
         if job.max_size > _SMALLEST_PAGE_FRAMES:
             return _render_in_child(job._replace(max_size=job.max_size // 4), request)
         raise Refusal(HTTPStatus.BAD_REQUEST, f"This takes too much memory. {_ASK_FOR_LESS}")
-    if child.returncode:
+    if child.status:
         raise Refusal(
             HTTPStatus.INTERNAL_SERVER_ERROR,
-            f"Rendering ended with status {child.returncode}. See tidprof's log. {_ASK_FOR_LESS}",
+            f"Rendering ended with status {child.status}. See tidprof's log. {_ASK_FOR_LESS}",
         )
-    return body
+    return child.output

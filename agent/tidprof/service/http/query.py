@@ -24,7 +24,10 @@ FRAME_PARAMETERS = tuple(field.name for field in dataclasses.fields(FrameOptions
 
 
 class Query:
-    """Each method raises `Refusal`. An empty value, as a form sends, counts as none."""
+    """Reads and checks a request's parameters.
+
+    Each method raises `Refusal`. An empty value, as a form sends, counts as none.
+    """
 
     def __init__(self, text: str, known: Collection[str]) -> None:
         distinct = dict.fromkeys(text.split("&"))

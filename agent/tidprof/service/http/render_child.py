@@ -47,6 +47,8 @@ class Stretch(NamedTuple):
 
 
 class Job(NamedTuple):
+    """All that the child needs in order to answer one request."""
+
     # Empty but for its start and notes.
     profile: Profile
     stretches: list[Stretch]

@@ -1,7 +1,6 @@
 """Which request gets which answer. Each route's modules are imported when it is first asked for."""
 
 import contextlib
-import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from tidprof.service.http.profiles import Profiles
     from tidprof.service.metrics.exposition import Metrics
 
-# Requests that may be under way at once. Together they leave connections free for scrapes.
+# Requests that may be under way at once. Together they leave threads free for scrapes.
 MAX_CAPTURES = 32
 MAX_QUERIES = 8
 MAX_STATUS_PAGES = 4
@@ -35,6 +34,8 @@ class _Route(NamedTuple):
 
 
 class Routes:
+    """Checks who may ask for what, and hands each request to its route."""
+
     def __init__(
         self,
         access: Access,
@@ -76,7 +77,7 @@ class Routes:
             why = "Too many requests like this one are under way. Try again when one has ended."
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, why, {"Retry-After": "5"})
         try:
-            yield dataclasses.replace(answer(request), keeps_place=True)
+            yield answer(request)
         finally:
             places.release()
 

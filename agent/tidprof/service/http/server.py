@@ -1,203 +1,179 @@
-"""HTTP on a bounded number of threads, none of which a slow client can keep."""
+"""Serves HTTP with Tornado, in a thread of its own. The answers are worked out in other threads."""
 
+import asyncio
 import contextlib
-import errno
-import os
-import select
+import logging
+import resource
 import socket
-import stat
+import ssl
 import threading
-import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
-from tidprof.errors import TidprofError
-from tidprof.service.config.address import Address, ip_address
+from tornado.http1connection import HTTP1Connection
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine
+from tornado.iostream import IOStream, SSLIOStream, StreamClosedError
+
 from tidprof.service.http.exchange import Refusal, Request, Response
 from tidprof.service.http.peers import peer_user
 
-if TYPE_CHECKING:
-    import ssl
-
-# Well above the requests that may keep their place, and well below a limit of 256 files.
-MAX_CONNECTIONS = 64
-_WRITE_SECONDS = 60
-# A client that has kept tidprof waiting for longer may be closed to make room.
-_GRACE_SECONDS = 1
+# Past this, or a quarter of the limit on open files, the oldest that has asked nothing is closed.
+MAX_CONNECTIONS = 512
+# Well above the slow requests that the routes allow at once, so that a scrape finds one free.
+MAX_THREADS = 56
+_READ_SECONDS, _WRITE_SECONDS = 10, 60
+# Several times a browser's head with all its cookies. No route takes a body.
+_MAX_HEAD_BYTES, _MAX_BODY_BYTES = 32 << 10, 64 << 10
+_COMMON_HEADERS = {
+    "Connection": "close",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+# The first byte of a TLS handshake, which would never end in the blank line that HTTP waits for.
+_TLS_HANDSHAKE = b"\x16"
+_NO_TLS = b"HTTP/1.1 400 Bad Request\r\n\r\nThis address has no TLS. Use http://.\n"
 
 
 class Site(Protocol):
-    @property
-    def tls(self) -> "ssl.SSLContext | None": ...
+    """What the server serves."""
 
-    def answer(self, request: Request) -> AbstractContextManager[Response]:
+    @property
+    def tls(self) -> ssl.SSLContext | None: ...
+
+    def answer(self, request: Request) -> contextlib.AbstractContextManager[Response]:
         """The context lasts until the response is sent. Raises `Refusal`."""
 
 
 class Server:
-    """Binds at once, and answers from `start` on."""
+    """Answers the listener's clients from its creation on, each connection for one request."""
 
-    def __init__(self, address: Address, log: Callable[[str], None]) -> None:
-        self._log = log
-        self._listener = _listen(address)
-        if not address.path:
-            address = Address(*self._listener.getsockname()[:2])
-        self.address = address
-        self._lock = threading.Lock()
-        self._room = threading.Semaphore(MAX_CONNECTIONS)
-        # The connections that wait for their client, oldest first: since when, and for what event.
-        self._waiting: dict[socket.socket, tuple[float, int]] = {}
-        self._is_closed = False
+    def __init__(self, listener: socket.socket, site: Site, log: Callable[[str], None]) -> None:
+        # A client's mistakes are answered, and are not for the service's log.
+        logging.getLogger("tornado.general").disabled = True
+        self._site, self._log = site, log
+        self._threads = ThreadPoolExecutor(MAX_THREADS, "request")
+        self._answers: set[asyncio.Task[None]] = set()
+        self._is_stopping = False
+        self._loop = asyncio.new_event_loop()
+        self._loop.call_soon(self._accept_from, listener)
+        threading.Thread(target=self._loop.run_forever, name="http", daemon=True).start()
+
+    def stop(self, grace_seconds: float) -> None:
+        """Give the answers that are under way a moment, and abandon the rest."""
+
+        async def finish() -> None:
+            self._http.stop()
+            if self._answers:
+                await asyncio.wait(self._answers, timeout=grace_seconds)
+
+        asyncio.run_coroutine_threadsafe(finish(), self._loop).result()
+        self._is_stopping = True
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _accept_from(self, listener: socket.socket) -> None:
+        self._http = _HttpServer(
+            self._begin_answer,
+            site=self._site,
+            no_keep_alive=True,
+            idle_connection_timeout=_READ_SECONDS,
+            body_timeout=_READ_SECONDS,
+            max_header_size=2 * _MAX_HEAD_BYTES,
+            max_body_size=_MAX_BODY_BYTES,
+        )
+        self._http.add_sockets([listener])
+
+    def _begin_answer(self, asked: HTTPServerRequest) -> None:
+        task = self._loop.create_task(self._answer(asked))
+        self._answers.add(task)
+        task.add_done_callback(self._answers.discard)
+
+    async def _answer(self, asked: HTTPServerRequest) -> None:
+        connection = asked.connection
+        assert isinstance(connection, HTTP1Connection)
+        stream, peer = connection.stream, connection.stream.socket
+        self._http.silent.pop(stream, None)
+        # With a callback, Tornado watches for the client to leave while it waits for the answer.
+        connection.set_close_callback(lambda: None)
+        request = Request(
+            asked.path,
+            asked.query,
+            asked.headers,
+            find_user=lambda: None if peer is None else peer_user(peer),
+            is_abandoned=lambda: self._is_stopping or stream.closed(),
+        )
+        with contextlib.ExitStack() as held, contextlib.suppress(StreamClosedError, TimeoutError):
+            held.callback(stream.close)
+            response = await self._loop.run_in_executor(
+                self._threads, self._respond, asked, request, held
+            )
+            own = {"Content-Type": response.content_type, "Content-Length": str(len(response.body))}
+            sent = connection.write_headers(
+                ResponseStartLine("HTTP/1.1", response.status.value, response.status.phrase),
+                HTTPHeaders(own | _COMMON_HEADERS | response.headers),
+                None if asked.method == "HEAD" else response.body,
+            )
+            closed = self._loop.create_future()
+            connection.set_close_callback(lambda: closed.set_result(None))
+            if not stream.closed():
+                await asyncio.wait(
+                    [sent, closed], timeout=_WRITE_SECONDS, return_when="FIRST_COMPLETED"
+                )
+
+    def _respond(
+        self, asked: HTTPServerRequest, request: Request, held: contextlib.ExitStack
+    ) -> Response:
+        try:
+            if len(asked.uri or "") + len(str(asked.headers)) > _MAX_HEAD_BYTES:
+                raise Refusal(
+                    HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "The request is too long."
+                )
+            if asked.method not in ("GET", "HEAD"):
+                raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "Use GET.", {"Allow": "GET, HEAD"})
+            return held.enter_context(self._site.answer(request))
+        except Refusal as refusal:
+            return refusal.response
+        except Exception:
+            self._log(f"error: a request failed:\n{traceback.format_exc()}")
+            why = "tidprof failed. Its log has the details; please report them."
+            return Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, why).response
+
+
+class _HttpServer(HTTPServer):
+    """Takes the certificate that is in force for each connection, and limits how many there are."""
+
+    def initialize(self, *arguments: Any, **options: Any) -> None:
+        self.site: Site = options.pop("site")
+        super().initialize(*arguments, **options)
+        # The connections that have yet to send a whole request, oldest first.
+        self.silent: dict[IOStream, None] = {}
 
     @property
-    def is_loopback(self) -> bool:
-        address = ip_address(self.address.host)
-        return address is not None and address.is_loopback
+    def ssl_options(self) -> ssl.SSLContext | None:
+        return self.site.tls
 
-    def start(self, site: Site) -> None:
-        threading.Thread(target=self._accept, args=(site,), name="accept", daemon=True).start()
+    @ssl_options.setter
+    def ssl_options(self, _options: object) -> None:
+        """Tornado sets it as it starts, but a reload may bring another certificate."""
 
-    def close(self) -> None:
-        self._is_closed = True
-        with contextlib.suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-        if self.address.path:
-            with contextlib.suppress(OSError):
-                os.unlink(self.address.path)
-
-    def await_answers(self, seconds: float) -> None:
-        """Give those being sent a moment before the process ends."""
-        deadline = time.monotonic() + seconds
-        for _ in range(MAX_CONNECTIONS):
-            self._room.acquire(timeout=max(deadline - time.monotonic(), 0))
-
-    def _accept(self, site: Site) -> None:
-        while not self._is_closed:
-            try:
-                connection, _ = self._listener.accept()
-                if tls := site.tls:
-                    connection = tls.wrap_socket(
-                        connection, server_side=True, do_handshake_on_connect=False
-                    )
-            except OSError as error:
-                if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS):
-                    self._close_oldest()
-                    time.sleep(0.05)
-                continue
-            has_room = self._room.acquire(blocking=False)
-            while not has_room:
-                self._close_oldest()
-                has_room = self._room.acquire(timeout=0.05)
-            try:
-                threading.Thread(target=self._serve, args=(connection, site), daemon=True).start()
-            except RuntimeError:  # the unit's limit on tasks
-                self._release(connection)
-
-    def _close_oldest(self) -> None:
-        """Only a client that is slow loses its place. Others wait in the listener's queue."""
-        with self._lock, contextlib.suppress(OSError):
-            for connection, (since, event) in self._waiting.items():
-                if time.monotonic() - since < _GRACE_SECONDS:
-                    return
-                if not _is_ready(connection, event):
-                    del self._waiting[connection]
-                    # Not a TLS socket's own method, which drops the encryption under its thread.
-                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
-                    return
-
-    @contextlib.contextmanager
-    def _awaiting_client(self, connection: socket.socket, event: int) -> Iterator[None]:
-        with self._lock:
-            self._waiting[connection] = time.monotonic(), event
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._waiting.pop(connection, None)
-
-    def _release(self, connection: socket.socket) -> None:
-        connection.close()
-        self._room.release()
-
-    def _serve(self, connection: socket.socket, site: Site) -> None:
-        try:
-            with contextlib.suppress(OSError):  # the client has gone, or is too slow
-                self._exchange(connection, site)
-        finally:
-            self._release(connection)
-
-    def _exchange(self, connection: socket.socket, site: Site) -> None:
-        # The standard library's parser brings in email and ssl, which would delay the first sample.
-        from tidprof.service.http.http_head import Head, encode_head, read_head
-
-        with self._awaiting_client(connection, select.POLLIN):
-            data = read_head(connection)
-        head = Head(data)
-        connection.settimeout(_WRITE_SECONDS)
-        with contextlib.ExitStack() as stack:
-            try:
-                path, _, query = head.checked_path().partition("?")
-                request = Request(
-                    *(path, query, head.headers),
-                    find_user=lambda: peer_user(connection),
-                    is_abandoned=lambda: _is_ready(connection, select.POLLRDHUP),
-                )
-                response = stack.enter_context(site.answer(request))
-            except Refusal as refusal:
-                response = refusal.response
-            except Exception:
-                self._log(f"error: a request failed:\n{traceback.format_exc()}")
-                why = "tidprof failed. Its log has the details; please report them."
-                response = Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, why).response
-            if not response.keeps_place:
-                stack.enter_context(self._awaiting_client(connection, select.POLLOUT))
-            connection.sendall(encode_head(response))
-            if head.command != "HEAD":
-                connection.sendall(response.body)
+    def handle_stream(self, stream: IOStream, address: tuple[Any, ...]) -> None:
+        self.silent = {each: None for each in (*self.silent, stream) if not each.closed()}
+        limit = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        if len(self.silent) > limit:
+            next(iter(self.silent)).close()
+        if isinstance(stream, SSLIOStream) or not _begins_tls(stream.socket):
+            super().handle_stream(stream, address)
+        else:
+            stream.write(_NO_TLS).add_done_callback(lambda _: stream.close())
 
 
-def _is_ready(connection: socket.socket, event: int) -> bool:
-    poll = select.poll()
-    poll.register(connection, event)
-    return bool(poll.poll(0))
-
-
-def _listen(address: Address) -> socket.socket:
-    try:
-        if address.path:
-            return _listen_on_path(address.path)
-        family, *_, place = socket.getaddrinfo(address.host, address.port, 0, socket.SOCK_STREAM)[0]
-        return socket.create_server(
-            place, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=address.host == "::"
+def _begins_tls(connection: socket.socket) -> bool:
+    with contextlib.suppress(OSError):
+        return connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE and bool(
+            connection.recv(65536)
         )
-    except (OSError, UnicodeError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else str(error)
-        raise TidprofError(
-            f"cannot listen on {address}: {cause}. "
-            f"{'Stop what listens there, or choose' if number == errno.EADDRINUSE else 'Choose'} "
-            "another address with --listen or the config's 'listen'."
-        ) from None
-
-
-def _listen_on_path(path: str) -> socket.socket:
-    # An agent that was killed has left its socket behind.
-    with contextlib.suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        if stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED:
-            os.unlink(path)
-    listener = socket.socket(socket.AF_UNIX)
-    mask = os.umask(0o117)  # for the owner and the group
-    try:
-        listener.bind(path)
-    except OSError:
-        listener.close()
-        raise
-    finally:
-        os.umask(mask)
-    listener.listen(socket.SOMAXCONN)
-    return listener
+    return False

@@ -48,6 +48,8 @@ def poll_for_ever(totals: Totals) -> None:
 
 
 class DelayPoller:
+    """Turns the kernel's running totals of delays into increases."""
+
     def __init__(self, totals: Totals, query: Callable[[int], Mapping[str, int]]) -> None:
         self._totals, self._query = totals, query
         # The one that was asked longest ago comes first.

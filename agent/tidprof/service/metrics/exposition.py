@@ -20,6 +20,8 @@ from tidprof.service.metrics.totals import Totals
 
 
 class Family(NamedTuple):
+    """One metric's labels and help text."""
+
     labels: tuple[str, ...]
     help: str
 
@@ -58,6 +60,9 @@ FAMILIES = {
     "tidprof_problems_total": Family(
         ("kind",), "Bad inputs and failures that cost names, rules, accounting or history."
     ),
+    "tidprof_sampling_frequency_hertz": Family(
+        (), "Samples kept for each second of CPU time: the frequency, or less under cpu_budget."
+    ),
     "tidprof_walks_total": Family(("finished_by",), "Walks of a user stack."),
     "tidprof_config_reloads_total": Family(("result",), "Attempts to reload the config file."),
     "tidprof_config_last_reload_successful": Family((), "0 while a bad config file is ignored."),
@@ -78,10 +83,12 @@ FAMILIES = {
 _FOOTPRINT_INTERVAL_SECONDS = 10
 
 # By metric, then by the values of its labels.
-Values = dict[str, Mapping[tuple[str, ...], int]]
+Values = dict[str, Mapping[tuple[str, ...], float]]
 
 
 class Metrics:
+    """Renders the totals for a scrape."""
+
     def __init__(self, totals: Totals, store: Store, measure: Callable[[], Footprint]) -> None:
         self._totals, self._store, self._measure = totals, store, measure
         self._footprint, self._measured_at = measure(), time.monotonic()
@@ -130,7 +137,7 @@ class Metrics:
 
 
 def _read_totals(totals: Totals) -> Values:
-    by_target: dict[str, dict[tuple[str, ...], int]] = {}
+    by_target: dict[str, dict[tuple[str, ...], float]] = {}
     for target, target_totals in totals.by_target.items():
         threads = totals.threads.get(target, [])
         own: Values = {
@@ -152,6 +159,7 @@ def _read_totals(totals: Totals) -> Values:
         **by_target,
         "tidprof_samples_lost_total": _by_one_label(totals.lost),
         "tidprof_problems_total": _by_one_label(totals.problems),
+        "tidprof_sampling_frequency_hertz": {(): totals.sampling_rate},
         "tidprof_walks_total": _by_one_label(totals.walks),
         "tidprof_config_reloads_total": _by_one_label(totals.reloads),
         "tidprof_config_last_reload_successful": {(): not totals.reload_error},

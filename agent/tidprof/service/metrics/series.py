@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, TypeVar
 
+from tidprof.support.bounded_cache import BoundedCache
+
 OTHER = "[other]"
 REVIEW_INTERVAL_NS = 2_000_000_000
 
@@ -109,12 +111,12 @@ class Counters:
         self._values: dict[Labels, int] = {}
         # The last value that a scraper saw. A series that returns goes on from it, never lower.
         self._shown: dict[Labels, int] = {}
-        self._remembered: dict[Labels, int] = {}
+        self._remembered = BoundedCache[Labels, int](_MAX_REMEMBERED)
 
     def add(self, key: Labels, amount: int) -> None:
         value = self._values.get(key)
         if value is None:
-            value = self._shown[key] = self._remembered.pop(key, 0)
+            value = self._shown[key] = self._remembered.find(key) or 0
         self._values[key] = value + amount
 
     def labels(self) -> list[Labels]:
@@ -128,9 +130,7 @@ class Counters:
         if unseen := self._values.pop(key) - shown:
             self.add(heir, unseen)
         if shown:
-            self._remembered[key] = shown
-            if len(self._remembered) > _MAX_REMEMBERED:
-                del self._remembered[next(iter(self._remembered))]
+            self._remembered.put(key, shown)
 
     def show(self) -> dict[Labels, int]:
         self._shown = dict(self._values)

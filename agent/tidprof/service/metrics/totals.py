@@ -30,6 +30,8 @@ class Totals:
         self.naming = Naming()
         # Each target's threads at the last sweep.
         self.threads: dict[str, list[Identity]] = {}
+        # Samples for each second of CPU time that are being kept just now.
+        self.sampling_rate = 0.0
         self.lost = Counter({"ring_full": 0})
         self.walks = {"kernel": 0, "agent": 0}
         self.sources: set[str] = set()

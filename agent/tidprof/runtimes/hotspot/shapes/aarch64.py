@@ -13,17 +13,22 @@ from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked
 
 # Later ones hand on the caller's stack pointer in another register.
 VERSIONS = (17,)
+# cpu/aarch64/assembler_aarch64.hpp names the registers.
 _SENDER_SP_REGISTER = 13
 BCP_REGISTER = 22
 METHOD_REGISTER = 12
 # An interpreter frame, from its frame pointer.
+# See cpu/aarch64/frame_aarch64.hpp.
 BCP, FIXED_FRAME = -72, 80
 
 # A safepoint poll in a loop: ldr wzr, [xN]
+# See read_polling_page in cpu/aarch64/macroAssembler_aarch64.cpp.
 POLL = re.compile(rb"[\x1f\x3f\x5f\x7f\x9f\xbf\xdf\xff][\x00-\x03]\x40\xb9")
 # add x29, sp, #n; other parts of the frame; stp xzr, x13, [sp, #n - 16]
+# See cpu/aarch64/templateInterpreterGenerator_aarch64.cpp.
 _PROLOGUE = re.compile(rb"\xfd.[\x00-\x03]\x91()(?:....)*?\xff[\x37\xb7].\xa9", re.DOTALL)
 # mov sp, x29; ldp x29, x30, [sp], #16; the caller's sp from a register; and then ret
+# See remove_activation in cpu/aarch64/interp_masm_aarch64.cpp.
 _EPILOGUE = re.compile(
     rb"(?<=\xbf\x03\x00\x91)\xfd\x7b\xc1\xa8(....)(?:....){0,4}?\xc0\x03\x5f\xd6", re.DOTALL
 )

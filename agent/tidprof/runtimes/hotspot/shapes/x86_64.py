@@ -11,19 +11,24 @@ from tidprof.runtimes.hotspot.interpreter import Codelet
 from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
 
 # A safepoint poll in a loop: test %eax, (register)
+# See safePoint_poll_tls in cpu/x86/x86_64.ad.
 POLL = re.compile(rb"\x41?\x85(?:[\x00-\x03\x06\x07]|\x04\x24|\x45\x00)")
 VERSIONS = (17, 21, 25)
 _RAX, _RDX, _RBX, _R13 = 0, 1, 3, 13
+# cpu/x86/templateTable_x86.cpp
 BCP_REGISTER = _R13
 METHOD_REGISTER = _RBX
 # An interpreter frame, from its frame pointer.
+# See cpu/x86/frame_x86.hpp.
 BCP, FIXED_FRAME = -64, 72
 
 # pop rax; lea r14, [rsp + rcx * 8 - 8]; the locals; push rax; push rbp; mov rbp, rsp
+# See cpu/x86/templateInterpreterGenerator_x86.cpp.
 _PROLOGUE = re.compile(
     rb"\x58\x4c\x8d\x74\xcc\xf8.*?\x50\x55()\x48(?:\x8b\xec|\x89\xe5)", re.DOTALL
 )
 # leave; from JDK 25, mov byte [r15 + n], 0; pop r13; mov rsp, rbx; and then jmp r13
+# See remove_activation in cpu/x86/interp_masm_x86.cpp.
 _EPILOGUE = re.compile(
     rb"(?<=\xc9)(?:\x41\xc6\x87.{4}\x00)?\x41\x5d()\x48(?:\x8b\xe3|\x89\xdc).{0,64}?\x41\xff\xe5",
     re.DOTALL,
