@@ -1,3 +1,5 @@
+"""Runs the command line, for `python -m tidprof`."""
+
 import sys
 
 from tidprof.cli.main import main

@@ -20,6 +20,8 @@ from tidprof.profile.text import printable
 MAX_BYTES = 1 << 30
 # For all files together, unless DEBUGINFOD_MAXTIME says otherwise.
 MAX_SECONDS = 300
+# The library does not tell a missing file from a server's error or a broken transfer.
+_NOT_SENT = "no server had the file, or sent all of it"
 _LIBRARY = "libdebuginfod.so.1"
 # debuginfod_progressfn_t in debuginfod.h. It gets the bytes so far, and stops a download with 1.
 _Progress = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_long, ctypes.c_long)
@@ -56,13 +58,15 @@ class Debuginfod:
             began = time.monotonic()
             self._fetched[build_id], cause = self._download(build_id, began + self._seconds_left)
             self._seconds_left -= time.monotonic() - began
-            if cause:
-                note = f"debuginfod gave nothing for {name}: {cause}."
-                findings.problem("debuginfod_failed", printable(note))
+            note = printable(f"debuginfod gave nothing for {name}: {cause}.")
+            if cause == _NOT_SENT:
+                findings.note(note)
+            elif cause:
+                findings.problem("debuginfod_failed", note)
         return self._fetched[build_id]
 
     def _download(self, build_id: str, deadline: float) -> tuple[ElfFile | None, str]:
-        """The file, or else why there is none. There is no reason if no server has it."""
+        """The file, or else why there is none."""
         too_large = f"the file is over {self._max_bytes:,} bytes (DEBUGINFOD_MAXSIZE)"
         path, results, stops = ctypes.c_char_p(), list[int](), list[str]()
 
@@ -80,7 +84,7 @@ class Debuginfod:
         query.start()
         query.join()
         if (descriptor := results[0]) < 0:
-            causes = {errno.ENOENT: "", errno.EFBIG: too_large}
+            causes = {errno.ENOENT: _NOT_SENT, errno.EFBIG: too_large}
             return None, stops[0] if stops else causes.get(-descriptor, os.strerror(-descriptor))
         cause = "what it sent belongs to another build"
         try:

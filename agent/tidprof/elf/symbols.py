@@ -121,7 +121,7 @@ class SymbolTable:
 
 def best_symbol(candidates: Iterable[Candidate]) -> Symbol | None:
     """Choose the innermost symbol and, among its aliases, the name that its callers write."""
-    best = min(candidates, default=None)
+    best = min(candidates, key=lambda found: (found.rank, found.symbol.name), default=None)
     return best.symbol if best else None
 
 

@@ -24,15 +24,16 @@ def it(tmp_path, monkeypatch):
     program, debug_file = compile_workload(tmp_path, "inlined.c"), tmp_path / "elsewhere" / "debug"
     addresses = code_addresses(program, "^work$")
     split_off_debug_file(program, debug_file)
-    sampled = Sampled().sample(program, addresses)
+    it = SimpleNamespace(id=parse(program).build_id, debug_file=debug_file)
+    it.sampled = Sampled().sample(program, addresses)
 
     def finish(*servers):
         monkeypatch.setenv("DEBUGINFOD_URLS", " ".join(server.url for server in servers))
-        return sampled.finish(Debuginfod())
+        it.sampled = Sampled().sample(program, addresses)
+        return it.sampled.finish(Debuginfod())
 
-    return SimpleNamespace(
-        id=parse(program).build_id, debug_file=debug_file, sampled=sampled, finish=finish
-    )
+    it.finish = finish
+    return it
 
 
 def test_the_first_server_that_has_the_file_names_the_frames(it):
@@ -91,12 +92,12 @@ def endless(piece, pause):
     [
         (lambda good, id: sending(good.replace(id, id[::-1])), "another build"),
         (lambda good, id: sending(b"<html>"), "not an ELF file"),
-        (lambda good, id: sending(good[:-100], len(good)), "cut short"),
+        (lambda good, id: sending(good[:-100], len(good)), "no server had the file, or sent all"),
         (lambda good, id: sending(good, 1 << 40), "DEBUGINFOD_MAXSIZE"),
         (lambda good, id: endless(bytes(1 << 16), 0), "DEBUGINFOD_MAXSIZE"),
-        (lambda good, id: endless(b"x", 0.05), "not asked again"),
-        (lambda good, id: lambda handler: handler.send_error(503), "status 503"),
-        (lambda good, id: lambda handler: handler.wfile.write(b"\x1b[2J\r\n"), "not asked again"),
+        (lambda good, id: endless(b"x", 0.05), "DEBUGINFOD_MAXTIME"),
+        (lambda good, id: lambda handler: handler.send_error(503), "no server had"),
+        (lambda good, id: lambda handler: handler.wfile.write(b"\x1b[2J\r\n"), "no server had"),
     ],
 )
 def test_a_bad_reply_names_nothing(it, monkeypatch, reply, cause):

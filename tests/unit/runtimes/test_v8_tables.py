@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.unit.c_layout import BPF, assert_claims, layout_claims, struct_in
 from tidprof.kernel import hashing
+from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.runtimes.v8 import layout, roles
 from tidprof.runtimes.v8.deoptimization import parse_safepoints, parse_translation
 from tidprof.runtimes.v8.positions import (
@@ -44,7 +45,7 @@ def test_structs_and_constants_match_the_c():
     shared = ("WITNESS_MASK", "MAX_LISTED_LOCALS", "SCOPE_HAS_NAME", "SCOPE_HAS_INFERRED_NAME")
     claims += [f"V8_{name} == {getattr(layout, name)}" for name in shared]
     claims.append(f"HASH_MULTIPLIER == {hashing.MULTIPLIER}ULL")
-    text = "".join(path.read_text() for path in BPF.glob("*.h"))
+    text = "".join(path.read_text() for path in BPF.rglob("*.h"))
     defines = re.findall(r"^#define (?:V8_|HASH_MULTIPLIER).*\n", text, re.M)
     structs = [struct_in("runtimes/v8.h", name) for name in ("v8_layout", "v8_note")]
     assert_claims(claims, "".join(defines + structs))
@@ -126,7 +127,11 @@ def test_any_bytes_give_consistent_tables(data, start):
         ("Builtins_JSEntryTrampoline", False, True),
         ("Builtins_ArrayPrototypeSort", False, False),
         ("Builtins_InterpreterEntryTrampoline", False, False),
+        ("Builtins_CallFunction_ReceiverIsAny", False, True),
+        ("Builtins_ConstructFunction", False, True),
     ],
 )
 def test_roles(name, is_collector, is_machinery):
-    assert (roles.is_collector(name), roles.is_machinery(name)) == (is_collector, is_machinery)
+    frame = Frame(name, CodeKind.NATIVE, Module("node", "/node", ""))
+    assert roles.is_collector((frame,)) == is_collector
+    assert roles.marked(frame).is_machinery == is_machinery

@@ -28,6 +28,8 @@ _TIERS = dict(enumerate((_BASELINE, _MAGLEV, "turbofan")))
 # kCodeAlignment, in src/common/globals.h.
 _CODE_ALIGNMENT = 32
 _PAGE_SIZE = 4096
+# kPageSizeBits, in src/base/build_config.h.
+_HEAP_PAGE_BITS = 18
 # No code has a whole page of zeros in it, so the code that was there has gone.
 _RELEASED_PAGE = bytes(_PAGE_SIZE)
 # Four times the largest function of the TypeScript compiler.
@@ -246,8 +248,9 @@ class CodeIndex:
             at = end - first
             while (at := data.rfind(high_bytes, 3, at) - 3) >= 0:
                 start, header = first + at + header_size, data[at : at + header_size]
-                is_aligned = not start % _CODE_ALIGNMENT
-                if is_aligned and self._is_stream_map(int.from_bytes(header[:8], "little")):
+                word = int.from_bytes(header[:8], "little")
+                is_near = not start % _CODE_ALIGNMENT and not (word ^ some_map) >> _HEAP_PAGE_BITS
+                if is_near and self._is_stream_map(word):
                     return start, header
                 at += 3 + len(high_bytes) - 1
             end = first

@@ -16,7 +16,7 @@ _COLLECTOR = re.compile(
 )
 _MACHINERY = re.compile(
     r"Builtins_(?:\w+Handler|JS(?:Construct|RunMicrotasks)?Entry(?:Trampoline)?"
-    r"|Call(?:JsFunction)?_ReceiverIs\w+|Construct(?:JsFunction)?(?:_Baseline)?|JS\w*ConstructStub\w*"
+    r"|Call(?:Function)?_ReceiverIs\w+|Construct(?:Function)?(?:_Baseline)?|JS\w*ConstructStub\w*"
     r"|InterpreterPushArgs\w+|BaselineOutOfLinePrologue|BaselineLeaveFrame|CEntry_\w+)"
 )
 
