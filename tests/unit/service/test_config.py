@@ -41,6 +41,11 @@ def test_however_it_was_saved(encoding, line_end):
     assert parse(EXAMPLE.replace("\n", line_end).encode(encoding)) == parse(EXAMPLE)
 
 
+@pytest.mark.parametrize("text", ["2.5%", " 2.5 % ", "2,5%", "2.5\u00a0%"])
+def test_a_cpu_budget_as_people_type_it(text):
+    assert parse(f'cpu_budget = "{text}"').cpu_budget == 0.025
+
+
 def test_the_history_goes_to_systemds_directory_or_else_to_memory(monkeypatch):
     monkeypatch.delenv("STATE_DIRECTORY", raising=False)
     assert (parse("").history.directory, parse("").history.retention_ns) == ("", 900 * SECOND)
@@ -67,6 +72,10 @@ def test_the_history_goes_to_systemds_directory_or_else_to_memory(monkeypatch):
         ("[targets.a]\nunit = 'a*'", "line 2: targets.a.unit: 'a*' is a pattern"),
         ("[targets.a]\npid = 1\nlabels.thread = 'x'", "line 3: targets.a.labels.thread: tidprof"),
         ("[targets.a]\npid = 1\nlabels.a-b = 'x'", "name a label with"),
+        ("cpu_budget = 2", "line 1: cpu_budget: expected a share of one core"),
+        ("cpu_budget = '0.02'", 'like "2%"'),
+        ("cpu_budget = '0.1%'", "from 0.5% to 100%"),
+        ("cpu_budget = 2%", "line 1: this is not valid TOML"),
         ("frequency = true", "expected a whole number above 0"),
         ("listen = 9947", "expected HOST:PORT"),
         ("[history]\nretention = '1 fortnight'", "line 2: history.retention: expected a duration"),

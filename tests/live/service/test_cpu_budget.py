@@ -1,0 +1,63 @@
+"""`cpu_budget`, against the agent's and the workload's own clocks."""
+
+import math
+import time
+from pathlib import Path
+
+import pytest
+
+import tidprof
+from tests.live.recording import count
+from tests.live.running import Running
+from tests.live.service.serving import serving
+from tests.live.service.workers import Worker
+from tests.live.workloads import build
+
+RATE = "tidprof_sampling_frequency_hertz"
+FUNCTIONS = "tidprof_function_cpu_seconds_total"
+FREQUENCY = 4999
+
+
+def cpu_seconds(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in tasks) / 1e9
+
+
+def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
+    """Stacks that never repeat spend the budget, and a second process has known times."""
+    config = tmp_path / "tidprof.toml"
+    with Running(build("varied.c"), 60) as costly, Worker() as known:
+        costly.await_line("ready")
+        targets = f"[targets.costly]\npid = {costly.pid}\n[targets.known]\npid = {known.pid}\n"
+        config.write_text(f'cpu_budget = "2%"\n{targets}')
+        with serving("--config", config, "-F", FREQUENCY) as served:
+            served.scrape_until(lambda scrape: 0 < scrape.total(RATE) < FREQUENCY / 4)
+            began, used_before = time.monotonic(), cpu_seconds(served.pid)
+            for _ in range(4):
+                known.do("first 1.5")
+                known.do("second 0.5")
+            used, elapsed = cpu_seconds(served.pid) - used_before, time.monotonic() - began
+            time.sleep(1.5)
+            scrape = served.scrape()
+            (tmp_path / "known.pb.gz").write_bytes(
+                served.get("/profile?format=pprof&target=known").body
+            )
+            folded = served.folded("target=known")
+            config.write_text(targets)
+            served.reload()
+            served.scrape_until(lambda scrape: scrape.total(RATE) == FREQUENCY)
+
+    # The budget, and the savings of ten seconds. Without one, this takes over a fifth of a core.
+    assert used < 0.02 * (elapsed + 10)
+    profile = tidprof.load(tmp_path / "known.pb.gz")
+    weights = profile.stacks.values()
+    assert 0 < sum(weight.samples for weight in weights) < 8 * FREQUENCY / 4
+    assert any("Hz on average" in note for note in profile.notes)
+    # Each kept sample adds the square of its weight to the variance, and none weighs more than this.
+    heaviest = profile.period_ns / 1e9
+    total = sum(weight.nanoseconds for weight in weights) / 1e9
+    assert total == pytest.approx(8, abs=5.5 * math.sqrt(8 * heaviest))
+    assert scrape.total(FUNCTIONS, target="known") == pytest.approx(total, rel=0.05)
+    for function, seconds in (("first", 6), ("second", 2)):
+        sampled = count(folded, function) * profile.shortest_period_ns / 1e9
+        assert sampled == pytest.approx(seconds, abs=5.5 * math.sqrt(seconds * heaviest))

@@ -1,0 +1,19 @@
+"""A runtime's header and its line in the registry are all that the BPF programs need."""
+
+import shutil
+
+from tidprof.kernel.loading import inputs
+from tidprof.runtimes.registry import BPF_HEADERS
+
+
+def test_a_new_header_gets_a_kind_and_only_the_calls_that_it_defines(tmp_path, monkeypatch):
+    shutil.copytree(inputs.SOURCE_DIRECTORY, tmp_path / "bpf")
+    monkeypatch.setattr(inputs, "SOURCE_DIRECTORY", tmp_path / "bpf")
+    header = "static bool collect_lua(const struct context *context) { return false; }\n"
+    (tmp_path / "bpf/runtimes/lua.h").write_text(header)
+    source = inputs.read_source("x86_64", (*BPF_HEADERS, "lua"))
+    assert header in source
+    assert "\tRUNTIME_lua,\n\tRUNTIME_COUNT" in source
+    assert "= collect_lua(context)" in source
+    assert "step_lua" not in source
+    assert "collect_hotspot" not in source

@@ -1,0 +1,59 @@
+"""The controller, against a simulated agent whose cost is known."""
+
+import random
+
+import pytest
+
+from tidprof.service.cpu_budget import CpuBudget
+
+SECOND = 1_000_000_000
+IDLE_SHARE = 0.002
+
+
+class Agent:
+    def __init__(self, share):
+        self.budget, self.random = CpuBudget(), random.Random(1)
+        self.budget.set_share(share)
+        self.now, self.used = SECOND, 0
+        self.budget.review(self.now, self.used, 0)  # the budget counts from the end of the start
+
+    def run(self, seconds, ticks_a_second, sample_seconds):
+        """The share of a core that it used."""
+        before = self.used
+        for _ in range(4 * seconds):
+            samples = ticks_a_second / 4 / self.budget.keeps_one_in
+            cost = IDLE_SHARE / 4 + samples * sample_seconds * self.random.uniform(0.5, 1.5)
+            self.now += SECOND // 4
+            self.used += int(min(cost, 0.25) * SECOND)
+            self.budget.review(self.now, self.used, round(samples))
+        return (self.used - before) / SECOND / seconds
+
+
+@pytest.mark.parametrize("share", [0.005, 0.02, 0.2])
+@pytest.mark.parametrize("ticks_a_second", [2000, 25_000, 250_000])
+def test_a_costly_workload_stays_within_the_budget_and_uses_most_of_it(share, ticks_a_second):
+    agent = Agent(share)
+    assert agent.run(300, ticks_a_second, 200e-6) <= share * (300 + 10) / 300
+    assert 0.5 * share < agent.run(120, ticks_a_second, 200e-6) <= share * 1.05
+
+
+def test_a_cheap_workload_keeps_every_sample():
+    agent = Agent(0.02)
+    agent.run(60, 99, 100e-6)
+    assert (agent.budget.keeps_one_in, agent.budget.is_tight) == (1, False)
+
+
+def test_the_full_rate_returns_after_a_costly_spell():
+    agent = Agent(0.02)
+    agent.run(60, 25_000, 100e-6)
+    assert agent.budget.keeps_one_in > 100
+    agent.run(30, 99, 100e-6)
+    assert agent.budget.keeps_one_in == 1
+
+
+def test_taking_the_budget_away_restores_the_rate_at_once():
+    agent = Agent(0.01)
+    agent.run(20, 5000, 100e-6)
+    agent.budget.set_share(0)
+    assert agent.run(5, 5000, 100e-6) > 0.4
+    assert (agent.budget.keeps_one_in, agent.budget.is_tight) == (1, False)
