@@ -26,7 +26,7 @@ def javac_arguments(java, directory):
     return ["-proc:none", "-d", "classes", "--patch-module", f"{MODULE}={MODULE}", *sources]
 
 
-def tally(profile):
+def count_methods(profile):
     """The main thread's samples: their quality, and the methods of those that are in Java code."""
     quality, innermost, framed = Counter(), Counter(), Counter()
     for (thread, stack), weight in profile.stacks.items():
@@ -63,7 +63,7 @@ def compare(java, pid, directory, seconds):
     jcmd("JFR.stop", "name=bench", f"filename={flight}")
     printed = subprocess.check_output([java, WORKLOADS / "java/Flight.java", flight], text=True)
     theirs = [Counter(column) for column in zip(*map(str.split, printed.splitlines()), strict=True)]
-    quality, *ours = tally(recorded.profile)
+    quality, *ours = count_methods(recorded.profile)
     samples = quality.pop("samples")
     print(f"{samples} Java stacks:", *(f"{key} {n / samples:.1%}" for key, n in quality.items()))
     print_top_ten("Innermost method", ours[0], theirs[0])

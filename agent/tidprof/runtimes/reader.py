@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress, count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tidprof.arch.machine_state import MachineState
-from tidprof.elf.module import ElfModule
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import Leaf, RawSample
 from tidprof.process.memory import Memory
@@ -15,6 +14,9 @@ from tidprof.profile.findings import Findings
 from tidprof.profile.frame_pool import FrameId, MachineFrame
 from tidprof.profile.frame_table import FrameTable
 from tidprof.profile.model import Frame
+
+if TYPE_CHECKING:
+    from tidprof.elf.module import ElfModule
 
 # In characters. A longer name of a thread is cut.
 MAX_THREAD_NAME = 512
@@ -47,7 +49,7 @@ class Host(NamedTuple):
     """The process, and the module in it that is the runtime."""
 
     pid: int
-    module: ElfModule
+    module: "ElfModule"
     # Added to an address in the module's file, this gives the one in the process.
     bias: int
     memory: Memory

@@ -1,6 +1,10 @@
-"""The runtimes that tidprof knows. A new one is one folder, and one entry here."""
+"""The runtimes that tidprof knows. A new one is one folder, and one entry here.
 
-from tidprof.elf.module import ElfModule
+Loading the BPF programs starts from this list, so it must import nothing slow, such as numpy.
+"""
+
+from typing import TYPE_CHECKING
+
 from tidprof.runtimes.cpython.runtime import CPython
 from tidprof.runtimes.dotnet import DotNet
 from tidprof.runtimes.erlang import Erlang
@@ -9,6 +13,9 @@ from tidprof.runtimes.runtime import Runtime
 from tidprof.runtimes.unread import Bun, Perl, Php, Ruby
 from tidprof.runtimes.v8.runtime import V8, Deno
 from tidprof.runtimes.wasmtime import Wasmtime
+
+if TYPE_CHECKING:
+    from tidprof.elf.module import ElfModule
 
 UNKNOWN = Runtime()
 # The first that recognises a module counts, so those that look like V8 come before it.
@@ -20,5 +27,5 @@ _KNOWN = (
 BPF_HEADERS = tuple(dict.fromkeys(each.bpf_header for each in _KNOWN if each.bpf_header))
 
 
-def runtime_of(module: ElfModule) -> Runtime | None:
+def runtime_of(module: "ElfModule") -> Runtime | None:
     return next((runtime for runtime in _KNOWN if runtime.recognises(module)), None)

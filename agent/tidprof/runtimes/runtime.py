@@ -1,12 +1,14 @@
 """The one interface behind which runtimes differ."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tidprof.elf.module import ElfModule
 from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame, Stack
 from tidprof.runtimes.reader import Host, Reader
+
+if TYPE_CHECKING:
+    from tidprof.elf.module import ElfModule
 
 
 class CodeName(NamedTuple):
@@ -36,7 +38,7 @@ class Situation(NamedTuple):
     sources: Collection[str]
     invocation: Invocation
     # The runtime's own file. None for a JIT that nothing is known about.
-    module: ElfModule | None
+    module: "ElfModule | None"
 
     def has_text(self, text: bytes) -> bool:
         """An option's name is among the strings of the builds that have it."""
@@ -71,7 +73,7 @@ class Runtime:
     def is_interpreter_loop(self, frames: MachineFrame) -> bool:
         return frames[0].function in self.interpreter_loops
 
-    def recognises(self, module: ElfModule) -> bool:
+    def recognises(self, module: "ElfModule") -> bool:
         return any(module.address_of(name) is not None for name in self.marker_symbols)
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
@@ -85,7 +87,7 @@ class Runtime:
         """Whether a frame with no rule may be found from its code and the frame pointer."""
         return True
 
-    def movable_code(self, module: ElfModule) -> range:
+    def movable_code(self, module: "ElfModule") -> range:
         """The addresses in its file of code that it may copy to anonymous memory, and run there."""
         return range(0)
 

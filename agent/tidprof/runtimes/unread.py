@@ -1,7 +1,11 @@
 """Runtimes that tidprof knows only by name, so that it can say what a profile of them lacks."""
 
-from tidprof.elf.module import ElfModule
+from typing import TYPE_CHECKING
+
 from tidprof.runtimes.runtime import Invocation, Runtime, Situation
+
+if TYPE_CHECKING:
+    from tidprof.elf.module import ElfModule
 
 
 class _Interpreter(Runtime):
@@ -50,7 +54,7 @@ class Bun(Runtime):
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True
 
-    def recognises(self, module: ElfModule) -> bool:
+    def recognises(self, module: "ElfModule") -> bool:
         return module.has_text(b"\0BUN_1.", ".dynstr") or module.elf.section(".bun") is not None
 
     def advice(self, situation: Situation) -> str:

@@ -53,11 +53,15 @@ def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
     weights = profile.stacks.values()
     assert 0 < sum(weight.samples for weight in weights) < 8 * FREQUENCY / 4
     assert any("Hz on average" in note for note in profile.notes)
-    # Each kept sample adds the square of its weight to the variance, and none weighs more than this.
+    # Each kept sample adds the square of its weight to the variance, and none weighs more.
     heaviest = profile.period_ns / 1e9
     total = sum(weight.nanoseconds for weight in weights) / 1e9
     assert total == pytest.approx(8, abs=5.5 * math.sqrt(8 * heaviest))
     assert scrape.total(FUNCTIONS, target="known") == pytest.approx(total, rel=0.05)
     for function, seconds in (("first", 6), ("second", 2)):
-        sampled = count(folded, function) * profile.shortest_period_ns / 1e9
+        sampled = (
+            count(folded, lambda line, name=function: line.holds(name))
+            * profile.shortest_period_ns
+            / 1e9
+        )
         assert sampled == pytest.approx(seconds, abs=5.5 * math.sqrt(seconds * heaviest))

@@ -81,7 +81,7 @@ def test_two_threads_on_one_cpu_wait_for_each_other():
 def test_taskstats_are_asked_where_the_kernel_accounts_delays(may_ask):
     # The switch is the whole host's, so the agent is told that it is on. The delays stay at 0.
     told = (
-        "import sys; from tidprof.service import delays; from tidprof.cli.main import main;"
+        "import sys; from tidprof.service.metrics import delays; from tidprof.cli.main import main;"
         "delays.kernel_accounts_delays = lambda: True; del sys.argv[1:4]; sys.exit(main())"
     )
     limit = () if may_ask else ("setpriv", "--bounding-set=-net_admin")

@@ -1,6 +1,8 @@
 """A runtime's header and its line in the registry are all that the BPF programs need."""
 
 import shutil
+import subprocess
+import sys
 
 from tidprof.kernel.loading import inputs
 from tidprof.runtimes.registry import BPF_HEADERS
@@ -17,3 +19,9 @@ def test_a_new_header_gets_a_kind_and_only_the_calls_that_it_defines(tmp_path, m
     assert "= collect_lua(context)" in source
     assert "step_lua" not in source
     assert "collect_hotspot" not in source
+
+
+def test_listing_the_headers_leaves_numpy_for_later():
+    """It starts threads, which would keep the capabilities that the service gives up."""
+    code = "import sys, tidprof.service.service, tidprof.cli.record; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,11 +1,14 @@
 """V8, as in node and Deno."""
 
 import re
+from typing import TYPE_CHECKING
 
-from tidprof.elf.module import ElfModule
 from tidprof.profile.model import CodeKind
 from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
+
+if TYPE_CHECKING:
+    from tidprof.elf.module import ElfModule
 
 _TIERS = {b"~": "interpreted", b"^": "baseline", b"+": "maglev", b"*": "turbofan"}
 _SCRIPT = re.compile(
@@ -27,7 +30,7 @@ class V8(Runtime):
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True
 
-    def movable_code(self, module: ElfModule) -> range:
+    def movable_code(self, module: "ElfModule") -> range:
         """Its builtins, which it wants near its generated code (src/heap/code-range.cc)."""
         start, size = module.address_of(_BUILTINS), module.address_of(_BUILTINS + b"size_")
         if start is None or size is None:
@@ -75,7 +78,7 @@ class Deno(V8):
 
     name = "Deno"
 
-    def recognises(self, module: ElfModule) -> bool:
+    def recognises(self, module: "ElfModule") -> bool:
         return (
             module.address_of(b"node_module_register") is not None
             and module.address_of(b"v8dbg_SmiTag") is None
