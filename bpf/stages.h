@@ -97,7 +97,8 @@ static __always_inline bool collect(const struct context *context, enum runtime_
 	if (kind == RUNTIME_NAME)
 		has_more = collect_NAME(context);
 	/* End of each. */
-	return has_more && ++context->walk->runtime_calls < MAX_RUNTIME_CALLS;
+	return has_more &&
+	       ++context->walk->runtime_calls < MAX_RUNTIME_CALLS * pieces_of_a_call(context);
 }
 
 static __always_inline int runtime_stage(void *ctx, enum origin origin, enum runtime_kind kind)

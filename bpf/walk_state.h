@@ -63,6 +63,15 @@ static __always_inline bool runs_in(const struct context *context, enum runtime_
 	return context->runtime && context->runtime->kind == kind;
 }
 
+/*
+ * Old verifiers go through every lap of a loop, and a sweep has all of the runtimes in one program.
+ * So a pass there takes more calls, of fewer laps.
+ */
+static __always_inline int pieces_of_a_call(const struct context *context)
+{
+	return context->remote_task ? 8 : 1;
+}
+
 /* Every read of the target goes through here. On failure the destination is zeroed. */
 static __always_inline bool read_bytes(const struct context *context, void *to, u32 size, u64 from)
 {
@@ -148,12 +157,13 @@ static __always_inline void add_frame(const struct context *context, struct fram
 				      u64 address, u64 key)
 {
 	struct walk *walk = context->walk;
+	u64 height = walk->sample.next.sp - walk->registers[REGISTER_SP];
 
-	frame->registers = walk->sample.next;
 	frame->registers.pc = address;
+	frame->registers.sp = walk->sample.next.sp;
+	frame->registers.fp = walk->sample.next.fp;
 	frame->key = key;
-	add_to_signature(context, key);
-	add_to_signature(context, frame->registers.sp - walk->registers[REGISTER_SP]);
+	add_to_signature(context, key + height * HASH_MULTIPLIER);
 }
 
 /* Makes a frame's key of a hash of all that decides its name. */

@@ -127,9 +127,19 @@ static __always_inline void cpython_note(const struct context *context, u8 kind,
 
 	if (note)
 		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
-	/* An entry counts by its height on the stack, which is the same in every thread. */
-	add_to_signature(context, kind + ((u64)(u32)value << 8));
-	add_to_signature(context, subject - (kind == CPYTHON_ENTRY) * context->walk->registers[REGISTER_SP]);
+}
+
+/* For the notes that decide a stack's names. `identity` is all that tells two of a kind apart. */
+static __always_inline void cpython_sign(const struct context *context, u8 kind, u64 identity)
+{
+	add_to_signature(context, identity + ((u64)kind << 56));
+}
+
+/* An entry counts by its height on the stack, which is the same in every thread. */
+static __always_inline void cpython_note_entry(const struct context *context, u64 address)
+{
+	cpython_note(context, CPYTHON_ENTRY, address, 0);
+	cpython_sign(context, CPYTHON_ENTRY, address - context->walk->registers[REGISTER_SP]);
 }
 
 /* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
@@ -222,7 +232,7 @@ static __always_inline u64 cpython_fingerprint(const struct context *context, u6
 	if (hash && cpython_is_new(context, hash)) {
 		cpython_note(context, CPYTHON_CODE, hash, first_line);
 		/* The agent must read this sample, however like an earlier one it is. */
-		add_to_signature(context, context->walk->sample.header.time);
+		context->walk->sample.signature += context->walk->sample.header.time;
 		struct cpython_origin *origin = (void *)add_notes(context, sizeof(*origin) / sizeof(u64));
 
 		if (!origin)
@@ -262,6 +272,7 @@ static __always_inline bool cpython_note_frame(const struct context *context, u6
 		position -= code + layout->code_bytecode;
 	}
 	cpython_note(context, kind, fingerprint + (s32)position, position);
+	cpython_sign(context, kind, fingerprint + (s32)position);
 	return true;
 }
 
@@ -285,11 +296,12 @@ static __always_inline bool cpython_step(const struct context *context)
 
 	if (!frame && !cursor->outer_cframe) {
 		cpython_note(context, CPYTHON_END, 0, 0);
+		cpython_sign(context, CPYTHON_END, 0);
 		return false;
 	}
 	/* In 3.10 the two lists do not refer to each other, and the agent pairs them. */
 	if (cursor->outer_cframe && (layout->thread_frame || frame == cursor->outer_frame)) {
-		cpython_note(context, CPYTHON_ENTRY, cursor->cframe, 0);
+		cpython_note_entry(context, cursor->cframe);
 		cpython_enter_cframe(context, cursor->outer_cframe);
 		if (!layout->thread_frame || !frame)
 			return true;
@@ -298,10 +310,11 @@ static __always_inline bool cpython_step(const struct context *context)
 	if (layout->frame_owner &&
 	    (u8)user_u32(context, frame + layout->frame_owner) >= CPYTHON_OWNER_C_STACK) {
 		if (!layout->thread_cframe)
-			cpython_note(context, CPYTHON_ENTRY, frame, 0);
+			cpython_note_entry(context, frame);
 	} else if (!cpython_note_frame(context, frame)) {
 		/* The loop was interrupted while it linked a frame in or out. */
 		cpython_note(context, CPYTHON_BROKEN, 0, 0);
+		cpython_sign(context, CPYTHON_BROKEN, 0);
 		cursor->frame = cursor->outer_frame;
 		return cursor->outer_cframe && !layout->thread_frame;
 	}
@@ -334,8 +347,10 @@ static __always_inline bool cpython_try_state(const struct context *context, u64
 	cursor->frame = user_u64(context, layout->thread_frame ? state + layout->thread_frame :
 								 cursor->cframe + layout->cframe_frame);
 	cursor->is_walking = cursor->frame | cursor->outer_frame;
-	if (cursor->is_walking)
+	if (cursor->is_walking) {
 		cpython_note(context, CPYTHON_STATE, 0, !has_own_id);
+		cpython_sign(context, CPYTHON_STATE, has_own_id);
+	}
 	return cursor->is_walking;
 }
 
@@ -405,6 +420,8 @@ static __always_inline void cpython_search(const struct context *context)
 static __always_inline bool collect_cpython(const struct context *context)
 {
 	struct cpython_cursor *cursor = cpython_cursor(context);
+	int searches = CPYTHON_SEARCHES_PER_CALL / pieces_of_a_call(context);
+	int frames = CPYTHON_FRAMES_PER_CALL / pieces_of_a_call(context);
 
 	if (!context->walk->runtime_calls) {
 		cursor->thread_pointer = kernel_u64(context->walk->task + OFFSET_THREAD_POINTER);
@@ -416,12 +433,12 @@ static __always_inline bool collect_cpython(const struct context *context)
 		cpython_enter_interpreter(context, user_u64(context, cpython_layout(context)->interpreters));
 	}
 #pragma nounroll
-	for (int i = 0; i < CPYTHON_SEARCHES_PER_CALL && cursor->interpreter && !cursor->is_walking; i++) {
+	for (int i = 0; i < searches && cursor->interpreter && !cursor->is_walking; i++) {
 		cpython_search(context);
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
 	}
 #pragma nounroll
-	for (int i = 0; i < CPYTHON_FRAMES_PER_CALL && cursor->is_walking; i++) {
+	for (int i = 0; i < frames && cursor->is_walking; i++) {
 		cursor->is_walking = cpython_step(context);
 		asm volatile("" ::: "memory");
 	}

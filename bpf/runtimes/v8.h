@@ -260,7 +260,7 @@ static __always_inline bool collect_v8(const struct context *context)
 	}
 	asm volatile("" ::: "memory");
 #pragma nounroll
-	for (int i = 0; i < V8_STEPS_PER_CALL; i++) {
+	for (int i = 0; i < V8_STEPS_PER_CALL / pieces_of_a_call(context); i++) {
 		if (!v8_step(context, cursor))
 			return false;
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */

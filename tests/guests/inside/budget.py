@@ -18,8 +18,11 @@ def bpf_seconds(pid):
 
 
 def test_taking_stacks_gets_a_quarter_of_a_cpu_at_most():
-    """At this rate, stacks so deep would take most of one."""
-    rate = 2999
+    """At this rate, stacks so deep would take most of one.
+
+    A walk is still shorter than the faster timer's period, or it would hide that timer's next tick.
+    """
+    rate = 1999
     Path("/proc/sys/kernel/bpf_stats_enabled").write_text("1")
     with (
         busy("recursion", 1000) as workload,
@@ -35,4 +38,4 @@ def test_taking_stacks_gets_a_quarter_of_a_cpu_at_most():
     assert 0.2 < share < 0.3
     assert recorded.summary["lost"]["over_budget"] > rate
     ticks = total["samples"] + total["lost_samples"]
-    assert ticks / rate == pytest.approx(total["accounted_cpu_seconds"], rel=0.2)
+    assert ticks / rate == pytest.approx(total["accounted_cpu_seconds"], rel=0.1)

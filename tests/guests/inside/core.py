@@ -6,7 +6,9 @@ Nothing holds the workloads back for the agent's sake: it must keep up as it wou
 import contextlib
 import os
 import platform
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -55,7 +57,7 @@ def recorded(tmp_path_factory):
             stack.enter_context(workload)
             workload.await_line("ready")
         pids = ",".join(str(workload.pid) for workload in (*shapes, python))
-        threads = [f"--thread={name}" for name in ("shape", "python3", *PYTHON_SHAPES)]
+        threads = [f"--thread={name}" for name in ("shape", "MainThread", *PYTHON_SHAPES)]
         options = ("-p", pids, "--process", "want*", *threads, "--no-source")
         with recording(*options, rate=RATE) as recorded:
             for workload in (*shapes, python):
@@ -101,12 +103,20 @@ def test_python(recorded, shape):
     test_cpython.assert_known_chain(recorded, shape)
 
 
+def verifiers_work(pid):
+    """The instructions that it went through, for each program."""
+    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
+    return sorted(map(int, re.findall(r"verified_insns:\s*(\d+)", "".join(texts))))
+
+
 def test_the_stack_of_a_thread_that_was_already_blocked():
     with Running("sleep", 3600) as sleeper:
         arguments = "-p", sleeper.pid, "--mode", "wall", "-d", 1
         with recording(*arguments, "--no-source", rate=19) as recorded:
-            pass
+            work = verifiers_work(recorded.tidprof.pid)
 
+    # The limit is a million, and the next kernel's verifier may count more.
+    assert 0 < max(work) < 750_000, work
     assert_share(
         recorded.lines, lambda x: not x.cut and x.holds("clock_nanosleep", "[sleeping]"), 1
     )
