@@ -302,7 +302,8 @@ struct wait_span {
 	u64 captured_at; /* the time of the sample that has its stack */
 	u64 site;
 	u32 rarity; /* it was chosen with a chance of one in this many; 0 if it was not */
-	u32 kind;
+	u16 kind;
+	u16 stands_for; /* this many waits, under the agent's budget; 0 if it is left out */
 };
 
 struct wait {

@@ -21,6 +21,7 @@ struct waiter {
 	struct wait_span span;
 	u64 clock_ns; /* how far its clock is into a period */
 	u64 tick_ns; /* where in that period the clock ticks */
+	u64 will_stand_for; /* the draw of the sweep that is reporting it */
 };
 
 struct site_count {
@@ -63,9 +64,12 @@ static __always_inline struct waiter *get_waiter(u64 task, u64 targets)
 	return waiter;
 }
 
-static __always_inline void begin_wait(struct waiter *waiter, u64 now, u32 kind)
+static __always_inline void begin_wait(const struct config *config, struct waiter *waiter, u64 now,
+				       u32 kind)
 {
-	waiter->span = (struct wait_span){ .since = now, .kind = kind };
+	u16 stands_for = draw_to_keep(config);
+
+	waiter->span = (struct wait_span){ .since = now, .kind = kind, .stands_for = stands_for };
 }
 
 /* Counts one more in this second. Returns 1 up to the allowance, and then ever more. */
@@ -122,11 +126,9 @@ static __always_inline void end_wait(const struct config *config, u64 task, u64 
 		return;
 	u64 weight = 0;
 
-	if (waiter->span.rarity != 1)
+	if (waiter->span.rarity != 1 && waiter->span.stands_for)
 		weight = run_clock(waiter, now - waiter->span.since, config->period_ns) * config->period_ns;
-	if (weight)
-		weight *= draw_to_keep(config);
-	if (weight || waiter->span.rarity) {
+	if ((weight || waiter->span.rarity) && waiter->span.stands_for) {
 		struct wait wait = { .span = waiter->span, .weight = weight, .is_final = true };
 		u32 pid = visible_id(config, leader_of(task));
 		u64 targets = process_targets(config, task, pid) & config->wait_targets;
@@ -188,14 +190,16 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	/* One read gets the pc and the stack pointer. */
 	bpf_probe_read_kernel(&registers, sizeof(registers), &registers);
 	bpf_probe_read_kernel(saved, sizeof(saved), (void *)(registers + first * sizeof(u64)));
-	begin_wait(waiter, now, kind_of_wait(state));
+	begin_wait(config, waiter, now, kind_of_wait(state));
 	waiter->span.site =
 		mix(mix(task + state, saved[REGISTER_PC - first]), saved[REGISTER_SP - first]);
+	if (!waiter->span.stands_for)
+		return 0;
 	/* The wait is timed even without its stack. If it turns out long, a sweep takes that. */
 	if (config->leaves_stacks_to_sweeps || ring_bytes_used() > config->ring_size / 2 ||
 	    is_over_budget(now))
 		return 0;
-	waiter->span.rarity = draw_lots(waiter->span.site, now) * draw_to_keep(config);
+	waiter->span.rarity = draw_lots(waiter->span.site, now);
 	if (!waiter->span.rarity)
 		return 0;
 	waiter->span.captured_at = now;
@@ -227,7 +231,7 @@ int on_first_wakeup(struct bpf_raw_tracepoint_args *ctx)
 	struct waiter *waiter = targets ? get_waiter(task, targets) : NULL;
 
 	if (waiter)
-		begin_wait(waiter, monotonic_now(), WAIT_UNBORN);
+		begin_wait(config, waiter, monotonic_now(), WAIT_UNBORN);
 	return 0;
 }
 

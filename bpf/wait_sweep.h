@@ -45,6 +45,20 @@ static __always_inline bool needs_stack(const struct wait_span *span, struct pro
 	return span->kind != WAIT_UNBORN && span->captured_at <= (runtime ? runtime->known_since : 0);
 }
 
+/*
+ * Under the agent's budget, a long wait gets a new draw for the time after each report, or it would
+ * be left out for good. One that was left out so far counts from now.
+ */
+static __always_inline void draw_again(const struct config *config, struct waiter *waiter, u64 now)
+{
+	waiter->will_stand_for = draw_to_keep(config);
+	if (!waiter->span.stands_for && waiter->will_stand_for) {
+		waiter->span.stands_for = waiter->will_stand_for;
+		waiter->span.since = now;
+		waiter->span.captured_at = waiter->span.rarity = 0;
+	}
+}
+
 /* Returns whether it needs another call. */
 static __always_inline bool capture(const struct config *config, struct sweep_state *state,
 				    struct context *context, u64 task, struct waiter *waiter)
@@ -114,8 +128,13 @@ int sweep_waits(unsigned long long *ctx)
 	if (!waiter)
 		return NEXT_TASK;
 	if (!waiter->span.since && state->adopts_since)
-		begin_wait(waiter, state->adopts_since, kind_of_wait(task_state));
+		begin_wait(config, waiter, state->adopts_since, kind_of_wait(task_state));
 	if (!waiter->span.since || waiter->span.since > now)
+		return NEXT_TASK;
+	if (state->reports_all && state->task != task)
+		draw_again(config, waiter, now);
+	asm volatile("" ::: "memory");
+	if (!waiter->span.stands_for)
 		return NEXT_TASK;
 
 	bool is_long = state->reports_all || now - waiter->span.since > LONG_WAIT_NS;
@@ -139,6 +158,7 @@ int sweep_waits(unsigned long long *ctx)
 		wait.header.time = monotonic_now();
 		if (wait.span.since)
 			send_wait(config, &wait);
+		waiter->span.stands_for = waiter->will_stand_for;
 	}
 	return NEXT_TASK;
 }

@@ -303,7 +303,8 @@ class WaitSpan(Structure):
         ("captured_at", c_uint64),
         ("site", c_uint64),
         ("rarity", c_uint32),
-        ("kind", c_uint32),
+        ("kind", c_uint16),
+        ("stands_for", c_uint16),
     )
 
 

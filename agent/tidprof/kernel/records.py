@@ -115,6 +115,7 @@ class WaitReport(NamedTuple):
     site: int
     rarity: int
     kind: int
+    stands_for: int
     weight: int
     is_final: int
 

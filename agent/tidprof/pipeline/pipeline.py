@@ -270,6 +270,7 @@ class Pipeline:
         sent_readings += self._names.take_readings()
         if self._stopped_at is not None:
             sent_readings = [last for last in sent_readings if last.time <= self._stopped_at]
+        self._chooser.saves_work = self.saves_work
         raw_samples, readings, wait_reports = self._chooser.choose(
             Records(raw_samples, readings + sent_readings, wait_reports)
         )

@@ -49,6 +49,8 @@ class ThreadChooser:
 
     def __init__(self, verdicts: Verdicts, resolvers: Resolvers, findings: Findings) -> None:
         self.watcher = NameWatcher(verdicts, findings)
+        # While set, a process is searched for its runtime only once that matters to a sample.
+        self.saves_work = False
         self._verdicts, self._resolvers, self._findings = verdicts, resolvers, findings
 
     def choose(self, records: Records) -> Records:
@@ -177,10 +179,13 @@ class ThreadChooser:
             since = first_sampled.get(key, record).time
             process = self.watcher.processes.get(key)
             if process is None:
-                process = self.watcher.processes[key] = self._describe(key, since)
+                is_gone = key in ended
+                process = ProcessNames(key, "", "") if is_gone else self._describe(key, since)
+                self.watcher.processes[key] = process
             process.seen_at, process.name = record.time, record.identity.thread.process
             name = process.executable or process.name
-            if key in sampled or self.watcher.judge.tests_names or _LIKELY_RUNTIME.match(name):
+            may_have_names = not (key in ended or self.saves_work) and _LIKELY_RUNTIME.match(name)
+            if key in sampled or self.watcher.judge.tests_names or may_have_names:
                 self._find_runtime(process, since, key in sampled, key in ended)
 
     def _describe(self, key: ProcessKey, moment: int) -> ProcessNames:

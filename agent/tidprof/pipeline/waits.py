@@ -95,7 +95,7 @@ class Waits:
         leaf = _LEAVES.get(WaitKind(report.kind))
         ready = min(max(report.ready_at or end, start), end) if leaf else start
         for frame, length, until in ((leaf, ready - start, ready), (_RUNNABLE, end - ready, end)):
-            if frame and (weight := round(length * scale)):
+            if frame and (weight := round(length * scale * report.stands_for)):
                 yield Sample(until, weight, targets, thread, _ending_in(stack, frame))
 
     def _stack_of(self, report: WaitReport) -> Stack:

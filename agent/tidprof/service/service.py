@@ -39,6 +39,10 @@ if TYPE_CHECKING:
 # Python's default of 5 ms would let the ring overflow.
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _FAREWELL_SECONDS = 1
+_OVER_BUDGET_NOTE = (
+    "The agent uses more than cpu_budget, even with few samples. Answering requests and accounting "
+    "for new processes and threads take the time. Raise the budget, or choose fewer processes."
+)
 
 
 class Signals:
@@ -208,19 +212,21 @@ class Service:
         sweep = sweep or self._recorder.wants_sweep(began)
         batch = pipeline.drain(sweep)
         self._recorder.add(self._pass_on(batch, began, sweep), pipeline.findings)
-        self._keep_budget(batch)
+        self._keep_budget()
         if pipeline.threads is not self._listed_threads:
             self._listed_threads = pipeline.threads
             self._take_stock()
         self._heartbeat.beat(sweep)
 
-    def _keep_budget(self, batch: Batch) -> None:
+    def _keep_budget(self) -> None:
         pipeline, budget, now = self._pipeline, self._budget, time.monotonic_ns()
         before = budget.keeps_one_in
-        budget.review(now, time.process_time_ns(), len(batch.samples) + len(batch.waits))
+        budget.review(now, time.process_time_ns(), pipeline.walks.total())
         if budget.keeps_one_in != before:
             pipeline.sampler.selection.keep_one_in(budget.keeps_one_in)
         pipeline.saves_work = budget.is_tight
+        if budget.is_out_of_reach:
+            pipeline.findings.problem("over_cpu_budget", _OVER_BUDGET_NOTE)
         self.totals.sampling_rate = self._started_with.frequency / budget.keeps_one_in
 
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:

@@ -1,6 +1,7 @@
 """`cpu_budget`, against the agent's and the workload's own clocks."""
 
 import math
+import sys
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tests.live.running import Running
 from tests.live.service.serving import serving
 from tests.live.service.workers import Worker
 from tests.live.workloads import build
+from tidprof.formats.pprof import reader as pprof_reader
 
 RATE = "tidprof_sampling_frequency_hertz"
 FUNCTIONS = "tidprof_function_cpu_seconds_total"
@@ -65,3 +67,27 @@ def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
             / 1e9
         )
         assert sampled == pytest.approx(seconds, abs=5.5 * math.sqrt(seconds * heaviest))
+
+
+def test_thinned_waits_keep_their_time_and_their_stacks():
+    """A thousand threads sleep for two to three seconds at a time, across the sweeps."""
+    one_in, threads, seconds = 8, 1000, 6
+    told = (
+        "import sys; from tidprof.service.cpu_budget import CpuBudget;"
+        f"CpuBudget.review = lambda self, *_: setattr(self, 'keeps_one_in', {one_in});"
+        "from tidprof.cli.main import main; del sys.argv[1:4]; sys.exit(main())"
+    )
+    with Running(build("churn.c"), "crowd", threads) as crowd:
+        crowd.await_line("ready")
+        with serving("-p", crowd.pid, "--waits", prefix=(sys.executable, "-c", told)) as served:
+            served.scrape_until(lambda scrape: scrape.total(RATE) == 99 / one_in)
+            query = f"seconds={seconds}&mode=off-cpu&thread=stay-*&thin=0"
+            answer = served.get(f"/debug/pprof/profile?{query}")
+
+    stacks = pprof_reader.parse(answer.body).stacks
+    assert len({thread for thread, _ in stacks}) < 0.8 * threads
+    assert {stack.cut for _, stack in stacks} == {""}
+    # A draw decides about no more than one sleep, of three seconds at most.
+    margin = 5.5 * math.sqrt(threads * seconds * 3 * (one_in - 1))
+    total = sum(weight.nanoseconds for weight in stacks.values()) / 1e9
+    assert total == pytest.approx(threads * seconds, abs=margin)

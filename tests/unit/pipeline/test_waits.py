@@ -11,7 +11,7 @@ from tidprof.profile.model import CodeKind, Frame, Module, Stack, Thread
 
 THREAD = Thread(1, 2, "process", "thread")
 IDENTITY = Identity(ProcessKey(0, 1, 0), THREAD, 1)
-SLEEP = WaitReport(0, IDENTITY, 0, 0, 0, 77, 1, WaitKind.SLEEPING, 0, True)
+SLEEP = WaitReport(0, IDENTITY, 0, 0, 0, 77, 1, WaitKind.SLEEPING, 1, 0, True)
 
 
 def capture(time, function):

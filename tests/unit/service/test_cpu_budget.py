@@ -14,18 +14,19 @@ class Agent:
     def __init__(self, share):
         self.budget, self.random = CpuBudget(), random.Random(1)
         self.budget.set_share(share)
-        self.now, self.used = SECOND, 0
+        self.now, self.used, self.stacks = SECOND, 0, 0
         self.budget.review(self.now, self.used, 0)  # the budget counts from the end of the start
 
-    def run(self, seconds, ticks_a_second, sample_seconds):
+    def run(self, seconds, ticks_a_second, sample_seconds, other_work=IDLE_SHARE):
         """The share of a core that it used."""
         before = self.used
         for _ in range(4 * seconds):
             samples = ticks_a_second / 4 / self.budget.keeps_one_in
-            cost = IDLE_SHARE / 4 + samples * sample_seconds * self.random.uniform(0.5, 1.5)
+            cost = other_work / 4 + samples * sample_seconds * self.random.uniform(0.5, 1.5)
             self.now += SECOND // 4
             self.used += int(min(cost, 0.25) * SECOND)
-            self.budget.review(self.now, self.used, round(samples))
+            self.stacks += samples
+            self.budget.review(self.now, self.used, round(self.stacks))
         return (self.used - before) / SECOND / seconds
 
 
@@ -35,6 +36,7 @@ def test_a_costly_workload_stays_within_the_budget_and_uses_most_of_it(share, ti
     agent = Agent(share)
     assert agent.run(300, ticks_a_second, 200e-6) <= share * (300 + 10) / 300
     assert 0.5 * share < agent.run(120, ticks_a_second, 200e-6) <= share * 1.05
+    assert not agent.budget.is_out_of_reach
 
 
 def test_a_cheap_workload_keeps_every_sample():
@@ -57,3 +59,12 @@ def test_taking_the_budget_away_restores_the_rate_at_once():
     agent.budget.set_share(0)
     assert agent.run(5, 5000, 100e-6) > 0.4
     assert (agent.budget.keeps_one_in, agent.budget.is_tight) == (1, False)
+
+
+def test_work_that_thinning_cannot_save_leaves_a_sample_a_second():
+    agent = Agent(0.01)
+    agent.run(60, 99, 100e-6, other_work=0.08)
+    before = agent.stacks
+    agent.run(100, 99, 100e-6, other_work=0.08)
+    assert 80 < agent.stacks - before < 150
+    assert agent.budget.is_out_of_reach
