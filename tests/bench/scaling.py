@@ -4,7 +4,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from tests.bench import harness, profilers
-from tests.bench.harness import at_least, at_most, ratios, spread
+from tests.bench.harness import at_least, at_most, ratios
 from tests.live.workloads import build
 
 BASE = {"processes": 10, "threads": 10, "distinct stacks": 200, "run time": 2}
@@ -35,7 +35,8 @@ def benchmark(*, rounds=2, rate=999):
     contenders = {name: partial(cost, each, rate) for name, each in ({base: BASE} | larger).items()}
     results = harness.alternate(rounds, contenders)
     harness.print_spreads("workload", results, COLUMNS)
-    crowded = spread(results["ten times the processes"], "share_whole")
+    crowds = results["ten times the processes"] + results["ten times the threads"]
+    crowded = min(each.share_whole for each in crowds)
     return [at_least("whole stacks of 1,000 runnable threads", crowded, 0.97, ".1%")] + [
         at_most(
             f"CPU for {name}", ratios(results[name], results[base], "cpu_seconds"), 10, ".1f", "x"

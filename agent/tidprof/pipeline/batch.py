@@ -18,6 +18,8 @@ class Sample(NamedTuple):
     targets: int
     thread: Thread
     stack: Stack
+    # For a wait under a CPU budget: its weight is this many times its length.
+    stands_for: int = 1
 
 
 class PackedSample(NamedTuple):

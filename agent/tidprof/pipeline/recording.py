@@ -97,7 +97,7 @@ class Recording:
         ]
         ticks += (
             Tick(max(end - weight - self._started, 0), weight, thread, self._shared(stack, stack))
-            for end, weight, _, thread, stack in batch.waits
+            for end, weight, _, thread, stack, _ in batch.waits
         )
         for _, weight, thread, stack in ticks:
             profile.add(thread, stack, weight)

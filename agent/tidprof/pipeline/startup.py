@@ -17,7 +17,8 @@ from tidprof.targets.target import Target
 if TYPE_CHECKING:
     from tidprof.pipeline.pipeline import Pipeline
 
-_NICENESS = -10
+# Beside 500 runnable threads on its CPU, this gives the agent a seventh of it. -10 gives 2%.
+_NICENESS = -20
 
 
 def raise_priority() -> None:

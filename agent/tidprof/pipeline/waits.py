@@ -95,8 +95,10 @@ class Waits:
         leaf = _LEAVES.get(WaitKind(report.kind))
         ready = min(max(report.ready_at or end, start), end) if leaf else start
         for frame, length, until in ((leaf, ready - start, ready), (_RUNNABLE, end - ready, end)):
-            if frame and (weight := round(length * scale * report.stands_for)):
-                yield Sample(until, weight, targets, thread, _ending_in(stack, frame))
+            if frame and (weight := round(length * scale) * report.stands_for):
+                yield Sample(
+                    until, weight, targets, thread, _ending_in(stack, frame), report.stands_for
+                )
 
     def _stack_of(self, report: WaitReport) -> Stack:
         if report.kind == WaitKind.UNBORN:

@@ -53,7 +53,7 @@ class Window:
         snapshot = Snapshot(empty, present=present)
         for batch, samples in (drain for _, drains in self._intervals for drain in drains):
             batch.add_accounting_to(snapshot.profile)
-            for time, weight, _, thread, stack in samples:
+            for time, weight, _, thread, stack, _ in samples:
                 snapshot.profile.add(thread, stack, weight)
                 snapshot.profile.timeline.append(Tick(max(time - began, 0), weight, thread, stack))
             for usage in batch.usage:

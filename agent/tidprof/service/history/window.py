@@ -125,7 +125,7 @@ class Window:
         if self._has_room(group, len(waits)):
             profile = self.part(group).profile
             known = len(profile.stacks)
-            for _, weight, _, thread, stack in waits:
+            for _, weight, _, thread, stack, _ in waits:
                 profile.add(thread, stack, weight)
             for _, stack in itertools.islice(reversed(profile.stacks), len(profile.stacks) - known):
                 self._sizes[group] += _WAIT_BYTES + _BYTES_PER_FRAME * len(stack.frames)
@@ -141,5 +141,6 @@ class Window:
     def _part_within(self, wait: Sample) -> Sample | None:
         if wait.time < self._horizon:
             return wait if self._horizon in self.span else None
-        weight = min(wait.time, self.span.stop) - max(wait.time - wait.weight, self.span.start)
-        return wait._replace(weight=weight) if weight > 0 else None
+        start = wait.time - wait.weight // wait.stands_for
+        length = min(wait.time, self.span.stop) - max(start, self.span.start)
+        return wait._replace(weight=length * wait.stands_for) if length > 0 else None
