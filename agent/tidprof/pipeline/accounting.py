@@ -26,8 +26,10 @@ class Accounting:
     def retarget(self, now: int, readings: Iterable[ClockReading], changed_bits: int) -> None:
         """Threads that only the new targets want are counted from `readings` on."""
         for reading in readings:
-            if not reading.identity.targets & ~changed_bits:
-                self._last.setdefault(reading.task, reading)
+            last = self._last.get(reading.task)
+            is_unknown = last is None or last.born < reading.born
+            if is_unknown and not reading.identity.targets & ~changed_bits:
+                self._last[reading.task] = reading
         bits = (1 << position for position in range(changed_bits.bit_length()))
         self._changed_at.update({bit: now for bit in bits if bit & changed_bits})
         self._last_change = now
@@ -41,9 +43,8 @@ class Accounting:
             if reading.time < (self._started if last is None else max(self._started, last.born)):
                 continue
             cpu_ns, runqueue_ns, stints = self._since_last(reading)
-            if reading.is_final:
-                self._last.pop(reading.task, None)
-            elif cpu_ns >= 0:
+            # A final one stays too. Another may follow it, and must not count from the birth again.
+            if cpu_ns >= 0:
                 self._last[reading.task] = reading
             _, thread, targets = reading.identity
             if reading.time < self._last_change:
@@ -53,7 +54,7 @@ class Accounting:
         return usage
 
     def forget_unseen_since(self, moment: int) -> None:
-        """For threads whose process has left the set, or whose final reading was lost."""
+        """For threads that have ended, or whose process has left the set."""
         self._last = {task: last for task, last in self._last.items() if last.time >= moment}
 
     def _since_last(self, reading: ClockReading) -> tuple[int, int, int]:
