@@ -16,7 +16,7 @@ _NOTICEABLE_SHORTFALLS, _NOTICEABLE_SHARE = 10, 0.05
 class Urgency:
     """Says how often one program's new code may wake the agent.
 
-    Goes by how many of one program's recent stacks lack a name that had moved or gone.
+    It goes by how many recent stacks lack a name that had moved or gone.
     """
 
     def __init__(self) -> None:
