@@ -68,7 +68,7 @@ class Pipeline:
         self.reads_runtimes = True
         # Likewise, whether to give the kernel unwind rules. For a moment's look that does not pay.
         self.uploads_rules = True
-        # Set while the agent must save work: it then drains less often, and looks at fewer processes.
+        # While set, the agent saves work: it drains less often, and looks at fewer processes.
         self.saves_work = False
         # If set, each drain takes all that the kernel has, and goes on with what this returns.
         self.sift: Callable[[Records], Records] | None = None
