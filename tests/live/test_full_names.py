@@ -106,6 +106,11 @@ def test_a_rename_by_another_thread_takes_effect_within_a_second(runtime):
     assert count(recorded.lines, runs("orders")) in about(recorded.truth["used"], RATE)
 
 
+def test_a_numbered_thread_that_names_itself_is_shown_by_the_name_that_chose_it():
+    recorded = record_workload(command(PYTHON, "numbered", 1), "--thread", "io-worker", rate=RATE)
+    assert names_in(recorded) == {"io-worker"}
+
+
 def test_the_kernels_name_matches_too_where_it_is_another():
     recorded = record_workload(command(PYTHON, "steady", 0.5), "--thread", "python3")
     assert names_in(recorded) >= {*ORDERS_THREADS, "pool-1-thread-12"}

@@ -43,16 +43,19 @@ class ThreadJudge:
         self, identity: Identity, moment: int, process: ProcessNames, history: NameHistory | None
     ) -> Judgement:
         """For a record from `moment`. Without a history, the kernel's name is the only one."""
-        details = identity.thread, identity.targets, process.executable, process.subject
+        thread, details = identity.thread, (identity.targets, process.executable, process.subject)
         if history is None:
-            return self._by_names(*details, None, None)
-        candidates = history.candidates(moment, identity.thread)
+            return self._by_names(thread, *details, None, None)
+        candidates = history.candidates(moment, thread)
         if not candidates:
-            return self._without_full_name(identity.thread, process, history)
-        likely = self._by_names(*details, candidates[0].name, candidates[0].other_name)
+            return self._without_full_name(thread, process, history)
+        if candidates[0].name is not None and not thread.is_main:
+            # A record from its first moments still has the name of the thread that started it.
+            thread = thread._replace(name=printable(candidates[0].kernel_name))
+        likely = self._by_names(thread, *details, candidates[0].name, candidates[0].other_name)
         if not candidates[1:]:
             return likely
-        other = self._by_names(*details, candidates[1].name, candidates[1].other_name)
+        other = self._by_names(thread, *details, candidates[1].name, candidates[1].other_name)
         agreed = likely.rejecting & other.rejecting
         return Judgement(likely.thread, agreed, likely.rejecting ^ other.rejecting)
 

@@ -86,6 +86,14 @@ def test_a_name_given_to_the_kernel_says_more_than_a_number():
     assert verdict("*", history_of((10, "app", "Thread-3 (run)")), 5, "app") == "Thread-3 (run)"
 
 
+def test_a_numbered_thread_is_shown_from_its_start_by_the_name_that_chose_it():
+    for inherited in ("app", "parent"):
+        looks = (10, inherited, "Thread-3 (run)"), (20, "io", "Thread-3 (run)")
+        history = history_of(*looks, inherited=inherited.encode())
+        assert verdict("io", history, 5, inherited) == verdict("io", history, 25, "io") == "io"
+        assert verdict(inherited, history, 5, inherited) == "dropped"
+
+
 def test_the_index_reads_only_newcomers_and_notices_a_reused_address():
     tids, reads = {address: address + 1000 for address in range(1, 500)}, []
     index = ThreadIndex(lambda: list(tids), lambda address: reads.append(address) or tids[address])

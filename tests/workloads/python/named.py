@@ -1,8 +1,9 @@
 """Threads whose names share their first 15 bytes, each running a function of its own.
 
-Usage: named.py steady|brief|renamed|forked|deadlock SECONDS. It prints the CPU time of "orders".
+Usage: named.py SCENARIO SECONDS, where SCENARIO is a function. It prints the CPU time of "orders".
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 
 ORDERS, PAYMENTS = "kafka-consumer-orders-", "kafka-consumer-payments-"
+PR_SET_NAME = 15
 used_by_orders = []
 
 
@@ -67,6 +69,20 @@ def brief(seconds):
     for number in range(round(seconds / 0.1)):
         start(f"{ORDERS}{number}", orders, 0.05).join()
         start(f"{PAYMENTS}{number}", payments, 0.05).join()
+
+
+def numbered(seconds):
+    """Each has no name in Python, and runs for a moment before it gives the kernel one."""
+
+    def work():
+        repeat(spin, 0.003)
+        ctypes.CDLL(None).prctl(PR_SET_NAME, b"io-worker")
+        repeat(orders, 0.03)
+
+    for _ in range(round(seconds / 0.033)):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
 
 
 def renamed(seconds):
