@@ -42,6 +42,7 @@ struct config {
 	u8 has_several_targets;
 	u16 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
 	u16 keeps_one_in; /* of the samples, chosen at random, so that the agent meets its budget */
+	u64 follows_one_in; /* likewise of newborn threads, and of renames; see thinning.h */
 };
 
 /* What is known of a process or thread by its id. */
@@ -276,15 +277,22 @@ struct page {
 };
 
 /* A reading of one thread's CPU accounting. */
+/* What the kernel has accounted to a thread since its birth. */
+struct times {
+	u64 cpu_ns;
+	u64 runqueue_ns;
+	u64 stints; /* how often it has been given a CPU, modulo 2^32 */
+};
+
 struct clock {
 	struct record_header header;
 	struct thread_identity thread;
 	u64 task; /* the same throughout a thread's life, which its id is not */
 	s64 born; /* in a time namespace, it may be before the clock's zero */
-	u64 cpu_ns;
-	u64 runqueue_ns;
+	struct times times;
+	struct times skipped; /* at its last reading that was left out for the agent's budget */
+	u32 stands_for; /* the weight of the time since its last reading, left out or not */
 	u32 is_final;
-	u32 stints;
 };
 
 /* Waiting. */

@@ -6,18 +6,33 @@ struct reading {
 	u64 cpu_ns;
 };
 
+/* What is kept of a thread whose renames are thinned. */
+struct renames {
+	s64 born;
+	u64 cpu_ns; /* at the latest */
+	struct times skipped; /* at the latest that was left out */
+};
+
 BPF_HASH(exiting, u64, struct clock, 16384);
+BPF_HASH(thinned_renames, u64, struct renames, 16384);
 BPF_PERCPU_ARRAY(last_rename, struct reading, 1);
 
-static __always_inline void read_times(u64 task, struct clock *clock)
+static __always_inline void read_times(u64 task, struct times *times)
 {
-	clock->cpu_ns =
-		kernel_u64(task + OFFSET_task_struct__se + OFFSET_sched_entity__sum_exec_runtime);
+	times->cpu_ns = cpu_time_of(task);
 #ifdef OFFSET_sched_info__run_delay
-	clock->runqueue_ns =
+	times->runqueue_ns =
 		kernel_u64(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__run_delay);
-	clock->stints = kernel_u32(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__pcount);
+	times->stints = kernel_u32(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__pcount);
 #endif
+}
+
+/* An exec can give a thread its leader's earlier birth. A later one means another thread. */
+static __always_inline struct renames *renames_of(u64 task, s64 born)
+{
+	struct renames *renames = thinned_renames.lookup(&task);
+
+	return renames && renames->born >= born ? renames : NULL;
 }
 
 /* All of a reading but the thread's identity. */
@@ -27,7 +42,13 @@ static __always_inline void read_thread(u64 task, struct clock *clock)
 	clock->header.time = monotonic_now();
 	clock->task = task;
 	clock->born = birth_of(task);
-	read_times(task, clock);
+	clock->stands_for = 1;
+	read_times(task, &clock->times);
+
+	struct renames *renames = renames_of(task, clock->born);
+
+	if (renames)
+		clock->skipped = renames->skipped;
 }
 
 /*
@@ -51,7 +72,7 @@ static __always_inline void send_clock(const struct config *config, struct clock
 {
 	u64 flags = wakeup_flag(config, false);
 
-	if (records.ringbuf_output(clock, sizeof(*clock), flags))
+	if (clock->stands_for && records.ringbuf_output(clock, sizeof(*clock), flags))
 		count(COUNTER_CLOCKS_LOST);
 }
 
@@ -67,6 +88,23 @@ static __always_inline void send_predecessor(const struct config *config, u64 ta
 		return;
 	send_clock(config, clock);
 	exiting.delete(&task);
+}
+
+/* If the reading is left out, later ones say so: its time must not go to the thread's next name. */
+static __always_inline u32 draw_rename(const struct config *config, u64 task,
+				       const struct clock *clock)
+{
+	struct renames *last = renames_of(task, clock->born);
+	struct renames next = { clock->born, clock->times.cpu_ns, clock->skipped };
+	u32 stands_for = 1;
+
+	if (is_thinned_newborn(config, task))
+		stands_for = draw_thread(config, task);
+	else if (last && is_brief(config, next.cpu_ns - last->cpu_ns))
+		stands_for = draw(config->follows_one_in);
+	if (!stands_for)
+		next.skipped = clock->times;
+	return thinned_renames.update(&task, &next) ? 1 : stands_for;
 }
 
 /* Runs while the task still has its old name. An exec is a rename too. */
@@ -86,10 +124,12 @@ int on_rename(struct bpf_raw_tracepoint_args *ctx)
 	if (!read_clock(config, task, verdict.process_targets, &clock))
 		return 0;
 	/* The time moves only at ticks and switches, so a storm of renames has little to say. */
-	if (last->task == task && last->cpu_ns == clock.cpu_ns)
+	if (last->task == task && last->cpu_ns == clock.times.cpu_ns)
 		return 0;
 	last->task = task;
-	last->cpu_ns = clock.cpu_ns;
+	last->cpu_ns = clock.times.cpu_ns;
+	if (config->follows_one_in > 1)
+		clock.stands_for = draw_rename(config, task, &clock);
 	send_clock(config, &clock);
 	return 0;
 }
@@ -112,6 +152,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 		return 0;
 	}
 	clock.is_final = true;
+	clock.stands_for = draw_thread(config, task);
 	send_predecessor(config, task);
 	if (exiting.update(&task, &clock))
 		send_clock(config, &clock);
@@ -126,11 +167,12 @@ int on_free(struct bpf_raw_tracepoint_args *ctx)
 	if (!config)
 		return 0;
 	send_predecessor(config, task);
+	thinned_renames.delete(&task);
 	struct clock *clock = exiting.lookup(&task);
 
 	if (!clock)
 		return 0;
-	read_times(task, clock);
+	read_times(task, &clock->times);
 	send_clock(config, clock);
 	/* A leader is freed last, unless another thread's exec took over its id. */
 	if (clock->thread.tid == clock->thread.process.pid &&

@@ -53,13 +53,12 @@ int on_timer(void *ctx)
 		return 0;
 	identify(config, task, pid, targets, &walk->sample.thread);
 	u64 now = monotonic_now();
+	u32 stands_for = draw_to_keep(config, task);
 
-	request_name_if_due(task, &walk->sample.thread, now);
-	if (!walk->sample.thread.targets)
+	request_name_if_due(config, task, &walk->sample.thread, now, stands_for);
+	if (!walk->sample.thread.targets || !stands_for)
 		return 0;
-	walk->sample.weight = config->period_ns * draw_to_keep(config);
-	if (!walk->sample.weight)
-		return 0;
+	walk->sample.weight = config->period_ns * stands_for;
 	if (is_over_budget(now)) {
 		count_loss(walk->sample.thread.targets, LOSS_OVER_BUDGET);
 		return 0;

@@ -28,14 +28,6 @@ static __always_inline u64 ring_bytes_used(void)
 }
 #undef bpf_ringbuf_reserve
 
-/* Returns how many samples this one stands for, or 0 if it is left out for the agent's budget. */
-static __always_inline u32 draw_to_keep(const struct config *config)
-{
-	u32 one_in = config->keeps_one_in;
-
-	return one_in > 1 && bpf_get_prandom_u32() % one_in ? 0 : one_in;
-}
-
 /* The agent drains on a timer. Waking it costs more than a sample, so it needs a reason. */
 static __always_inline u64 wakeup_flag(const struct config *config, bool urgent)
 {

@@ -67,6 +67,12 @@ static __always_inline u64 birth_of(u64 task)
 	return kernel_u64(task + OFFSET_task_struct__start_time) + (s64)MONOTONIC_OFFSET;
 }
 
+/* It moves only at ticks and context switches. */
+static __always_inline u64 cpu_time_of(u64 task)
+{
+	return kernel_u64(task + OFFSET_task_struct__se + OFFSET_sched_entity__sum_exec_runtime);
+}
+
 /* Like the birth, but on the clock that /proc uses, which runs on through a suspend. */
 static __always_inline u64 start_ns_of(u64 task)
 {

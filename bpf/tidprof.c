@@ -15,6 +15,7 @@
 #include "abi.h"
 #include "task.h"
 #include "output.h"
+#include "thinning.h"
 #include "losses.h"
 #include "select_name.h"
 #include "select_full_name.h"

@@ -64,10 +64,10 @@ static __always_inline struct waiter *get_waiter(u64 task, u64 targets)
 	return waiter;
 }
 
-static __always_inline void begin_wait(const struct config *config, struct waiter *waiter, u64 now,
-				       u32 kind)
+static __always_inline void begin_wait(const struct config *config, u64 task, struct waiter *waiter,
+				       u64 now, u32 kind)
 {
-	u16 stands_for = draw_to_keep(config);
+	u16 stands_for = draw_to_keep(config, task);
 
 	waiter->span = (struct wait_span){ .since = now, .kind = kind, .stands_for = stands_for };
 }
@@ -190,7 +190,7 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 	/* One read gets the pc and the stack pointer. */
 	bpf_probe_read_kernel(&registers, sizeof(registers), &registers);
 	bpf_probe_read_kernel(saved, sizeof(saved), (void *)(registers + first * sizeof(u64)));
-	begin_wait(config, waiter, now, kind_of_wait(state));
+	begin_wait(config, task, waiter, now, kind_of_wait(state));
 	waiter->span.site =
 		mix(mix(task + state, saved[REGISTER_PC - first]), saved[REGISTER_SP - first]);
 	if (!waiter->span.stands_for)
@@ -231,7 +231,7 @@ int on_first_wakeup(struct bpf_raw_tracepoint_args *ctx)
 	struct waiter *waiter = targets ? get_waiter(task, targets) : NULL;
 
 	if (waiter)
-		begin_wait(config, waiter, monotonic_now(), WAIT_UNBORN);
+		begin_wait(config, task, waiter, monotonic_now(), WAIT_UNBORN);
 	return 0;
 }
 

@@ -49,9 +49,10 @@ static __always_inline bool needs_stack(const struct wait_span *span, struct pro
  * Under the agent's budget, a long wait gets a new draw for the time after each report, or it would
  * be left out for good. One that was left out so far counts from now.
  */
-static __always_inline void draw_again(const struct config *config, struct waiter *waiter, u64 now)
+static __always_inline void draw_again(const struct config *config, u64 task, struct waiter *waiter,
+				       u64 now)
 {
-	waiter->will_stand_for = draw_to_keep(config);
+	waiter->will_stand_for = draw_to_keep(config, task);
 	if (!waiter->span.stands_for && waiter->will_stand_for) {
 		waiter->span.stands_for = waiter->will_stand_for;
 		waiter->span.since = now;
@@ -128,11 +129,11 @@ int sweep_waits(unsigned long long *ctx)
 	if (!waiter)
 		return NEXT_TASK;
 	if (!waiter->span.since && state->adopts_since)
-		begin_wait(config, waiter, state->adopts_since, kind_of_wait(task_state));
+		begin_wait(config, task, waiter, state->adopts_since, kind_of_wait(task_state));
 	if (!waiter->span.since || waiter->span.since > now)
 		return NEXT_TASK;
 	if (state->reports_all && state->task != task)
-		draw_again(config, waiter, now);
+		draw_again(config, task, waiter, now);
 	asm volatile("" ::: "memory");
 	if (!waiter->span.stands_for)
 		return NEXT_TASK;

@@ -124,6 +124,7 @@ class Config(Structure):
         ("has_several_targets", c_uint8),
         ("leaves_stacks_to_sweeps", c_uint16),
         ("keeps_one_in", c_uint16),
+        ("follows_one_in", c_uint64),
     )
 
 
@@ -283,16 +284,20 @@ class Page(Structure):
     )
 
 
+class Times(Structure):
+    _fields_ = (("cpu_ns", c_uint64), ("runqueue_ns", c_uint64), ("stints", c_uint64))
+
+
 class Clock(Structure):
     _fields_ = (
         ("header", RecordHeader),
         ("thread", ThreadIdentity),
         ("task", c_uint64),
         ("born", c_int64),
-        ("cpu_ns", c_uint64),
-        ("runqueue_ns", c_uint64),
+        ("times", Times),
+        ("skipped", Times),
+        ("stands_for", c_uint32),
         ("is_final", c_uint32),
-        ("stints", c_uint32),
     )
 
 

@@ -4,10 +4,20 @@ import functools
 import mmap
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tidprof.kernel.barrier import memory_barrier
-from tidprof.process.events import Event, Executed, Forked, Gap, KernelCode, Mapped
+from tidprof.process.events import (
+    Event,
+    Executed,
+    Forked,
+    Gap,
+    KernelCode,
+    Mapped,
+    ProcessEvent,
+    Undecoded,
+)
 from tidprof.process.mappings import Mapping, plain_path
 from tidprof.process.time_namespace import OFFSETS
 
@@ -35,7 +45,8 @@ class MappingRing:
         self._last_time = 0
         self.throttles = 0
 
-    def read(self) -> Iterator[Event]:
+    def read(self, until: int) -> Iterator[Event]:
+        """Later records stay in the ring."""
         head, tail = self._words[_HEAD], self._words[_TAIL]
         if head == tail:
             return
@@ -43,25 +54,32 @@ class MappingRing:
         start = mmap.PAGESIZE + tail % self._size
         data = self._ring[start : start + head - tail]
         data += self._ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-        overflowed = self._words[_HEAD] - tail > self._size - _LARGEST_RECORD
-        memory_barrier()
-        self._words[_TAIL] = head
-        position = 0
-        while position < len(data):
-            kind, misc, size, pid, other_pid = _RECORD_START.unpack_from(data, position)
-            record = data[position : position + size]
-            position += size
-            self._last_time = moment = int.from_bytes(record[-8:], "little") + OFFSETS.monotonic_ns
-            if kind == _MMAP2:
-                yield Mapped(moment, pid, functools.partial(_decode_mapping, record, moment))
-            elif kind == _FORK and pid != other_pid:
-                yield Forked(moment, pid, other_pid)
-            elif kind == _COMM and misc & _MISC_COMM_EXEC:
-                yield Executed(moment, pid)
+        # This loop sees every fork, exec and exit on the host, so it does as little as it can.
+        words, until = memoryview(data).cast("Q"), until - OFFSETS.monotonic_ns
+        by_pid: defaultdict[int, list[int]] = defaultdict(list)
+        position, end, unpack = 0, len(data), _RECORD_START.unpack_from
+        while position < end:
+            kind, misc, size, pid, other_pid = unpack(data, position)
+            if words[(position + size >> 3) - 1] > until:
+                break
+            if (
+                kind == _MMAP2
+                or (kind == _FORK and pid != other_pid)
+                or (kind == _COMM and misc & _MISC_COMM_EXEC)
+            ):
+                by_pid[pid].append(position)
             elif kind == _KSYMBOL:
-                yield _decode_kernel_code(record, moment)
+                yield _decode_kernel_code(data[position : position + size])
             elif kind == _THROTTLE:
                 self.throttles += 1
+            position += size
+        overflowed = self._words[_HEAD] - tail > self._size - _LARGEST_RECORD
+        memory_barrier()
+        self._words[_TAIL] = tail + position
+        if position:
+            self._last_time = _time_of(data[position - 8 : position])
+        if by_pid:
+            yield Undecoded(self._last_time, len(data), by_pid, functools.partial(_decode, data))
         # The kernel's own notice of a loss comes only with its next record, which is too late.
         if overflowed:
             yield Gap(self._last_time)
@@ -71,6 +89,19 @@ class MappingRing:
         self._ring.close()
 
 
+def _time_of(record: bytes) -> int:
+    return int.from_bytes(record[-8:], "little") + OFFSETS.monotonic_ns
+
+
+def _decode(data: bytes, position: int) -> ProcessEvent:
+    kind, _, size, pid, other_pid = _RECORD_START.unpack_from(data, position)
+    record = data[position : position + size]
+    moment = _time_of(record)
+    if kind == _MMAP2:
+        return Mapped(moment, pid, _decode_mapping(record, moment))
+    return Forked(moment, pid, other_pid) if kind == _FORK else Executed(moment, pid)
+
+
 def _decode_mapping(record: bytes, moment: int) -> Mapping:
     start, size, offset, major, minor, inode = _MMAP2_FIELDS.unpack_from(record)
     path = plain_path(record[_MMAP2_FIELDS.size :].partition(b"\0")[0])
@@ -78,7 +109,8 @@ def _decode_mapping(record: bytes, moment: int) -> Mapping:
     return Mapping(start, start + size, offset if inode else 0, device, inode, path, moment)
 
 
-def _decode_kernel_code(record: bytes, moment: int) -> KernelCode:
+def _decode_kernel_code(record: bytes) -> KernelCode:
     start, size, flags = _KSYMBOL_FIELDS.unpack_from(record)
     name = record[_KSYMBOL_FIELDS.size :].partition(b"\0")[0]
-    return KernelCode(moment, range(start, start + size), name, bool(flags & _KSYMBOL_UNREGISTER))
+    is_freed = bool(flags & _KSYMBOL_UNREGISTER)
+    return KernelCode(_time_of(record), range(start, start + size), name, is_freed)

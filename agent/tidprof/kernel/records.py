@@ -83,6 +83,15 @@ class RawSample(NamedTuple):
         return StackCopy(self.pages, self.leaf.stack, native.stack_pointer(self.leaf.registers))
 
 
+class Times(NamedTuple):
+    """What the kernel has accounted to a thread."""
+
+    cpu_ns: int = 0
+    runqueue_ns: int = 0
+    # How often it has been given a CPU, modulo 2**32.
+    stints: int = 0
+
+
 class ClockReading(NamedTuple):
     """The kernel's account of one thread's CPU time so far."""
 
@@ -90,11 +99,12 @@ class ClockReading(NamedTuple):
     identity: Identity
     task: int
     born: int
-    cpu_ns: int
-    runqueue_ns: int
+    times: Times
     is_final: bool
-    # How often it has been given a CPU, modulo 2**32.
-    stints: int = 0
+    # Under a CPU budget: the times at its last reading that BPF left out, and the weight of what
+    # it has used since its last reading, left out or not.
+    skipped: Times = Times()
+    stands_for: int = 1
 
 
 class NameRequest(NamedTuple):
@@ -171,10 +181,12 @@ def _identity(raw: bytes) -> Identity:
 
 
 def decode_clocks(data: bytes) -> list[ClockReading]:
-    return [
-        new_tuple(ClockReading, (time, _identity(thread), *figures, bool(is_final), stints))
-        for _, _, time, thread, *figures, is_final, stints in _CLOCK.iter_unpack(data)
-    ]
+    readings = []
+    for _, _, time, thread, task, born, *figures, stands_for, is_final in _CLOCK.iter_unpack(data):
+        times, skipped = new_tuple(Times, figures[:3]), new_tuple(Times, figures[3:])
+        fields = time, _identity(thread), task, born, times, bool(is_final), skipped, stands_for
+        readings.append(new_tuple(ClockReading, fields))
+    return readings
 
 
 def decode_name_requests(records: Iterable[bytes]) -> list[NameRequest]:

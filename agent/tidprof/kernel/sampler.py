@@ -73,7 +73,7 @@ class Sampler:
         agent = self._describe_agent(0)
         config = abi.Config(self.period_ns, ring_size, agent.pid_namespace)
         config.pid_namespace_level = agent.pid_namespace_level
-        config.keeps_one_in = 1
+        config.keeps_one_in = config.follows_one_in = 1
         self.selection = Selection(descriptors, config, agent.exec_count)
         self.verdicts = Verdicts(descriptors, config)
         self._resources.callback(self.verdicts.requests.close)

@@ -104,10 +104,12 @@ class Selection:
         """From the next `choose` on, the scheduler's hooks only time waits."""
         self._config.leaves_stacks_to_sweeps = True
 
-    def keep_one_in(self, count: int) -> None:
-        """From now on BPF sends each sample with this chance, and weighs it to make up for that."""
-        self._config.keeps_one_in = count
-        self._settings.put(c_uint32(0), self._config)
+    def thin(self, keeps_one_in: int, follows_one_in: int) -> None:
+        """Of the samples, and of the newborn threads and renames. BPF weighs them to match."""
+        config = self._config
+        if (config.keeps_one_in, config.follows_one_in) != (keeps_one_in, follows_one_in):
+            config.keeps_one_in, config.follows_one_in = keeps_one_in, follows_one_in
+            self._settings.put(c_uint32(0), config)
 
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""

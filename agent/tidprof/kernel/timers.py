@@ -179,7 +179,7 @@ class Timers:
         for cpu in [cpu for cpu, timers in self._cpus.items() if not timers.is_running()]:
             timers = self._cpus.pop(cpu)
             if timers.ring is not None:
-                self._early += timers.ring.read()
+                self._early += timers.ring.read(time.monotonic_ns())
                 self._old_throttles += timers.ring.throttles
             timers.close()
         bare = [cpu for cpu in online_cpus() if cpu not in self._cpus]
@@ -201,12 +201,11 @@ class Timers:
 
     def read_events(self) -> list[Event]:
         """All events up to now, in order."""
-        now = time.monotonic_ns()
-        events = self._early + [event for ring in self._rings() for event in ring.read()]
-        events.sort(key=lambda event: event.time)
         # A later event may have a cause in a ring that was read before it got there.
-        self._early = [event for event in events if event.time > now]
-        return events[: len(events) - len(self._early)]
+        now = time.monotonic_ns()
+        events, self._early = self._early, []
+        events += (event for ring in self._rings() for event in ring.read(now))
+        return sorted(events, key=lambda event: event.time)
 
     def close(self) -> None:
         for timers in self._cpus.values():

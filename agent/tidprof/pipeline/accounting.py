@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
-from tidprof.kernel.records import ClockReading
+from tidprof.kernel.records import ClockReading, Times
 from tidprof.pipeline.batch import Usage
 
 
@@ -42,27 +42,31 @@ class Accounting:
             # A final reading may come so late that the task is another thread's by now.
             if reading.time < (self._started if last is None else max(self._started, last.born)):
                 continue
-            cpu_ns, runqueue_ns, stints = self._since_last(reading)
+            now, before = reading.times, self._start_of_span(reading)
+            if now.cpu_ns < before.cpu_ns:
+                continue
             # A final one stays too. Another may follow it, and must not count from the birth again.
-            if cpu_ns >= 0:
-                self._last[reading.task] = reading
+            self._last[reading.task] = reading
+            weight = reading.stands_for
+            cpu_ns = weight * (now.cpu_ns - before.cpu_ns)
+            runqueue_ns = weight * max(now.runqueue_ns - before.runqueue_ns, 0)
             _, thread, targets = reading.identity
             if reading.time < self._last_change:
                 targets &= ~sum(bit for bit, at in self._changed_at.items() if reading.time < at)
-            if targets and cpu_ns >= 0 and (cpu_ns or runqueue_ns > 0):
-                usage.append(Usage(targets, thread, cpu_ns, max(runqueue_ns, 0), stints))
+            if targets and (cpu_ns or runqueue_ns):
+                stints = weight * ((now.stints - before.stints) % 2**32)
+                usage.append(Usage(targets, thread, cpu_ns, runqueue_ns, stints))
         return usage
 
     def forget_unseen_since(self, moment: int) -> None:
         """For threads that have ended, or whose process has left the set."""
         self._last = {task: last for task, last in self._last.items() if last.time >= moment}
 
-    def _since_last(self, reading: ClockReading) -> tuple[int, int, int]:
+    def _start_of_span(self, reading: ClockReading) -> Times:
         last = self._last.get(reading.task)
         # An exec can give a thread its leader's earlier birth. A later one means another thread.
         if last is not None and last.born >= reading.born:
-            stints = (reading.stints - last.stints) % 2**32
-            return reading.cpu_ns - last.cpu_ns, reading.runqueue_ns - last.runqueue_ns, stints
+            return max(last.times, reading.skipped)
         if reading.born >= max(self._started, reading.time - self._oldest_unseen_ns):
-            return reading.cpu_ns, reading.runqueue_ns, reading.stints
-        return 0, 0, 0
+            return reading.skipped
+        return reading.times

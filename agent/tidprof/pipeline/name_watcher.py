@@ -69,6 +69,7 @@ class NameWatcher:
             identity = reading.identity
             if (process := self.processes.get(identity.process)) is None:
                 continue
+            process.forget_predecessor(identity.thread.tid, reading.born)
             if is_birth:
                 process.note_birth(identity, reading.time)
                 self._infants.append((process, identity.thread.tid))

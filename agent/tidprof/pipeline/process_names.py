@@ -49,10 +49,13 @@ class ProcessNames:
         history.note_kernel_name(kernel_name)
         return history
 
+    def forget_predecessor(self, tid: int, born: int) -> None:
+        """The end of an earlier thread with this id may not have been reported."""
+        known = self.threads.get(tid)
+        if known is not None and known.seen_at < born:
+            del self.threads[tid]
+
     def note_birth(self, identity: Identity, moment: int) -> None:
-        known = self.threads.get(identity.thread.tid)
-        if known is not None and known.seen_at < moment:
-            del self.threads[identity.thread.tid]  # an earlier thread with this id
         history = self.note(identity, moment)
         history.born, history.inherited_name = moment, original_bytes(identity.thread.name)
 

@@ -133,11 +133,12 @@ class ThreadChooser:
         identity = reading.identity
         if (process := self._process_of(identity)) is None or not identity.targets:
             return Judgement(identity.thread)
-        history = process.threads.get(identity.thread.tid)
-        is_idle = history is not None and history.spells and history.cpu_ns == reading.cpu_ns
+        process.forget_predecessor(identity.thread.tid, reading.born)
+        history, cpu_ns = process.threads.get(identity.thread.tid), reading.times.cpu_ns
+        is_idle = history is not None and history.spells and history.cpu_ns == cpu_ns
         judgement = self._judge(identity, reading.time, not (is_idle or reading.is_final))
         if history := process.threads.get(identity.thread.tid):
-            history.cpu_ns = reading.cpu_ns
+            history.cpu_ns = cpu_ns
         return judgement
 
     def _judge_and_count(self, identity: Identity, moment: int) -> Judgement:

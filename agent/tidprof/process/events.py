@@ -7,12 +7,11 @@ from tidprof.process.mappings import Mapping
 
 
 class Mapped(NamedTuple):
-    """A process has mapped some code. The mapping is decoded only if it is needed."""
+    """A process has mapped some code."""
 
     time: int
     pid: int
-    # Most of a host's records are about other processes, and are never decoded.
-    decode: Callable[[], Mapping]
+    mapping: Mapping
 
 
 class Forked(NamedTuple):
@@ -30,6 +29,22 @@ class Executed(NamedTuple):
     pid: int
 
 
+ProcessEvent: TypeAlias = Mapped | Forked | Executed
+
+
+class Undecoded(NamedTuple):
+    """Processes' events from one read of one ring, up to `time`.
+
+    Most of a host's are about processes that nobody has chosen, and are never decoded.
+    """
+
+    time: int
+    size: int
+    # By process id: where its records are, in order.
+    positions: dict[int, list[int]]
+    decode: Callable[[int], ProcessEvent]
+
+
 class KernelCode(NamedTuple):
     """The kernel has made or freed a piece of code, such as a BPF program."""
 
@@ -45,4 +60,4 @@ class Gap(NamedTuple):
     time: int
 
 
-Event: TypeAlias = Mapped | Forked | Executed | KernelCode | Gap
+Event: TypeAlias = Undecoded | KernelCode | Gap

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Collection
 from operator import attrgetter
 
-from tidprof.process.events import Event, Executed, Forked, Gap, KernelCode, Mapped
+from tidprof.process.events import Event, Executed, Forked, Gap, Mapped, ProcessEvent, Undecoded
 from tidprof.process.guarded import read_memory_file
 from tidprof.process.mappings import Mapping, MappingTable, parse_maps
 
-# A long-lived bystander's records are of no use: /proc can tell what it has mapped.
-_MAX_BACKLOG_PER_PROCESS = 2000
+# Beyond this size, records wait only for as long as the samples that need them can take to come.
+_MAX_BACKLOG_BYTES, _SHORTEST_STAY_NS = 8 << 20, 2_000_000_000
 _RESEED_INTERVAL_NS = 200_000_000
 _MAX_ANCESTORS = 4
 _backing = attrgetter("inode", "path")
@@ -84,25 +84,17 @@ class History:
         self._read_events = read_events
         self._images: dict[int, list[Image]] = {}
         # Records arrive before BPF says that their process matters, so they wait here a while.
-        self._backlog: dict[int, list[Event]] = {}
-        self._last_gap = 0
+        self._backlog: list[Undecoded] = []
+        self._backlog_bytes = self._last_gap = 0
         self.gaps = 0
 
     def update(self) -> None:
-        gaps = []
-        for event in self._read_events():
-            if isinstance(event, Gap):
-                gaps.append(event.time)
-            elif isinstance(event, KernelCode):
-                continue
-            elif event.pid in self._images:
-                self._apply(event)
-            else:
-                waiting = self._backlog.setdefault(event.pid, [])
-                waiting.append(event)
-                if len(waiting) > _MAX_BACKLOG_PER_PROCESS:
-                    del waiting[: _MAX_BACKLOG_PER_PROCESS // 2]
-        if gaps:
+        events = self._read_events()
+        if sources := [event for event in events if isinstance(event, Undecoded)]:
+            known = {pid for each in sources for pid in each.positions.keys() & self._images.keys()}
+            self._apply_all(known, sources)
+            self._put_aside(sources)
+        if gaps := [event.time for event in events if isinstance(event, Gap)]:
             self._recover(min(gaps))
 
     def watch(self, pid: int) -> None:
@@ -113,7 +105,7 @@ class History:
         """Whether it has called exec, or its id has gone to another, as of the last update."""
         if pid in self._images:
             return self._images[pid][-1].since > since
-        events = self._backlog.get(pid, ())
+        events = _events_of([pid], [each for each in self._backlog if each.time > since])
         return any(isinstance(each, Forked | Executed) and each.time > since for each in events)
 
     def claim(self, pid: int, moment: int) -> Image:
@@ -142,10 +134,8 @@ class History:
 
     def forget(self, before: int, in_use: Collection[Image], watched: Collection[int]) -> None:
         """Drop what no sample from `before` on can need."""
-        for pid, events in list(self._backlog.items()):
-            self._backlog[pid] = [event for event in events if event.time >= before]
-            if not self._backlog[pid]:
-                del self._backlog[pid]
+        self._backlog = [each for each in self._backlog if each.time >= before and each.positions]
+        self._backlog_bytes = sum(each.size for each in self._backlog)
         for pid, images in list(self._images.items()):
             images[:] = [
                 image
@@ -162,8 +152,7 @@ class History:
     def _image_at(self, pid: int, moment: int) -> Image:
         if pid not in self._images:
             self._images[pid] = [Image(pid, 0)]
-            for event in self._backlog.pop(pid, ()):
-                self._apply(event)
+            self._apply_all([pid], self._backlog)
         images = self._images[pid]
         image = next((image for image in reversed(images) if image.since <= moment), images[0])
         if image.parent is not None:
@@ -177,12 +166,26 @@ class History:
             self.reseed(image)
         return image
 
-    def _apply(self, event: Event) -> None:
+    def _put_aside(self, sources: list[Undecoded]) -> None:
+        self._backlog += (each for each in sources if each.positions)
+        self._backlog_bytes += sum(each.size for each in sources if each.positions)
+        too_old = sources[-1].time - _SHORTEST_STAY_NS
+        while self._backlog_bytes > _MAX_BACKLOG_BYTES and self._backlog[0].time < too_old:
+            self._backlog_bytes -= self._backlog.pop(0).size
+
+    def _apply_all(self, pids: Collection[int], sources: list[Undecoded]) -> None:
+        for event in _events_of(pids, sources):
+            self._apply(event)
+        for source in sources:
+            for pid in pids:
+                source.positions.pop(pid, None)
+
+    def _apply(self, event: ProcessEvent) -> None:
         if isinstance(event, Mapped):
-            self._images[event.pid][-1].add(event.decode())
+            self._images[event.pid][-1].add(event.mapping)
         elif isinstance(event, Forked):
             self._begin(Image(event.pid, event.time, event.parent))
-        elif isinstance(event, Executed):
+        else:
             self._begin(Image(event.pid, event.time))
 
     def _begin(self, image: Image) -> Image:
@@ -195,7 +198,7 @@ class History:
     def _recover(self, gap_start: int) -> None:
         """Across a gap, believe only the mappings that are the same on both sides of it."""
         self.gaps += 1
-        self._backlog.clear()
+        self._backlog, self._backlog_bytes = [], 0
         for images in self._images.values():
             image = images[-1]
             now = time.monotonic_ns()
@@ -215,3 +218,14 @@ class History:
     @staticmethod
     def _read_mappings(pid: int) -> list[Mapping]:
         return list(parse_maps(read_memory_file(pid, "maps")))
+
+
+def _events_of(pids: Collection[int], sources: list[Undecoded]) -> list[ProcessEvent]:
+    """In order, though a process may have moved between the CPUs that they come from."""
+    events = (
+        source.decode(position)
+        for pid in pids
+        for source in sources
+        for position in source.positions.get(pid, ())
+    )
+    return sorted(events, key=attrgetter("time"))

@@ -1,10 +1,12 @@
-"""Keeps the agent within `cpu_budget`, by having BPF keep only one sample in so many.
+"""Keeps the agent within `cpu_budget`, by having BPF keep only one record in so many.
 
-BPF draws the samples that it keeps at random, and multiplies their weights to match. The number
+BPF draws the records that it keeps at random, and multiplies their weights to match. The number
 depends only on the past, so totals and shares stay unbiased however it changes.
 """
 
 import math
+import operator
+from typing import NamedTuple
 
 from tidprof.support.work_budget import WorkBudget
 
@@ -21,28 +23,39 @@ _AIM, _RECOVERY_NS = 0.9, 15 * _SECOND
 _LOWEST_AIM = 0.2
 # New code makes the cost jump, so the rate rises by no more than this in one review.
 _FASTEST_RISE = 1.5
-# Fewer stacks than this in a second save nothing more. Their rate is averaged over some seconds.
-_FEWEST_STACKS_A_SECOND, _HALF_LIFE_SECONDS = 1, 5
+# Fewer than these in a second save nothing more. The rates are averaged over some seconds.
+_FEWEST_STACKS_A_SECOND, _FEWEST_THREAD_CHANGES_A_SECOND, _HALF_LIFE_SECONDS = 1, 10, 5
 _MAX_ONE_IN = 65535
 
 
+class Work(NamedTuple):
+    """What the agent has done so far."""
+
+    cpu_ns: int = 0
+    # Those that BPF has kept.
+    stacks: int = 0
+    # Ends and renames of threads, those that BPF has left out included.
+    thread_changes: int = 0
+
+
 class CpuBudget:
-    """Works out `keeps_one_in` from the CPU time that the agent has used lately."""
+    """Works out how much BPF must leave out, from the CPU time that the agent has used lately."""
 
     def __init__(self) -> None:
-        self.keeps_one_in = 1
+        # Of the samples and waits, and of the newborn threads and renames.
+        self.keeps_one_in = self.follows_one_in = 1
         self._savings: WorkBudget | None = None
-        # `keeps_one_in` before rounding.
+        # Both of those, before each is rounded and held to its own limit.
         self._thinning = 1.0
-        # How many stacks a second there would be without thinning.
-        self._full_rate = 0.0
-        # When the last review was, and the agent's totals then.
-        self._reviewed_at = self._used_ns = self._stacks = 0
+        # How many of each there would be in a second without thinning.
+        self._stack_rate = self._thread_change_rate = 0.0
+        self._reviewed_at, self._reviewed_work = 0, Work()
 
     @property
     def is_tight(self) -> bool:
         """Whether the agent should also put off the work that does not go by samples."""
-        return self._savings is not None and (self.keeps_one_in > 1 or self._savings.balance < 0)
+        is_thinning = max(self.keeps_one_in, self.follows_one_in) > 1
+        return self._savings is not None and (is_thinning or self._savings.balance < 0)
 
     @property
     def is_out_of_reach(self) -> bool:
@@ -54,33 +67,44 @@ class CpuBudget:
         if share != (self._savings.rate if self._savings else 0):
             limits = share * _SAVINGS_NS, share * _LONGEST_DEBT_NS
             self._savings = WorkBudget(share, *limits) if share else None
-            self.keeps_one_in, self._thinning, self._reviewed_at = 1, 1.0, 0
+            self.keeps_one_in = self.follows_one_in = 1
+            self._thinning, self._reviewed_at = 1.0, 0
 
-    def review(self, now: int, used_ns: int, stacks: int) -> None:
-        """After each drain, with all the CPU time and stacks that the agent has had so far."""
-        savings, elapsed, cost = self._savings, now - self._reviewed_at, used_ns - self._used_ns
+    def review(self, now: int, work: Work) -> None:
+        """Call it after each drain."""
+        savings, elapsed = self._savings, now - self._reviewed_at
         if savings is None:
             return
         if self._reviewed_at:
-            if elapsed < _REVIEW_INTERVAL_NS and cost < savings.rate * _REVIEW_INTERVAL_NS:
+            done = Work(*map(operator.sub, work, self._reviewed_work))
+            if elapsed < _REVIEW_INTERVAL_NS and done.cpu_ns < savings.rate * _REVIEW_INTERVAL_NS:
                 return
-            savings.spend(cost)
+            savings.spend(done.cpu_ns)
             savings.earn_until(now)
-            self._adjust(savings, cost / elapsed, elapsed / _SECOND, stacks - self._stacks)
+            self._update_rates(done, elapsed / _SECOND)
+            self._adjust(savings, done.cpu_ns / elapsed, elapsed / _SECOND)
         savings.earn_until(now)
-        self._reviewed_at, self._used_ns, self._stacks = now, used_ns, stacks
+        self._reviewed_at, self._reviewed_work = now, work
 
-    def _adjust(self, savings: WorkBudget, share_used: float, seconds: float, stacks: int) -> None:
-        latest_rate = stacks * self.keeps_one_in / seconds
-        self._full_rate += (latest_rate - self._full_rate) * (
-            1 - 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+    def _update_rates(self, done: Work, seconds: float) -> None:
+        pull = 1 - 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+        self._stack_rate += pull * (done.stacks * self.keeps_one_in / seconds - self._stack_rate)
+        self._thread_change_rate += pull * (
+            done.thread_changes / seconds - self._thread_change_rate
         )
+
+    def _adjust(self, savings: WorkBudget, share_used: float, seconds: float) -> None:
         # While over half of the savings are left, they may be spent.
         spare_ns = savings.balance - savings.burst / 2
         aim = max(_AIM * savings.rate + spare_ns / _RECOVERY_NS, _LOWEST_AIM * savings.rate)
         change = max(share_used / aim, _FASTEST_RISE**-seconds)
         if spare_ns > 0:
             change = min(change, 1)
-        most = min(self._full_rate / _FEWEST_STACKS_A_SECOND, _MAX_ONE_IN)
-        self._thinning = max(min(self._thinning * change, most), 1)
-        self.keeps_one_in = math.ceil(self._thinning - 0.25)
+        limits = (
+            self._stack_rate / _FEWEST_STACKS_A_SECOND,
+            self._thread_change_rate / _FEWEST_THREAD_CHANGES_A_SECOND,
+        )
+        self._thinning = max(min(self._thinning * change, max(limits), _MAX_ONE_IN), 1)
+        self.keeps_one_in, self.follows_one_in = (
+            max(math.ceil(min(self._thinning, limit) - 0.25), 1) for limit in limits
+        )

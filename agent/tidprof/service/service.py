@@ -18,7 +18,7 @@ from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.startup import open_pipeline
 from tidprof.service.config.settings import ConfigOrigin
-from tidprof.service.cpu_budget import CpuBudget
+from tidprof.service.cpu_budget import CpuBudget, Work
 from tidprof.service.heartbeat import Heartbeat
 from tidprof.service.history.recorder import Recorder
 from tidprof.service.history.store import Store
@@ -40,8 +40,9 @@ if TYPE_CHECKING:
 _SWITCH_INTERVAL_SECONDS = 0.0002
 _FAREWELL_SECONDS = 1
 _OVER_BUDGET_NOTE = (
-    "The agent uses more than cpu_budget, even with few samples. Answering requests and accounting "
-    "for new processes and threads take the time. Raise the budget, or choose fewer processes."
+    "The agent uses more than cpu_budget, even with few samples. Answering requests and reading "
+    "each thread's clock take the time. Raise the budget, scrape less often, or choose fewer "
+    "threads."
 )
 
 
@@ -220,10 +221,9 @@ class Service:
 
     def _keep_budget(self) -> None:
         pipeline, budget, now = self._pipeline, self._budget, time.monotonic_ns()
-        before = budget.keeps_one_in
-        budget.review(now, time.process_time_ns(), pipeline.walks.total())
-        if budget.keeps_one_in != before:
-            pipeline.sampler.selection.keep_one_in(budget.keeps_one_in)
+        work = Work(time.process_time_ns(), pipeline.walks.total(), pipeline.thread_changes)
+        budget.review(now, work)
+        pipeline.sampler.selection.thin(budget.keeps_one_in, budget.follows_one_in)
         pipeline.saves_work = budget.is_tight
         if budget.is_out_of_reach:
             pipeline.findings.problem("over_cpu_budget", _OVER_BUDGET_NOTE)

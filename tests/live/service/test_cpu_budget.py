@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import tidprof
+from tests.live.named_threads import command
 from tests.live.recording import count
 from tests.live.running import Running
 from tests.live.service.serving import serving
@@ -17,12 +18,31 @@ from tidprof.formats.pprof import reader as pprof_reader
 
 RATE = "tidprof_sampling_frequency_hertz"
 FUNCTIONS = "tidprof_function_cpu_seconds_total"
+ACCOUNTED, SAMPLED = "tidprof_target_cpu_seconds_total", "tidprof_code_cpu_seconds_total"
 FREQUENCY = 4999
+STORMS = {
+    "threads": [
+        sys.executable,
+        "-c",
+        "import threading\nwhile True: thread = threading.Thread(); thread.start(); thread.join()",
+    ],
+    "programs": ["sh", "-c", "while :; do /bin/true; done"],
+}
 
 
 def cpu_seconds(pid):
     tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
     return sum(int(path.read_text().split()[0]) for path in tasks) / 1e9
+
+
+def thinning(**draws):
+    """Starts an agent whose draws are fixed, so that the bounds on its totals are known."""
+    program = (
+        "import sys; from tidprof.service.cpu_budget import CpuBudget;"
+        f"CpuBudget.review = lambda self, *_: vars(self).update({draws});"
+        "from tidprof.cli.main import main; del sys.argv[1:4]; sys.exit(main())"
+    )
+    return sys.executable, "-c", program
 
 
 def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
@@ -72,14 +92,9 @@ def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
 def test_thinned_waits_keep_their_time_and_their_stacks():
     """A thousand threads sleep for two to three seconds at a time, across the sweeps."""
     one_in, threads, seconds = 8, 1000, 6
-    told = (
-        "import sys; from tidprof.service.cpu_budget import CpuBudget;"
-        f"CpuBudget.review = lambda self, *_: setattr(self, 'keeps_one_in', {one_in});"
-        "from tidprof.cli.main import main; del sys.argv[1:4]; sys.exit(main())"
-    )
     with Running(build("churn.c"), "crowd", threads) as crowd:
         crowd.await_line("ready")
-        with serving("-p", crowd.pid, "--waits", prefix=(sys.executable, "-c", told)) as served:
+        with serving("-p", crowd.pid, "--waits", prefix=thinning(keeps_one_in=one_in)) as served:
             served.scrape_until(lambda scrape: scrape.total(RATE) == 99 / one_in)
             query = f"seconds={seconds}&mode=off-cpu&thread=stay-*&thin=0"
             answer = served.get(f"/debug/pprof/profile?{query}")
@@ -91,3 +106,62 @@ def test_thinned_waits_keep_their_time_and_their_stacks():
     margin = 5.5 * math.sqrt(threads * seconds * 3 * (one_in - 1))
     total = sum(weight.nanoseconds for weight in stacks.values()) / 1e9
     assert total == pytest.approx(threads * seconds, abs=margin)
+
+
+@pytest.mark.parametrize("storm", STORMS)
+def test_the_budget_holds_while_threads_or_programs_are_started_without_pause(tmp_path, storm):
+    config = tmp_path / "tidprof.toml"
+    with Running(*STORMS[storm]) as workload:
+        config.write_text(f'cpu_budget = "2%"\n[targets.a]\npid = {workload.pid}\nchildren = true')
+        with serving("--config", config) as served:
+            served.scrape_until(lambda scrape: 0 < scrape.total(RATE) < 99 / 4)
+            began, used_before = time.monotonic(), cpu_seconds(served.pid)
+            time.sleep(6)
+            used, elapsed = cpu_seconds(served.pid) - used_before, time.monotonic() - began
+
+    # The budget, and the savings of ten seconds.
+    assert used < 0.02 * (elapsed + 10)
+
+
+def thinned_scrape(tmp_path, workload_command, patterns):
+    """With one thread in four, and what the workload says that it used."""
+    config = tmp_path / "tidprof.toml"
+    with Running(*workload_command) as workload:
+        workload.await_line("ready")
+        config.write_text(
+            "".join(
+                f'[targets.{name}]\npid = {workload.pid}\nthread = "{pattern}"\n'
+                for name, pattern in patterns.items()
+            )
+        )
+        with serving("--config", config, "-F", 999, prefix=thinning(follows_one_in=4)) as served:
+            workload.send()
+            truth = workload.await_json()
+            time.sleep(0.5)
+            return served.scrape(), truth
+
+
+def margin_of_one_in_four(seconds):
+    """Each draw decides about a millisecond or so, and sampling adds as much noise again."""
+    return 5.5 * math.sqrt(seconds * 0.002 * 4)
+
+
+def test_thinned_births_and_renames_give_each_name_its_true_time(tmp_path):
+    patterns = {"new": "new-in", "old": "old-in"}
+    scrape, truth = thinned_scrape(tmp_path, [build("turnover.c"), 8], patterns)
+
+    for target, used in truth.items():
+        for metric in (ACCOUNTED, SAMPLED):
+            found = scrape.total(metric, target=target)
+            assert found == pytest.approx(used, abs=margin_of_one_in_four(used)), (target, metric)
+    assert scrape.total("tidprof_samples_total", target="new") < truth["new"] * 999 / 2
+
+
+def test_the_threads_that_are_followed_have_their_full_names(tmp_path):
+    workload, pattern = command("python-3.11", "requests", 8), "kafka-consumer-orders-*"
+    scrape, truth = thinned_scrape(tmp_path, workload, {"orders": pattern})
+
+    for metric in (ACCOUNTED, SAMPLED):
+        found = scrape.total(metric, target="orders")
+        assert found == pytest.approx(truth["used"], abs=margin_of_one_in_four(truth["used"]))
+    assert set(scrape.by("thread", "tidprof_thread_cpu_seconds_total")) == {pattern}

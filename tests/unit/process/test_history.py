@@ -4,7 +4,7 @@ import time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidprof.process.events import Executed, Forked, Gap, Mapped
+from tidprof.process.events import Executed, Forked, Gap, Mapped, Undecoded
 from tidprof.process.history import History, Image
 from tidprof.process.mappings import Mapping, parse_maps
 
@@ -14,11 +14,19 @@ PARENT, CHILD = 1 << 23, (1 << 23) + 1
 
 def mapped(moment, pid, start, inode):
     mapping = Mapping(start, start + 0x1000, 0, 1, inode, b"/lib%d.so" % inode, moment)
-    return Mapped(moment, pid, lambda: mapping)
+    return Mapped(moment, pid, mapping)
+
+
+def in_one_ring(*events, size=100):
+    positions = {}
+    for position, event in enumerate(events):
+        positions.setdefault(event.pid, []).append(position)
+    return Undecoded(events[-1].time, size, positions, events.__getitem__)
 
 
 def history_of(*events):
-    batches = [list(events)]
+    """The process changes CPUs after each event."""
+    batches = [[in_one_ring(*events[1::2]), in_one_ring(*events[::2])]]
     history = History(lambda: batches.pop() if batches else [])
     history.update()
     return history
@@ -57,12 +65,27 @@ def test_a_second_program_never_gets_the_first_ones_mappings():
     assert (inode_at(first, 3, 0x1000), inode_at(second, 4, 0x1000)) == (7, None)
 
 
+def test_a_flood_of_records_displaces_only_old_ones():
+    second, batches = 10**9, []
+    history = History(batches.pop)
+    for moment in range(1, 11):
+        events = (
+            Executed(moment * second, CHILD + moment),
+            mapped(moment * second, CHILD + moment, 0x1000, 7),
+        )
+        batches.append([in_one_ring(*events, size=32 << 20)])
+        history.update()
+
+    remembered = [history.has_changed_program(CHILD + moment, since=0) for moment in range(1, 11)]
+    assert remembered == 7 * [False] + 3 * [True]
+
+
 def test_across_lost_records_only_what_is_unchanged_is_believed():
     pid, batches, now = os.getpid(), [], time.monotonic_ns()
     history = History(lambda: batches.pop() if batches else [])
     image = history.claim(pid, now)
     real = next(mapping for mapping in image.tables[0].mappings if mapping.inode)
-    batches.append([mapped(now + 1, pid, 0x1000, 7), Gap(now + 2)])
+    batches.append([in_one_ring(mapped(now + 1, pid, 0x1000, 7)), Gap(now + 2)])
     history.update()
 
     assert [inode_at(image, now + step, 0x1000) for step in (1, 3)] == [7, None]

@@ -4,29 +4,31 @@ import random
 
 import pytest
 
-from tidprof.service.cpu_budget import CpuBudget
+from tidprof.service.cpu_budget import CpuBudget, Work
 
 SECOND = 1_000_000_000
-IDLE_SHARE = 0.002
+IDLE_SHARE, THREAD_SECONDS = 0.002, 300e-6
 
 
 class Agent:
     def __init__(self, share):
         self.budget, self.random = CpuBudget(), random.Random(1)
         self.budget.set_share(share)
-        self.now, self.used, self.stacks = SECOND, 0, 0
-        self.budget.review(self.now, self.used, 0)  # the budget counts from the end of the start
+        self.now, self.used, self.stacks, self.ends = SECOND, 0, 0, 0
+        self.budget.review(self.now, Work())  # the budget counts from the end of the start
 
-    def run(self, seconds, ticks_a_second, sample_seconds, other_work=IDLE_SHARE):
+    def run(self, seconds, ticks_a_second, sample_seconds, other_work=IDLE_SHARE, threads=0):
         """The share of a core that it used."""
         before = self.used
         for _ in range(4 * seconds):
             samples = ticks_a_second / 4 / self.budget.keeps_one_in
             cost = other_work / 4 + samples * sample_seconds * self.random.uniform(0.5, 1.5)
+            cost += threads / 4 / self.budget.follows_one_in * THREAD_SECONDS
+            self.ends += threads / 4
             self.now += SECOND // 4
             self.used += int(min(cost, 0.25) * SECOND)
             self.stacks += samples
-            self.budget.review(self.now, self.used, round(self.stacks))
+            self.budget.review(self.now, Work(self.used, round(self.stacks), round(self.ends)))
         return (self.used - before) / SECOND / seconds
 
 
@@ -37,6 +39,21 @@ def test_a_costly_workload_stays_within_the_budget_and_uses_most_of_it(share, ti
     assert agent.run(300, ticks_a_second, 200e-6) <= share * (300 + 10) / 300
     assert 0.5 * share < agent.run(120, ticks_a_second, 200e-6) <= share * 1.05
     assert not agent.budget.is_out_of_reach
+
+
+@pytest.mark.parametrize("threads", [200, 5000, 300_000])
+def test_so_does_one_that_keeps_starting_threads(threads):
+    agent = Agent(0.02)
+    assert agent.run(300, 19, 100e-6, threads=threads) <= 0.02 * (300 + 10) / 300
+    assert 0.01 < agent.run(120, 19, 100e-6, threads=threads) <= 0.02 * 1.05
+    assert not agent.budget.is_out_of_reach
+
+
+def test_a_few_threads_a_second_are_all_followed_however_tight_the_budget():
+    agent = Agent(0.01)
+    agent.run(60, 25_000, 100e-6, threads=10)
+    assert agent.budget.keeps_one_in > 100
+    assert agent.budget.follows_one_in == 1
 
 
 def test_a_cheap_workload_keeps_every_sample():

@@ -1,5 +1,5 @@
 from tests.unit.service.batches import POOL, sample, usage
-from tidprof.kernel.records import ClockReading, Identity, ProcessKey
+from tidprof.kernel.records import ClockReading, Identity, ProcessKey, Times
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch
 from tidprof.profile.model import Thread
@@ -42,7 +42,7 @@ def test_a_reused_bit_never_takes_an_older_sample():
 def test_accounting_for_a_new_bit_starts_at_the_reload():
     def reading(time, task, cpu_ns, targets):
         identity = Identity(ProcessKey(0, 1, 0), Thread(1, task, "p", "t"), targets)
-        return ClockReading(time, identity, task, 10, cpu_ns, 0, False)
+        return ClockReading(time, identity, task, 10, Times(cpu_ns), False)
 
     accounting = Accounting(1000)
     accounting.start(0, [])

@@ -71,6 +71,26 @@ def brief(seconds):
         start(f"{PAYMENTS}{number}", payments, 0.05).join()
 
 
+def requests(seconds):
+    """A thread for each request, which works for a moment and then waits."""
+
+    def handle(lap):
+        while time.thread_time() < 0.001:
+            lap()
+        time.sleep(0.03)
+        if lap is orders:
+            used_by_orders.append(time.thread_time())
+
+    threads = []
+    for number in range(round(seconds / 0.004)):
+        for pool, lap in ((ORDERS, orders), (PAYMENTS, payments)):
+            threads.append(threading.Thread(target=handle, args=(lap,), name=f"{pool}{number}"))
+            threads[-1].start()
+            time.sleep(0.001)
+    for thread in threads:
+        thread.join()
+
+
 def numbered(seconds):
     """Each has no name in Python, and runs for a moment before it gives the kernel one."""
 
