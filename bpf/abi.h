@@ -23,6 +23,13 @@
 
 /* Selection. Each u64 called "targets" has one bit per target. */
 
+/* See thinning.h. */
+struct thinning {
+	u16 samples;
+	u16 waits;
+	u32 thread_changes; /* newborn threads, and renames */
+};
+
 struct config {
 	u64 period_ns;
 	u64 ring_size;
@@ -40,9 +47,8 @@ struct config {
 	u8 selects_cgroups;
 	u8 selects_thread_ids;
 	u8 has_several_targets;
-	u16 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
-	u16 keeps_one_in; /* of the samples, chosen at random, so that the agent meets its budget */
-	u64 follows_one_in; /* likewise of newborn threads, and of renames; see thinning.h */
+	u32 leaves_stacks_to_sweeps; /* those of waits: a dump wants one of each thread, and no more */
+	struct thinning keeps_one_in;
 };
 
 /* What is known of a process or thread by its id. */

@@ -101,7 +101,7 @@ static __always_inline u32 draw_rename(const struct config *config, u64 task,
 	if (is_thinned_newborn(config, task))
 		stands_for = draw_thread(config, task);
 	else if (last && is_brief(config, next.cpu_ns - last->cpu_ns))
-		stands_for = draw(config->follows_one_in);
+		stands_for = draw(config->keeps_one_in.thread_changes);
 	if (!stands_for)
 		next.skipped = clock->times;
 	return thinned_renames.update(&task, &next) ? 1 : stands_for;
@@ -128,7 +128,7 @@ int on_rename(struct bpf_raw_tracepoint_args *ctx)
 		return 0;
 	last->task = task;
 	last->cpu_ns = clock.times.cpu_ns;
-	if (config->follows_one_in > 1)
+	if (thins_threads(config))
 		clock.stands_for = draw_rename(config, task, &clock);
 	send_clock(config, &clock);
 	return 0;

@@ -53,7 +53,7 @@ int on_timer(void *ctx)
 		return 0;
 	identify(config, task, pid, targets, &walk->sample.thread);
 	u64 now = monotonic_now();
-	u32 stands_for = draw_to_keep(config, task);
+	u32 stands_for = draw_to_keep(config, task, config->keeps_one_in.samples);
 
 	request_name_if_due(config, task, &walk->sample.thread, now, stands_for);
 	if (!walk->sample.thread.targets || !stands_for)

@@ -69,5 +69,5 @@ static __always_inline void request_name_if_due(const struct config *config, u64
 
 	read_thread(task, &clock);
 	/* Its birth may have been left out, and it may be gone soon. */
-	send_name_request(&clock, !verdict && config->follows_one_in > 1);
+	send_name_request(&clock, !verdict && thins_threads(config));
 }

@@ -18,22 +18,27 @@ static __always_inline u32 draw(u32 one_in)
 	return one_in > 1 ? (bpf_get_prandom_u32() % one_in ? 0 : one_in) : 1;
 }
 
+static __always_inline bool thins_threads(const struct config *config)
+{
+	return config->keeps_one_in.thread_changes > 1;
+}
+
 /* More CPU time than this is always reported, since a weight on it would add too much noise. */
 static __always_inline bool is_brief(const struct config *config, u64 cpu_ns)
 {
-	return cpu_ns < BRIEF_CPU_NS + config->follows_one_in * BRIEF_CPU_STEP_NS;
+	return cpu_ns < BRIEF_CPU_NS + config->keeps_one_in.thread_changes * BRIEF_CPU_STEP_NS;
 }
 
 static __always_inline bool is_thinned_newborn(const struct config *config, u64 task)
 {
-	return config->follows_one_in > 1 && is_brief(config, cpu_time_of(task)) &&
+	return thins_threads(config) && is_brief(config, cpu_time_of(task)) &&
 	       (s64)(monotonic_now() - birth_of(task)) < NEWBORN_AGE_NS;
 }
 
 /* The same for as long as the thread is newborn, and 1 from then on. */
 static __always_inline u32 draw_thread(const struct config *config, u64 task)
 {
-	u64 one_in = config->follows_one_in;
+	u64 one_in = config->keeps_one_in.thread_changes;
 
 	if (!is_thinned_newborn(config, task))
 		return 1;
@@ -42,10 +47,10 @@ static __always_inline u32 draw_thread(const struct config *config, u64 task)
 	return lot * one_in >> 32 ? 0 : one_in;
 }
 
-/* For a sample or a wait. */
-static __always_inline u32 draw_to_keep(const struct config *config, u64 task)
+/* For a sample or a wait, of which one in so many is wanted. */
+static __always_inline u32 draw_to_keep(const struct config *config, u64 task, u32 one_in)
 {
 	u32 threads = draw_thread(config, task);
 
-	return threads ? threads * draw(config->keeps_one_in / threads) : 0;
+	return threads ? threads * draw(one_in / threads) : 0;
 }

@@ -67,7 +67,7 @@ static __always_inline struct waiter *get_waiter(u64 task, u64 targets)
 static __always_inline void begin_wait(const struct config *config, u64 task, struct waiter *waiter,
 				       u64 now, u32 kind)
 {
-	u16 stands_for = draw_to_keep(config, task);
+	u16 stands_for = draw_to_keep(config, task, config->keeps_one_in.waits);
 
 	waiter->span = (struct wait_span){ .since = now, .kind = kind, .stands_for = stands_for };
 }

@@ -52,7 +52,7 @@ static __always_inline bool needs_stack(const struct wait_span *span, struct pro
 static __always_inline void draw_again(const struct config *config, u64 task, struct waiter *waiter,
 				       u64 now)
 {
-	waiter->will_stand_for = draw_to_keep(config, task);
+	waiter->will_stand_for = draw_to_keep(config, task, config->keeps_one_in.waits);
 	if (!waiter->span.stands_for && waiter->will_stand_for) {
 		waiter->span.stands_for = waiter->will_stand_for;
 		waiter->span.since = now;

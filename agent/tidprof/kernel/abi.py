@@ -104,6 +104,10 @@ class TargetLosses(Structure):
     _fields_ = (("lost", c_uint64 * len(Loss)), ("second", c_uint64), ("reserve_bytes", c_uint64))
 
 
+class Thinning(Structure):
+    _fields_ = (("samples", c_uint16), ("waits", c_uint16), ("thread_changes", c_uint32))
+
+
 class Config(Structure):
     _fields_ = (
         ("period_ns", c_uint64),
@@ -122,9 +126,8 @@ class Config(Structure):
         ("selects_cgroups", c_uint8),
         ("selects_thread_ids", c_uint8),
         ("has_several_targets", c_uint8),
-        ("leaves_stacks_to_sweeps", c_uint16),
-        ("keeps_one_in", c_uint16),
-        ("follows_one_in", c_uint64),
+        ("leaves_stacks_to_sweeps", c_uint32),
+        ("keeps_one_in", Thinning),
     )
 
 

@@ -15,6 +15,7 @@ from tidprof.kernel.maps import Map
 from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks
 from tidprof.kernel.ring import Ring
 from tidprof.kernel.selection import Selection
+from tidprof.kernel.thinning import KEEP_ALL, ByKind, add_records
 from tidprof.kernel.timers import Timers, online_cpus, possible_cpu_count
 from tidprof.kernel.unwind_tables import UnwindTables
 from tidprof.kernel.verdicts import REQUEST_RING_SIZE, Verdicts
@@ -64,6 +65,8 @@ class Sampler:
         self._exiting = Map(descriptors["exiting"], c_uint64, abi.Clock)
         self._decoder = RecordDecoder()
         self.losses = Losses(descriptors)
+        # The records that would have come so far, if BPF had left none out.
+        self.unthinned = ByKind()
         # The time of the last record drained, if the ring held more.
         self.stopped_short_at: int | None = None
         self._ring = Ring(descriptors["records"], ring_size)
@@ -73,7 +76,7 @@ class Sampler:
         agent = self._describe_agent(0)
         config = abi.Config(self.period_ns, ring_size, agent.pid_namespace)
         config.pid_namespace_level = agent.pid_namespace_level
-        config.keeps_one_in = config.follows_one_in = 1
+        config.keeps_one_in = KEEP_ALL
         self.selection = Selection(descriptors, config, agent.exec_count)
         self.verdicts = Verdicts(descriptors, config)
         self._resources.callback(self.verdicts.requests.close)
@@ -119,7 +122,9 @@ class Sampler:
         # Every record starts with its kind, its CPU and its time.
         last_time = int.from_bytes(records[-1][8:16], "little") if records else 0
         self.stopped_short_at = last_time if len(records) == at_most else None
-        return self._decoder.decode(records)
+        decoded = self._decoder.decode(records)
+        self.unthinned = add_records(self.unthinned, decoded, self.period_ns)
+        return decoded
 
     def sweep(self) -> list[ClockReading]:
         """Read the clock of every thread of every chosen process."""

@@ -15,6 +15,7 @@ from tidprof.kernel import abi
 from tidprof.kernel.hashing import WORD_MASK, mix
 from tidprof.kernel.maps import Map
 from tidprof.kernel.name_patterns import NamePatterns
+from tidprof.kernel.thinning import ByKind
 from tidprof.process import procfs
 from tidprof.targets import census, cgroups
 from tidprof.targets.globs import Glob
@@ -104,12 +105,10 @@ class Selection:
         """From the next `choose` on, the scheduler's hooks only time waits."""
         self._config.leaves_stacks_to_sweeps = True
 
-    def thin(self, keeps_one_in: int, follows_one_in: int) -> None:
-        """Of the samples, and of the newborn threads and renames. BPF weighs them to match."""
-        config = self._config
-        if (config.keeps_one_in, config.follows_one_in) != (keeps_one_in, follows_one_in):
-            config.keeps_one_in, config.follows_one_in = keeps_one_in, follows_one_in
-            self._settings.put(c_uint32(0), config)
+    def keep_one_in(self, counts: ByKind) -> None:
+        """From now on BPF sends each record with this chance, and weighs it to make up for that."""
+        self._config.keeps_one_in = counts
+        self._settings.put(c_uint32(0), self._config)
 
     def chosen_processes(self) -> list[Task]:
         """Those chosen by id, and the descendants that they have had."""

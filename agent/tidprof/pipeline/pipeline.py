@@ -58,8 +58,6 @@ class Pipeline:
         self.findings = findings
         # How many walks of a user stack the "kernel" finished, and how many the "agent".
         self.walks: Counter[str] = Counter()
-        # How often a thread has ended or been renamed, whether BPF reported it or left it out.
-        self.thread_changes = 0
         # At the last sweep: the chosen threads, and at least the leader of each chosen process.
         self.threads: list[Identity] = []
         # All the threads that the chosen processes had at the start.
@@ -263,7 +261,6 @@ class Pipeline:
 
     def _drain(self, began: int, readings: list[ClockReading]) -> Batch:
         raw_samples, sent_readings, wait_reports = self._take_records()
-        self.thread_changes += sum(reading.stands_for for reading in sent_readings)
         self._names.poll()
         # After the samples, so that it has the mappings of all of them.
         self._resolvers.update()

@@ -5,9 +5,8 @@ depends only on the past, so totals and shares stay unbiased however it changes.
 """
 
 import math
-import operator
-from typing import NamedTuple
 
+from tidprof.kernel.thinning import KEEP_ALL, ByKind
 from tidprof.support.work_budget import WorkBudget
 
 _SECOND = 1_000_000_000
@@ -23,38 +22,31 @@ _AIM, _RECOVERY_NS = 0.9, 15 * _SECOND
 _LOWEST_AIM = 0.2
 # New code makes the cost jump, so the rate rises by no more than this in one review.
 _FASTEST_RISE = 1.5
-# Fewer than these in a second save nothing more. The rates are averaged over some seconds.
-_FEWEST_STACKS_A_SECOND, _FEWEST_THREAD_CHANGES_A_SECOND, _HALF_LIFE_SECONDS = 1, 10, 5
+# Fewer than these in a second save nothing more.
+_FEWEST_A_SECOND = ByKind(samples=1, waits=2, thread_changes=10)
+# A rate is averaged over some seconds, or fewer if many records were kept, as when a storm begins.
+_HALF_LIFE_SECONDS, _HALF_LIFE_RECORDS = 5, 50
 _MAX_ONE_IN = 65535
 
 
-class Work(NamedTuple):
-    """What the agent has done so far."""
-
-    cpu_ns: int = 0
-    # Those that BPF has kept.
-    stacks: int = 0
-    # Ends and renames of threads, those that BPF has left out included.
-    thread_changes: int = 0
-
-
 class CpuBudget:
-    """Works out how much BPF must leave out, from the CPU time that the agent has used lately."""
+    """Works out `keeps_one_in` from the CPU time that the agent has used lately."""
 
     def __init__(self) -> None:
-        # Of the samples and waits, and of the newborn threads and renames.
-        self.keeps_one_in = self.follows_one_in = 1
+        self.keeps_one_in = KEEP_ALL
         self._savings: WorkBudget | None = None
-        # Both of those, before each is rounded and held to its own limit.
+        # `keeps_one_in`, before it is rounded and held to each kind's limit.
         self._thinning = 1.0
-        # How many of each there would be in a second without thinning.
-        self._stack_rate = self._thread_change_rate = 0.0
-        self._reviewed_at, self._reviewed_work = 0, Work()
+        # How many of each kind there would be in a second without thinning.
+        self._full_rates = [0.0 for _ in KEEP_ALL]
+        # When the last review was, and the agent's totals then.
+        self._reviewed_at = self._used_ns = 0
+        self._unthinned = ByKind()
 
     @property
     def is_tight(self) -> bool:
         """Whether the agent should also put off the work that does not go by samples."""
-        is_thinning = max(self.keeps_one_in, self.follows_one_in) > 1
+        is_thinning = self.keeps_one_in != KEEP_ALL
         return self._savings is not None and (is_thinning or self._savings.balance < 0)
 
     @property
@@ -67,31 +59,29 @@ class CpuBudget:
         if share != (self._savings.rate if self._savings else 0):
             limits = share * _SAVINGS_NS, share * _LONGEST_DEBT_NS
             self._savings = WorkBudget(share, *limits) if share else None
-            self.keeps_one_in = self.follows_one_in = 1
-            self._thinning, self._reviewed_at = 1.0, 0
+            self.keeps_one_in, self._thinning, self._reviewed_at = KEEP_ALL, 1.0, 0
 
-    def review(self, now: int, work: Work) -> None:
-        """Call it after each drain."""
-        savings, elapsed = self._savings, now - self._reviewed_at
+    def review(self, now: int, used_ns: int, unthinned: ByKind) -> None:
+        """After each drain, with all the CPU time and records that the agent has had so far."""
+        savings, elapsed, cost = self._savings, now - self._reviewed_at, used_ns - self._used_ns
         if savings is None:
             return
         if self._reviewed_at:
-            done = Work(*map(operator.sub, work, self._reviewed_work))
-            if elapsed < _REVIEW_INTERVAL_NS and done.cpu_ns < savings.rate * _REVIEW_INTERVAL_NS:
+            if elapsed < _REVIEW_INTERVAL_NS and cost < savings.rate * _REVIEW_INTERVAL_NS:
                 return
-            savings.spend(done.cpu_ns)
+            savings.spend(cost)
             savings.earn_until(now)
-            self._update_rates(done, elapsed / _SECOND)
-            self._adjust(savings, done.cpu_ns / elapsed, elapsed / _SECOND)
+            self._update_full_rates(unthinned, elapsed / _SECOND)
+            self._adjust(savings, cost / elapsed, elapsed / _SECOND)
         savings.earn_until(now)
-        self._reviewed_at, self._reviewed_work = now, work
+        self._reviewed_at, self._used_ns, self._unthinned = now, used_ns, unthinned
 
-    def _update_rates(self, done: Work, seconds: float) -> None:
-        pull = 1 - 0.5 ** (seconds / _HALF_LIFE_SECONDS)
-        self._stack_rate += pull * (done.stacks * self.keeps_one_in / seconds - self._stack_rate)
-        self._thread_change_rate += pull * (
-            done.thread_changes / seconds - self._thread_change_rate
-        )
+    def _update_full_rates(self, unthinned: ByKind, seconds: float) -> None:
+        for kind, rate in enumerate(self._full_rates):
+            count = unthinned[kind] - self._unthinned[kind]
+            kept = count / self.keeps_one_in[kind]
+            pull = 1 - 0.5 ** max(seconds / _HALF_LIFE_SECONDS, kept / _HALF_LIFE_RECORDS)
+            self._full_rates[kind] += pull * (count / seconds - rate)
 
     def _adjust(self, savings: WorkBudget, share_used: float, seconds: float) -> None:
         # While over half of the savings are left, they may be spent.
@@ -100,11 +90,7 @@ class CpuBudget:
         change = max(share_used / aim, _FASTEST_RISE**-seconds)
         if spare_ns > 0:
             change = min(change, 1)
-        limits = (
-            self._stack_rate / _FEWEST_STACKS_A_SECOND,
-            self._thread_change_rate / _FEWEST_THREAD_CHANGES_A_SECOND,
-        )
+        limits = [rate / _FEWEST_A_SECOND[kind] for kind, rate in enumerate(self._full_rates)]
         self._thinning = max(min(self._thinning * change, max(limits), _MAX_ONE_IN), 1)
-        self.keeps_one_in, self.follows_one_in = (
-            max(math.ceil(min(self._thinning, limit) - 0.25), 1) for limit in limits
-        )
+        rounded = (math.ceil(min(self._thinning, limit) - 0.25) for limit in limits)
+        self.keeps_one_in = ByKind(*(max(one_in, 1) for one_in in rounded))

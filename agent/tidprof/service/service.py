@@ -18,7 +18,7 @@ from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
 from tidprof.pipeline.startup import open_pipeline
 from tidprof.service.config.settings import ConfigOrigin
-from tidprof.service.cpu_budget import CpuBudget, Work
+from tidprof.service.cpu_budget import CpuBudget
 from tidprof.service.heartbeat import Heartbeat
 from tidprof.service.history.recorder import Recorder
 from tidprof.service.history.store import Store
@@ -221,13 +221,16 @@ class Service:
 
     def _keep_budget(self) -> None:
         pipeline, budget, now = self._pipeline, self._budget, time.monotonic_ns()
-        work = Work(time.process_time_ns(), pipeline.walks.total(), pipeline.thread_changes)
-        budget.review(now, work)
-        pipeline.sampler.selection.thin(budget.keeps_one_in, budget.follows_one_in)
+        before = budget.keeps_one_in
+        budget.review(now, time.process_time_ns(), pipeline.sampler.unthinned)
+        if budget.keeps_one_in != before:
+            pipeline.sampler.selection.keep_one_in(budget.keeps_one_in)
         pipeline.saves_work = budget.is_tight
         if budget.is_out_of_reach:
             pipeline.findings.problem("over_cpu_budget", _OVER_BUDGET_NOTE)
-        self.totals.sampling_rate = self._started_with.frequency / budget.keeps_one_in
+        # A newborn thread is sampled only if it is followed.
+        rarest = max(budget.keeps_one_in.samples, budget.keeps_one_in.thread_changes)
+        self.totals.sampling_rate = self._started_with.frequency / rarest
 
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
         parts = self._target_slots.split(batch)
