@@ -21,12 +21,12 @@ from tidprof.process.mounts import remote_mounts
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
 from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
-from tidprof.runtimes.registry import UNKNOWN
+from tidprof.runtimes.registry import FILE_NAMES, UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
 _PLAIN_SOURCES = frozenset({"perf_map"})
 _JITDUMP_NAME = re.compile(rb".*/jit-\d+\.dump")
-_RUNTIME_NAME = re.compile(rb"(lib)?(python|node|jvm|ruby|php|perl|bun|deno)")
+_RUNTIME_NAME = re.compile(f"(lib)?({'|'.join(FILE_NAMES)})".encode())
 # In bytes of code. CPython has twice as much.
 _SMALLEST_RUNTIME = 1 << 20
 

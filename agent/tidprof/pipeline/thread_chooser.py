@@ -4,7 +4,6 @@ BPF sends the records of any thread that a target may want. This has the last wo
 is walked, named or counted.
 """
 
-import re
 import time
 from collections.abc import Collection, Sequence
 from operator import attrgetter
@@ -29,11 +28,10 @@ from tidprof.process import procfs
 from tidprof.process.subject import read_subject
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import original_bytes, printable
+from tidprof.runtimes.registry import THREADED_EXECUTABLES
 
 # A program that has no runtime by this age is unlikely to load one.
 _SETTLING_NS = 1_000_000_000
-# Such a process is searched for its runtime even before it has any samples.
-_LIKELY_RUNTIME = re.compile(r"python|node|java|uwsgi")
 _UNDECIDED_NOTE = (
     "Some samples are left out as undecided: their threads ended, or were renamed, before their "
     "full names could be read."
@@ -185,7 +183,8 @@ class ThreadChooser:
                 self.watcher.processes[key] = process
             process.seen_at, process.name = record.time, record.identity.thread.process
             name = process.executable or process.name
-            may_have_names = not (key in ended or self.saves_work) and _LIKELY_RUNTIME.match(name)
+            is_likely = name.startswith(THREADED_EXECUTABLES)
+            may_have_names = is_likely and not (key in ended or self.saves_work)
             if key in sampled or self.watcher.judge.tests_names or may_have_names:
                 self._find_runtime(process, since, key in sampled, key in ended)
 

@@ -25,6 +25,8 @@ _KNOWN = (
 )
 # The headers in bpf/runtimes that are compiled in.
 BPF_HEADERS = tuple(dict.fromkeys(each.bpf_header for each in _KNOWN if each.bpf_header))
+FILE_NAMES = tuple(name for each in _KNOWN for name in each.file_names)
+THREADED_EXECUTABLES = tuple(name for each in _KNOWN for name in each.threaded_executables)
 
 
 def runtime_of(module: "ElfModule") -> Runtime | None:

@@ -56,6 +56,11 @@ class Runtime:
     language = ""
     # For a runtime with a reader: the name of its header in bpf/runtimes, without the ending.
     bpf_header = ""
+    # How the names of its executables and libraries start, after any "lib". Those are opened before
+    # a sample falls in them, to look for it.
+    file_names: tuple[str, ...] = ()
+    # If it names threads: the executables that are searched for it before they have any samples.
+    threaded_executables: tuple[str, ...] = ()
     # A module that defines any of these symbols is this runtime.
     marker_symbols: tuple[bytes, ...] = ()
     # Generated code runs on stacks of the runtime's own, each of which is a whole in itself.

@@ -17,6 +17,7 @@ class Ruby(_Interpreter):
     """Recognises CRuby."""
 
     name = "Ruby"
+    file_names = ("ruby",)
     marker_symbols = (b"ruby_run_node",)
     interpreter_loops = (
         "rb_vm_exec",
@@ -31,6 +32,7 @@ class Php(_Interpreter):
     """Recognises PHP."""
 
     name = "PHP"
+    file_names = ("php",)
     marker_symbols = (b"zend_execute",)
     interpreter_loops = ("execute_ex", "zend_execute")
 
@@ -39,6 +41,7 @@ class Perl(_Interpreter):
     """Recognises Perl."""
 
     name = "Perl"
+    file_names = ("perl",)
     marker_symbols = (b"Perl_runops_standard",)
     interpreter_loops = ("Perl_runops_standard", "Perl_runops_debug")
 
@@ -50,6 +53,7 @@ class Bun(Runtime):
     """
 
     name = "Bun"
+    file_names = ("bun",)
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
         return True

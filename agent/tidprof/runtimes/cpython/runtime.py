@@ -12,6 +12,7 @@ class CPython(Runtime):
 
     name = "CPython"
     bpf_header = "cpython"
+    file_names, threaded_executables = ("python",), ("python", "uwsgi")
     language = "Python"
     marker_symbols = (b"_PyRuntime",)
     interpreter_loops = ("_PyEval_EvalFrameDefault",)

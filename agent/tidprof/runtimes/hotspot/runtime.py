@@ -16,6 +16,7 @@ class HotSpot(Runtime):
 
     name = "HotSpot"
     bpf_header = "hotspot"
+    file_names, threaded_executables = ("jvm",), ("java",)
     marker_symbols = (b"gHotSpotVMStructs",)
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:

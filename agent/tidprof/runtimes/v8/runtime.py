@@ -25,6 +25,7 @@ class V8(Runtime):
 
     name = "V8"
     bpf_header = "v8"
+    file_names = threaded_executables = ("node",)
     marker_symbols = (b"v8dbg_SmiTag", b"_ZN2v87Isolate10GetCurrentEv")
 
     def keeps_frame_pointer(self, invocation: Invocation) -> bool:
@@ -77,6 +78,7 @@ class Deno(V8):
     """
 
     name = "Deno"
+    file_names = ("deno",)
 
     def recognises(self, module: "ElfModule") -> bool:
         return (
