@@ -45,6 +45,17 @@ def measure(pid, rate, *, warm_up, rounds, seconds):
         return costs
 
 
+def measure_alone(pid, *options, warm_up, seconds):
+    """One round, with no baseline."""
+    with serving("-p", pid, *options) as served:
+        time.sleep(warm_up / 2)
+        served.scrape()
+        time.sleep(warm_up / 2)
+        start = _start(served)
+        time.sleep(seconds)
+        return _cost_since(*start)
+
+
 def _start(served):
     return served, served.scrape(), time.monotonic(), usage.cpu_seconds(served.pid)
 

@@ -23,10 +23,7 @@ def crowd(threads):
 
 def cost_among(threads, warm_up, seconds):
     with crowd(threads) as jvm:
-        (cost,) = serve_cost.measure(
-            jvm.pid, "--thread", POOL, warm_up=warm_up, rounds=1, seconds=seconds
-        )
-    return cost
+        return serve_cost.measure_alone(jvm.pid, "--thread", POOL, warm_up=warm_up, seconds=seconds)
 
 
 def seconds_to_dump(threads, rounds, *options):

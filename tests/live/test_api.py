@@ -6,7 +6,10 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import tidprof
+from tests.live.named_threads import command
 from tests.live.running import PATIENCE_SECONDS, Running
 from tests.live.workloads import build
 
@@ -53,3 +56,33 @@ def test_the_caller_is_left_as_it_was():
         tidprof.record(workload.pid, duration=0.3)
         tidprof.record(workload.pid, stop=stop)
         assert state() == before
+
+
+@pytest.mark.parametrize(
+    "workload", ["write", "gdb", "python-3.11", "jdk-17", "static-node-20", "node's perf map"]
+)
+def test_a_recording_leaves_nothing_for_the_collector(workload, tmp_path):
+    """Or a service would hold the files and memory of ended processes until its next collection."""
+    if workload in ("write", "gdb"):
+        arguments = build("small_jit.c"), workload, "alone", 5, 0.2
+    elif workload == "node's perf map":
+        node, *rest = command("static-node-20", "steady", 5)
+        arguments = node, "--perf-basic-prof", *rest
+    else:
+        arguments = command(workload, "steady", 5)
+    with Running(*arguments, cwd=tmp_path) as running:
+        running.await_line("ready")
+        running.send()
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        try:
+            profile = tidprof.record(running.pid, duration=0.7, frequency=499)
+            tidprof.save(profile, tmp_path / "as_history_does.pb.gz")
+            gc.collect()
+            kinds = {type(each) for each in gc.garbage}
+        finally:
+            gc.set_debug(0)
+            gc.garbage.clear()
+
+    assert profile.sources
+    assert not [kind for kind in kinds if kind.__module__.startswith("tidprof.")]

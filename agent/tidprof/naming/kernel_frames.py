@@ -10,6 +10,7 @@ from tidprof.process.events import Gap, KernelCode
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.profile.text import printable
+from tidprof.support.weak_method import weakly
 
 _KERNEL = Module("[kernel]")
 # An offset from an unknown base would give the kernel's layout away.
@@ -34,7 +35,7 @@ class KernelFrames:
         self._symbols = KernelSymbols(findings)
         self._changes: deque[KernelCode] = deque()
         self._has_met_loadable_code = False
-        self._vmlinux_frame = functools.lru_cache(_MAX_KNOWN)(self._name_in_vmlinux)
+        self._vmlinux_frame = functools.lru_cache(_MAX_KNOWN)(weakly(self._name_in_vmlinux))
 
     def load(self) -> None:
         """It takes a quarter of a second, which would otherwise stall sampling later."""

@@ -14,6 +14,7 @@ from tidprof.profile.frame_pool import FramePool
 from tidprof.profile.model import CodeKind, Frame, Module
 from tidprof.profile.text import printable
 from tidprof.support.bounded_cache import BoundedCache
+from tidprof.support.weak_method import weakly
 
 # Each is a few hundred bytes. The bounds are several times what a large program keeps hot.
 _MAX_NAMES = 16384
@@ -39,7 +40,7 @@ class Symbols:
         self.kernel = KernelFrames(findings)
         self.demangler = Demangler(findings)
         self.demangle = functools.lru_cache(_MAX_NAMES)(self.demangler.demangle)
-        self._spellings = functools.lru_cache(_MAX_NAMES)(self._spell)
+        self._spellings = functools.lru_cache(_MAX_NAMES)(weakly(self._spell))
         self._native: WeakKeyDictionary[Binary, BoundedCache[tuple[bytes, int], Frame]] = (
             WeakKeyDictionary()
         )

@@ -24,7 +24,7 @@ from tidprof.profile.text import printable
 
 _MAX_ERROR_LENGTH = 200
 # In frames, of about 500 bytes each.
-_MIN_STALE_POOL = 65536
+_MIN_STALE_POOL = 8192
 
 
 def _read_events(sampler: Sampler, symbols: Symbols) -> list[Event]:

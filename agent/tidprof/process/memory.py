@@ -66,8 +66,9 @@ class ProcessMemory(Memory):
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._reader: int | None = pid
-        self._buffer = ctypes.create_string_buffer(_USUAL_SIZE)
-        self._view, self._address = memoryview(self._buffer), ctypes.addressof(self._buffer)
+        # Not ctypes' buffers: it makes a class for each size, which only a collection frees.
+        self._buffer = array("B", [0]) * _USUAL_SIZE
+        self._view, self._address = memoryview(self._buffer), self._buffer.buffer_info()[0]
         self._local, self._remote = _IoVector(), _IoVector()
 
     def read(self, address: int, size: int) -> bytes:
@@ -90,8 +91,8 @@ class ProcessMemory(Memory):
             first = self.read_spans(spans[:most])
             is_whole = len(first) == sum(spans[1:most:2])
             return first + self.read_spans(spans[most:]) if is_whole else first
-        buffer = self._buffer if total <= _USUAL_SIZE else ctypes.create_string_buffer(total)
-        _fill_vector(self._local, 0, ctypes.addressof(buffer), total)
+        buffer = self._buffer if total <= _USUAL_SIZE else array("B", [0]) * total
+        _fill_vector(self._local, 0, buffer.buffer_info()[0], total)
         remote, length = array("Q", spans).tobytes(), ctypes.c_ulong(len(spans) // 2)
         count = _read_vectors(self._reader, self._local, _ONE, remote, length, _NO_FLAGS)
         if count >= 0:

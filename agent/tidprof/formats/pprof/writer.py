@@ -18,6 +18,7 @@ from tidprof.profile.model import Profile, Thread, Weight
 from tidprof.profile.packed_samples import PackedSamples
 from tidprof.profile.packer import Packer
 from tidprof.profile.thinning import thinned
+from tidprof.support.weak_method import weakly
 
 # Higher levels take several times as long to save a few percent.
 COMPRESSION_LEVEL = 2
@@ -76,9 +77,9 @@ class _Writer:
         self._strings = Numbering[str]()
         self._strings[""] = 0
         self._used_frames: set[int] = set()
-        self._stacks = Memo(self._encode_stack)
-        self._tails = Memo(self._encode_tail)
-        self._labels = Memo(self._encode_labels)
+        self._stacks = Memo(weakly(self._encode_stack))
+        self._tails = Memo(weakly(self._encode_tail))
+        self._labels = Memo(weakly(self._encode_labels))
         self._compressor = zlib.compressobj(COMPRESSION_LEVEL, wbits=_GZIP_WINDOW_BITS)
         self._compressed: list[bytes] = []
         self._checksum = 0

@@ -15,6 +15,7 @@ from tidprof.jit.source import Claim, Descriptions, Mark, Source
 from tidprof.jit.timeline import Timeline
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
+from tidprof.support.weak_method import weakly
 
 # The fields of an entry after START, END and ORDER.
 DUE, IMAGE, NAME = 3, 4, 5
@@ -43,7 +44,7 @@ class GdbJit(Source):
         self._findings = findings
         self._list = GdbList(address, memory)
         self._timeline = Timeline(NAME + 1, DUE, findings)
-        self._descriptions = Descriptions(self._describe)
+        self._descriptions = Descriptions(weakly(self._describe))
         self._brackets = Brackets()
         # By the ORDER of their first function. One stays until its removal comes due.
         self._images: dict[int, ImageInUse] = {}

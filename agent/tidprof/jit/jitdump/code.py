@@ -1,5 +1,6 @@
 """Code that a jitdump describes. Its bytes, rules and lines are read from the dump on demand."""
 
+import functools
 import re
 import struct
 from bisect import bisect_right
@@ -151,7 +152,8 @@ class DumpedCode(Code):
             (payload[: total - header_size], address),
             (payload[header_size:], address + header_size),
         ):
-            table = JitFrameIndex(data, at, self._count_corruption)
+            on_corruption = functools.partial(self._findings.problem, "corrupt_jit_unwind_entry")
+            table = JitFrameIndex(data, at, on_corruption)
             ranges = table.ranges()
             if len(ranges) == 1 and 0 <= size - (ranges[0][1] - ranges[0][0]) < MAX_CODE_PADDING:
                 start, end = ranges[0]
@@ -174,6 +176,3 @@ class DumpedCode(Code):
             return []
         data = self._dump.read(offset, record_size)
         return parse_lines(data, self._origin, self.end - self.start, self._is_v8)
-
-    def _count_corruption(self) -> None:
-        self._findings.problem("corrupt_jit_unwind_entry")

@@ -30,6 +30,7 @@ from tidprof.jit.source import PUBLISHING_DELAY_NS, Claim, Descriptions, Mark
 from tidprof.jit.timeline import Timeline
 from tidprof.process.procfs import read_file
 from tidprof.profile.findings import Findings
+from tidprof.support.weak_method import weakly
 
 # At most 4,500 records, which take a few milliseconds.
 CHUNK_BYTES = 256 << 10
@@ -57,9 +58,9 @@ class DumpReader:
         self._header = header
         self._pid = pid
         self._findings = findings
-        archive = Archive(self._parse_again)
-        self._timeline = Timeline(FIELDS, STAMP, findings, archive, self._resolve_moves)
-        self._descriptions = Descriptions(self._describe)
+        archive = Archive(weakly(self._parse_again))
+        self._timeline = Timeline(FIELDS, STAMP, findings, archive, weakly(self._resolve_moves))
+        self._descriptions = Descriptions(weakly(self._describe))
         self._aliases = Aliases()
         self._brackets = Brackets()
         self._has_skipped_ahead = False

@@ -13,6 +13,7 @@ from tidprof.jit.source import Claim, Descriptions, Mark
 from tidprof.jit.timeline import Timeline
 from tidprof.process.files import OpenFile
 from tidprof.profile.findings import Findings
+from tidprof.support.weak_method import weakly
 
 SOURCE = "perf_map"
 # Some 6,000 usual lines, parsed in a millisecond or two.
@@ -90,8 +91,8 @@ class Edition:
         self.quiet_until = NEVER
         self._file = file
         self._findings = findings
-        self._timeline = Timeline(ORDER + 1, ORDER, findings, Archive(self._parse_again))
-        self._descriptions = Descriptions(self._describe)
+        self._timeline = Timeline(ORDER + 1, ORDER, findings, Archive(weakly(self._parse_again)))
+        self._descriptions = Descriptions(weakly(self._describe))
         self._aliases = Aliases()
         self._unfinished = b""
         self._is_skipping_line = start > 0 and file.read(start - 1, 1) != b"\n"

@@ -8,6 +8,7 @@ from tidprof.runtimes.cpython.builds import Build
 from tidprof.runtimes.cpython.objects import Objects
 from tidprof.runtimes.reader import Host, ThreadId, UnreadableNameError
 from tidprof.runtimes.thread_index import ThreadIndex
+from tidprof.support.weak_method import weakly
 
 # Also for a program that never imports `threading`.
 _MAIN_THREAD = b"MainThread"
@@ -64,7 +65,9 @@ class ThreadNames:
         if module not in self._indexes:
             if not (active := objects.item(module, "_active")):
                 return None
-            self._indexes[module] = ThreadIndex(lambda: objects.values(active), self._tid_of)
+            self._indexes[module] = ThreadIndex(
+                lambda: objects.values(active), weakly(self._tid_of)
+            )
         return self._indexes[module].find(thread.own_tid)
 
     def _tid_of(self, thread_object: int) -> int:

@@ -6,6 +6,7 @@ from tidprof.runtimes.hotspot.fields import field_offsets
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
 from tidprof.runtimes.reader import MAX_THREAD_NAME, ThreadId, UnreadableNameError
 from tidprof.runtimes.thread_index import ThreadIndex
+from tidprof.support.weak_method import weakly
 from tidprof.targets.globs import NAME_BYTES
 
 _MAX_THREADS = 1 << 18
@@ -51,7 +52,7 @@ class ThreadNames:
         self._is_arm64 = is_arm64
         self._describe_references(vm)
         self._describe_arrays(vm, version)
-        self._index = ThreadIndex(self._list_threads, self._tid_of)
+        self._index = ThreadIndex(weakly(self._list_threads), weakly(self._tid_of))
 
     def find(self, thread: ThreadId) -> bytes | None:
         java_thread = self._index.find(thread.own_tid)

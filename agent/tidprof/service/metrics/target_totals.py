@@ -13,6 +13,7 @@ from tidprof.service.config.settings import MetricSettings
 from tidprof.service.metrics.function_labels import function_labels
 from tidprof.service.metrics.series import OTHER, Counters, Ranking
 from tidprof.service.names import Naming, names_of
+from tidprof.support.weak_method import weakly
 
 WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
@@ -52,7 +53,7 @@ class TargetTotals:
     def configure(self, settings: MetricSettings) -> None:
         self._settings = settings
         self._naming = Naming(settings.fold_numbers, settings.thread_names)
-        self._labels = functools.lru_cache(maxsize=4096)(self._fold)
+        self._labels = functools.lru_cache(maxsize=4096)(weakly(self._fold))
 
     def add_samples(self, pool: FramePool, samples: list[PackedSample], now: int) -> None:
         """Counter goes through the samples, since it does so in C. No stack is unpacked."""
