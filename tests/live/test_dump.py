@@ -79,6 +79,21 @@ def test_a_deadlock_in_java_as_jstack_sees_it(version):
     assert any(name.startswith("Named.orders") for name in functions(ours["busy"]))
 
 
+def test_stacks_that_a_collection_spoils_are_taken_again_however_late_that_is_known():
+    """As on a loaded host, a periodic sweep comes before the first stacks are handed out."""
+    late_agent = (
+        "import sys; from tidprof.pipeline import pipeline; pipeline._IN_FLIGHT_NS = 700_000_000;"
+        "from tidprof.cli.main import main; sys.exit(main())"
+    )
+    with deadlocked("jdk-17 -XX:+UseSerialGC -Xmn512k") as workload:
+        arguments = "dump", "--json", "-p", str(workload.pid), "--thread", "transfer-*"
+        output = subprocess.check_output([sys.executable, "-c", late_agent, *arguments])
+
+    stacks = json.loads(output)["stacks"]
+    assert sorted(each["thread"] for s in stacks for each in s["threads"]) == sorted(TRANSFERS)
+    assert all(any(name.startswith("Named.transfer") for name in functions(s)) for s in stacks)
+
+
 def test_equal_stacks_are_shown_once_with_their_names_and_the_line_being_run():
     with deadlocked("python-3.11") as workload:
         target = "-p", workload.pid, "--thread", "transfer-*"

@@ -65,6 +65,9 @@ class _Collector:
             for tid, moment in list(self._under_way.items()):
                 if tid in latest or moment <= pipeline.complete_until:
                     self._settle(tid, latest.get(tid))
+            # A sweep may have taken a flawed stack again while it was under way, and so in vain.
+            for pid in {latest[tid].thread.pid for tid in latest.keys() & self._tries_left.keys()}:
+                pipeline.retake_waits(pid)
             needs_sweep = bool(self._tries_left.keys() - self._under_way.keys())
 
     def _settle(self, tid: int, sample: Sample | None) -> None:

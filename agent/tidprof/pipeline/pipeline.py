@@ -148,6 +148,10 @@ class Pipeline:
             self._tidy(began, readings)
         return batch
 
+    def retake_waits(self, pid: int) -> None:
+        """If the process has a runtime, the next sweep takes its waiting threads' stacks again."""
+        self._resolvers.retake_waits(pid)
+
     def stop(self) -> list[Batch]:
         """End sampling, and return all that is left."""
         self._cover_new_cpus()

@@ -105,7 +105,7 @@ class Resolver:
         arrived.clear()
         if self._wants_retake and self._retakes_left:
             self._retakes_left -= 1
-            self._uploader.retake_waits()
+            self.retake_waits()
         self._wants_retake = False
         if not waiting:
             self._advance(drained_at, None)
@@ -114,6 +114,9 @@ class Resolver:
             self._uploader.wakeup_interval_ns = self._urgency.wakeup_interval_ns(now)
             self._uploader.keep_current()
             self._count_uncertain_leaves(finished[already:])
+
+    def retake_waits(self) -> None:
+        self._uploader.retake_waits()
 
     def forget_frames(self) -> None:
         self._namer.clear()

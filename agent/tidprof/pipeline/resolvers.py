@@ -143,6 +143,10 @@ class Resolvers:
             with self._containing_failure(key, self._salvaged):
                 program.reader.learn_from(sample.notes)
 
+    def retake_waits(self, pid: int) -> None:
+        if pid in self._latest_by_pid:
+            self._latest_by_pid[pid].retake_waits()
+
     def note_exit(self, key: ProcessKey) -> None:
         if key in self._resolvers:
             self._resolvers[key].has_exited = True
