@@ -268,10 +268,15 @@ def test_a_loop_that_was_inlined_has_its_own_time(classes, version, collector):
     assert not [note for note in recorded.summary["notes"] if "DebugNonSafepoints" in note]
 
 
-@pytest.mark.parametrize(("collector", "shape"), [("G1", "straight"), ("Serial", "loop")])
-def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(classes, collector, shape):
+@pytest.mark.parametrize(
+    ("collector", "shape", "method", "least_named"),
+    [("G1", "straight", "stir(long)", 0.75), ("Serial", "loop", "hash(int)", 0.9)],
+)
+def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(
+    classes, collector, shape, method, least_named
+):
     arguments = "-Xbatch", f"-XX:+Use{collector}GC", "Inlining", shape, 0.6
-    hot = leaf_is("Inlining.hash(int)" if shape == "loop" else "Inlining.divide(long)")
+    hot = leaf_is(f"Inlining.{method}")
     recorded = record_java(classes, DEBIANS_VERSION, *arguments)
 
     assert_share(recorded.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.98)
@@ -280,10 +285,20 @@ def test_a_leaf_that_cannot_be_known_is_marked_and_the_advice_helps(classes, col
 
     described = record_java(classes, DEBIANS_VERSION, *DESCRIBED, *arguments)
     assert_share(described.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, 0.9)
-    if shape == "loop":
-        assert_share(described.busy, hot, 0.9)
-    else:
-        # Even with the flag, C2 records nothing past the first division. Whether a timer sees
-        # that one or the instruction after it depends on the processor.
-        assert count(described.busy, hot) > 5 * count(recorded.busy, hot)
+    assert_share(described.busy, hot, least_named)
     assert not [note for note in described.summary["notes"] if "DebugNonSafepoints" in note]
+
+
+@pytest.mark.parametrize(
+    ("flags", "least"), [((), 0.98), (DESCRIBED, 0.9)], ids=["plain", "advised"]
+)
+def test_code_whose_scopes_c2_lost_is_not_given_to_the_caller(classes, flags, least):
+    # Even with the flag, C2 records nothing past the first division. A processor that lets the
+    # timer in only after a division has no sample in code with a record.
+    arguments = *flags, "-Xbatch", "-XX:+UseG1GC", "Inlining", "divisions", 0.6
+    hot = leaf_is("Inlining.divide(long)")
+    recorded = record_java(classes, DEBIANS_VERSION, *arguments)
+
+    assert_share(recorded.busy, lambda line: hot(line) or UNCERTAIN_LABEL in line.frames, least)
+    is_advised = any("DebugNonSafepoints" in note for note in recorded.summary["notes"])
+    assert is_advised == (not flags)

@@ -1,4 +1,4 @@
-/** Hot code that C2 inlines. args: "loop" or "straight", seconds. */
+/** Hot code that C2 inlines. args: "loop", "straight" or "divisions", seconds. */
 public class Inlining {
     static volatile long sink;
     static long divisor = 7;
@@ -14,6 +14,22 @@ public class Inlining {
         return sum;
     }
 
+    // Many short instructions, so it does not matter at which one a timer sees another.
+    static long stir(long value) {
+        value = (value ^ value >>> 31) * 0x9e3779b97f4a7c15L;
+        value = (value ^ value >>> 29) * 0xbf58476d1ce4e5b9L;
+        value = (value ^ value >>> 27) * 0x94d049bb133111ebL;
+        value = (value ^ value >>> 33) * 0xff51afd7ed558ccdL;
+        value = (value ^ value >>> 30) * 0xc4ceb9fe1a85ec53L;
+        value = (value ^ value >>> 28) * 0xd6e8feb86659fd93L;
+        return value ^ value >>> 32;
+    }
+
+    static long stirAll(long value) {
+        for (int i = 0; i < 20000; i++) value = stir(value + 1);
+        return value;
+    }
+
     // A timer sees a slow instruction at the one after it, so a division is not the last.
     static long divide(long value) {
         return ((value | 1L << 62) / divisor * 31 | 1L << 61) / (divisor + 2) * 77 ^ 5;
@@ -25,8 +41,12 @@ public class Inlining {
     }
 
     public static void main(String[] args) throws Exception {
-        Runnable loop = () -> sink = hashAll(50), straight = () -> sink = divideAll(sink);
+        Runnable work = switch (args[0]) {
+            case "loop" -> () -> sink = hashAll(50);
+            case "straight" -> () -> sink = stirAll(sink);
+            default -> () -> sink = divideAll(sink);
+        };
         for (int lap = 0; lap < 20000; lap++) sink = hashAll(1);
-        Workload.run(args[0].equals("loop") ? loop : straight, Double.parseDouble(args[1]));
+        Workload.run(work, Double.parseDouble(args[1]));
     }
 }
