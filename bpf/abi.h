@@ -9,7 +9,8 @@
 /* Set in every key that is not an address. Python hashes numbers of under 60 bits fastest. */
 #define RUNTIME_KEY_BIT 0x800000000000000
 #define MAX_NOTE_WORDS 3968 /* what a per-CPU map value of 32 kB leaves */
-#define LAYOUT_WORDS 96
+#define LAYOUT_WORDS 48
+#define MAX_RUNTIMES 2 /* that are read in one process */
 #define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
 #define PATTERN_ROOM_MARK 0x736e726574746170 /* the loader puts the number in use in its place */
 #define MAX_EXECUTABLE_NAME 63 /* its automaton's states must fit in 64 bits */
@@ -134,6 +135,11 @@ struct runtime {
 	u64 layout[LAYOUT_WORDS]; /* that runtime's own struct */
 };
 
+/* Only the first may take steps inside the walk. One that is not in use is known since 0. */
+struct runtimes {
+	struct runtime each[MAX_RUNTIMES];
+};
+
 struct mapping_key {
 	u32 prefix_bits;
 	u32 token;
@@ -167,6 +173,7 @@ enum rule_kind {
 	RULE_SIGNAL,
 	RULE_OTHER_STACK, /* as RULE_FP_BASED, but the caller's stack may lie anywhere */
 	RULE_FRAME_POINTER,
+	RULE_FRAME_OR_COPY, /* the same, for code that may realign the stack and copy its frame there */
 	RULE_OWN_STACK, /* a frame-pointer chain on a stack of the runtime's, which ends in 0 */
 };
 
@@ -187,6 +194,7 @@ enum record_kind {
 	RECORD_NOTES,
 	RECORD_WAIT,
 	RECORD_BIRTH, /* a struct clock, among the requests for names */
+	RECORD_SECOND_NOTES, /* those of the second runtime in a process */
 };
 
 enum outcome {

@@ -11,7 +11,7 @@ static __always_inline void pass_on_program(const struct config *config, u64 par
 	if (!space)
 		return;
 	struct address_space copy = *space;
-	struct runtime_bytes *runtime = (void *)runtime_of(&from);
+	struct runtimes_bytes *runtime = (void *)runtime_of(&from);
 
 	describe_process(child, visible_id(config, child), &to);
 	copy.perf_map_inode = 0; /* a child writes a map of its own */

@@ -19,7 +19,7 @@ static __always_inline void begin_sample(struct walk *walk, u64 task, struct tas
 	sample->header.time = now;
 	sample->kernel_frames = kernel_bytes > 0 ? (u64)kernel_bytes / sizeof(u64) : 0;
 	walk->task = task;
-	walk->runtime_calls = 0;
+	walk->runtime_calls = walk->tail_calls = walk->is_at_second_runtime = 0;
 	/* These are the user's registers, whether the task is in user or in kernel code. */
 	bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
 			      (void *)bpf_task_pt_regs(typed_task));
@@ -133,7 +133,7 @@ static __always_inline void send_notes(const struct context *context)
 	u64 size = offsetof(struct notes, words) + (u64)context->walk->note_words * sizeof(u64);
 
 	notes->header = context->walk->sample.header;
-	notes->header.kind = RECORD_NOTES;
+	notes->header.kind = context->walk->is_at_second_runtime ? RECORD_SECOND_NOTES : RECORD_NOTES;
 	OPAQUE(size);
 	if (size <= sizeof(*notes))
 		records.ringbuf_output(notes, size, BPF_RB_NO_WAKEUP);

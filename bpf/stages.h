@@ -71,6 +71,37 @@ static __always_inline int sample_current_task(void *ctx, enum origin origin, st
 	return go_to_stage(ctx, origin, STAGE_WALK);
 }
 
+/* Whether one more call would still leave one for sending. */
+static __always_inline bool has_spare_call(const struct context *context)
+{
+	return context->remote_task || ++context->walk->tail_calls < MAX_TAIL_CALLS - 2;
+}
+
+/* Sends the first runtime's notes and makes ready for the pass of the second, if there is one. */
+static __always_inline bool turn_to_second_runtime(const struct context *context)
+{
+	struct walk *walk = context->walk;
+	const struct runtime *first = runtime_of(&walk->sample.thread.process);
+
+	if (walk->is_at_second_runtime || !first || !first[1].known_since || !has_spare_call(context))
+		return false;
+	if (walk->note_words)
+		send_notes(context);
+	bpf_probe_read_kernel(&walk->runtime, sizeof(walk->runtime), first + 1);
+	__builtin_memset(walk->cursor, 0, sizeof(walk->cursor));
+	walk->note_words = walk->runtime_calls = 0;
+	walk->is_at_second_runtime = 1;
+	return true;
+}
+
+static __always_inline int finish_runtime(void *ctx, enum origin origin,
+					  const struct context *context)
+{
+	if (turn_to_second_runtime(context))
+		try_stage(ctx, origin, STAGE_RUNTIME + context->walk->runtime.kind);
+	return go_to_stage(ctx, origin, STAGE_SEND);
+}
+
 static __always_inline int walk_stage(void *ctx, enum origin origin)
 {
 	struct context context;
@@ -80,12 +111,14 @@ static __always_inline int walk_stage(void *ctx, enum origin origin)
 	walk_some_frames(&context);
 	struct sample *sample = &context.walk->sample;
 
+	context.walk->tail_calls++;
 	if (sample->outcome == STILL_WALKING)
 		return go_to_stage(ctx, origin, STAGE_WALK);
 	/* An interpreter's frames are on the heap, so they are collected after a miss too. */
-	if (context.runtime && (sample->user_frames || sample->outcome >= OUTCOME_NO_MAPPING))
-		try_stage(ctx, origin, STAGE_RUNTIME + context.runtime->kind);
-	return go_to_stage(ctx, origin, STAGE_SEND);
+	if (!context.runtime || !(sample->user_frames || sample->outcome >= OUTCOME_NO_MAPPING))
+		return go_to_stage(ctx, origin, STAGE_SEND);
+	try_stage(ctx, origin, STAGE_RUNTIME + context.runtime->kind);
+	return finish_runtime(ctx, origin, &context);
 }
 
 /* One call of a runtime's pass. Returns whether to make another. */
@@ -97,7 +130,7 @@ static __always_inline bool collect(const struct context *context, enum runtime_
 	if (kind == RUNTIME_NAME)
 		has_more = collect_NAME(context);
 	/* End of each. */
-	return has_more &&
+	return has_more && has_spare_call(context) &&
 	       ++context->walk->runtime_calls < MAX_RUNTIME_CALLS * pieces_of_a_call(context);
 }
 
@@ -105,9 +138,11 @@ static __always_inline int runtime_stage(void *ctx, enum origin origin, enum run
 {
 	struct context context;
 
-	if (get_context(&context) && context.runtime && collect(&context, kind))
+	if (!get_context(&context) || !context.runtime)
+		return go_to_stage(ctx, origin, STAGE_SEND);
+	if (collect(&context, kind))
 		return go_to_stage(ctx, origin, STAGE_RUNTIME + kind);
-	return go_to_stage(ctx, origin, STAGE_SEND);
+	return finish_runtime(ctx, origin, &context);
 }
 
 static __always_inline int send_stage(void)

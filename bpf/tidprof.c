@@ -29,6 +29,8 @@
 #include "rules.h"
 #include "walk_state.h"
 #include "fork.h"
+#include "script_notes.h"
+#include "thread_state.h"
 /* For each NAME that has a header: */
 #include "runtimes/NAME.h"
 /* End of each. */

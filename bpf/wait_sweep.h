@@ -86,6 +86,8 @@ static __always_inline bool capture(const struct config *config, struct sweep_st
 		if (context->runtime->kind == RUNTIME_NAME && collect(context, RUNTIME_NAME))
 			return true;
 		/* End of each. */
+		if (turn_to_second_runtime(context))
+			return true;
 	}
 	state->task = 0;
 	send_sample(config, context);

@@ -3,13 +3,11 @@
 
 #define FRAMES_PER_CALL 48
 #define MAX_TAIL_CALLS 33
-#define MAX_RUNTIME_CALLS 8
+#define MAX_RUNTIME_CALLS 24 /* if the walk has left that many */
 #define MAX_FRAME_POINTER_STEP (1 << 20) /* generated code has no larger frames */
 
-_Static_assert(MAX_USER_FRAMES / FRAMES_PER_CALL + MAX_RUNTIME_CALLS + 2 <= MAX_TAIL_CALLS,
-	       "the walk needs more calls");
-_Static_assert(MAX_SPARE_LAPS / FRAMES_PER_CALL + 1 <= MAX_RUNTIME_CALLS,
-	       "a runtime's steps have only the calls that other runtimes use for their pass");
+_Static_assert((MAX_USER_FRAMES + MAX_SPARE_LAPS) / FRAMES_PER_CALL + 4 <= MAX_TAIL_CALLS,
+	       "the walk must leave calls for a runtime's pass, and for sending");
 
 /* False for kernel threads, late in an exit, and while an exec has yet to start the program. */
 static __always_inline bool has_user_stack(u64 task, const u64 *registers)
@@ -57,6 +55,23 @@ static __always_inline void begin_walk(struct walk *walk)
 		sample->outcome = space ? STILL_WALKING : OUTCOME_NO_MAPPING;
 }
 
+/* As `callers_sp_past_copy` in arch/x86_64/conventions.py, which says why. */
+static __always_inline u64 callers_sp_past_copy(const struct context *context, u64 fp)
+{
+	enum { BEFORE, RETURN_ADDRESS = 2, COPY_END, SAVED_REGISTERS = 6 };
+	u64 *words = context->walk->scratch;
+
+	read_bytes(context, words, (COPY_END + SAVED_REGISTERS + 2) * sizeof(u64), fp - 8);
+	/* No branch, for the verifier's sake. The padding is one word or none. */
+	u64 padding = words[BEFORE] - fp - 16, is_padded = padding >> 3 & 1;
+	u64 original = words[COPY_END + SAVED_REGISTERS + is_padded];
+	u64 differences = (padding & ~8ULL) | (original ^ words[RETURN_ADDRESS]);
+	s64 negative_if_no_copy = differences | -differences;
+
+	OPAQUE(negative_if_no_copy);
+	return fp + 16 + ((padding + (SAVED_REGISTERS + 1) * 8) & ~(negative_if_no_copy >> 63));
+}
+
 static __always_inline bool find_caller(const struct context *context, const struct rule *rule,
 					const struct frame_registers *frame,
 					struct frame_registers *caller)
@@ -71,6 +86,7 @@ static __always_inline bool find_caller(const struct context *context, const str
 		return read_user(context, &caller->pc, frame->sp + SIGNAL_FRAME_PC) &&
 		       read_user(context, &caller->sp, frame->sp + SIGNAL_FRAME_SP) &&
 		       read_user(context, &caller->fp, frame->sp + SIGNAL_FRAME_FP);
+	case RULE_FRAME_OR_COPY:
 	case RULE_FRAME_POINTER:
 		if (frame->fp - frame->sp > MAX_FRAME_POINTER_STEP)
 			return false;
@@ -79,6 +95,8 @@ static __always_inline bool find_caller(const struct context *context, const str
 		if (frame->fp & 7)
 			return false;
 		caller->sp = frame->fp + 16;
+		if (!HAS_LINK_REGISTER && rule->kind == RULE_FRAME_OR_COPY)
+			caller->sp = callers_sp_past_copy(context, frame->fp);
 		fp_slot = frame->fp;
 		pc_slot = frame->fp + 8;
 		break;
@@ -167,7 +185,7 @@ static __always_inline u32 step(const struct context *context)
 /* A runtime that takes its own steps first notes what the agent needs in order to take more. */
 static __always_inline void begin_runtime_walk(const struct context *context)
 {
-	/* For each NAME that has step_NAME: */
+	/* For each NAME that has begin_NAME_walk: */
 	if (runs_in(context, RUNTIME_NAME))
 		begin_NAME_walk(context);
 	/* End of each. */
@@ -184,7 +202,7 @@ static __always_inline void walk_some_frames(const struct context *context)
 		sample->outcome = step(context);
 		asm volatile("" ::: "memory"); /* so that every lap looks alike to the verifier */
 	}
-	/* For each NAME that has step_NAME: */
+	/* For each NAME that has step_NAME_leaf: */
 	if (sample->outcome == AT_RUNTIME_LEAF && runs_in(context, RUNTIME_NAME))
 		sample->outcome = step_NAME_leaf(context);
 	/* End of each. */

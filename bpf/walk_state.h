@@ -7,6 +7,7 @@
 /* An outcome of such a step. It asks for step_NAME_leaf, which runs once, outside the walk's loop. */
 #define AT_RUNTIME_LEAF 0xfe
 #define MAX_THREAD_POINTER_DISTANCE (256 << 10)
+#define LARGEST_STACK (64 << 20)
 
 enum runtime_kind {
 	/* For each NAME that has a header: */
@@ -21,8 +22,11 @@ struct walk {
 	u64 link_register; /* of the last frame that was interrupted */
 	u16 note_words;
 	u16 runtime_calls;
-	u32 is_urgent; /* set it if the agent should look before the target changes */
-	u64 cursor[16]; /* for a runtime's pass to keep its place in; zeroed for each sample */
+	u8 tail_calls;
+	u8 is_at_second_runtime;
+	u16 is_urgent; /* set it if the agent should look before the target changes */
+	u64 cursor[24]; /* for a runtime's pass to keep its place in; zeroed for each sample */
+	u64 scratch[48]; /* for what a pass has no room for on BPF's small stack */
 	/* A copy: old verifiers would go through the whole walk once for each map that it may be in. */
 	struct runtime runtime;
 	/* A piece of the stack. One read of it costs little more than one of a word. */
@@ -39,10 +43,11 @@ struct context {
 	struct task_struct *remote_task; /* a constant NULL where the task is the current one */
 };
 
-AS_BYTES(runtime);
-BPF_HASH(runtimes, struct process_key, struct runtime_bytes, 1024);
-BPF_TABLE("lru_hash", struct process_key, struct runtime_bytes, inherited_runtimes, 1024);
+AS_BYTES(runtimes);
+BPF_HASH(runtimes, struct process_key, struct runtimes_bytes, 1024);
+BPF_TABLE("lru_hash", struct process_key, struct runtimes_bytes, inherited_runtimes, 1024);
 
+/* The first of its runtimes. The second follows it. */
 static __always_inline const struct runtime *runtime_of(struct process_key *process)
 {
 	void *own = runtimes.lookup(process);
@@ -183,4 +188,12 @@ static __always_inline u64 stack_end(u64 task, u64 sp)
 	if (leader_of(task) == task && thread_pointer - sp > MAX_THREAD_POINTER_DISTANCE)
 		return initial;
 	return thread_pointer;
+}
+
+/* The bytes above the stack pointer, or 0 if the thread is plainly not on its own stack. */
+static __always_inline u64 stack_in_use(const struct walk *walk)
+{
+	u64 sp = walk->registers[REGISTER_SP], size = stack_end(walk->task, sp) - sp;
+
+	return size > LARGEST_STACK ? 0 : size;
 }

@@ -3,20 +3,16 @@
 
 #define CPYTHON_SEARCHES_PER_CALL 128
 #define CPYTHON_FRAMES_PER_CALL 64
-#define CPYTHON_TEXT_BYTES 512 /* longer than real names and paths, and than most line tables */
-#define CPYTHON_HASHED_WORDS 8 /* of a text's end, where generated names and paths differ */
-#define CPYTHON_SENT_BITS 13
 #define CPYTHON_PTHREAD_SIZE 4096 /* a pthread_t is the thread pointer, or just below it */
 /* These two are from CPython's Include/internal/pycore_frame.h and pycore_stackref.h. */
 #define CPYTHON_OWNER_C_STACK 3 /* and above: the frame only marks an entry to the loop */
 #define CPYTHON_TAG_BITS 3
-#define CPYTHON_LARGEST_STACK (64 << 20)
 
 /* Offsets, named after the struct and its member. Those of members that a version lacks are 0. */
 struct cpython_layout {
 	u64 interpreters; /* the address of the list's head */
 	u64 code_type;
-	u64 names_round; /* each name is sent once, until the agent changes this to ask again */
+	u64 names_round; /* see needs_description */
 	u32 interpreter_next;
 	u32 interpreter_threads;
 	u32 thread_next;
@@ -24,6 +20,7 @@ struct cpython_layout {
 	u32 thread_id;
 	u32 thread_frame;
 	u32 thread_cframe;
+	u32 thread_base_frame;
 	u32 cframe_previous;
 	u32 cframe_frame;
 	u32 frame_previous;
@@ -34,6 +31,7 @@ struct cpython_layout {
 	u32 frame_globals;
 	u32 frame_generator;
 	u32 frame_stack_depth;
+	u32 frame_is_executing;
 	u32 object_type;
 	u32 code_name;
 	u32 code_file;
@@ -47,42 +45,6 @@ struct cpython_layout {
 	u32 string_wide_data;
 	u32 bytes_size;
 	u32 bytes_data;
-};
-
-enum cpython_note_kind {
-	CPYTHON_STATE, /* the rest belongs to another state; value: whether another thread made it */
-	CPYTHON_FRAME, /* value: bytes into the bytecode; subject: that plus its code's fingerprint */
-	CPYTHON_SUSPENDED_FRAME, /* 3.10: a generator that may only be passing on a throw() */
-	CPYTHON_ENTRY, /* subject: a local variable of the loop that runs the frames just noted */
-	CPYTHON_BROKEN, /* the frames since the last entry led nowhere */
-	CPYTHON_CODE, /* subject: fingerprint; value: first line. Then origin, name, file, lines. */
-	CPYTHON_TEXT, /* subject: its address; value: its whole size. The first bytes follow. */
-	CPYTHON_END, /* the state has no more frames */
-};
-
-struct cpython_note {
-	u64 subject;
-	s32 value;
-	u16 text_bytes;
-	u8 character_size;
-	u8 kind;
-};
-
-/* Where to look for the qualified name that 3.10's code objects lack. */
-struct cpython_origin {
-	u64 code;
-	u64 globals;
-};
-
-#define CPYTHON_NOTE_WORDS (sizeof(struct cpython_note) / sizeof(u64))
-#define CPYTHON_TEXT_WORDS (CPYTHON_NOTE_WORDS + CPYTHON_TEXT_BYTES / sizeof(u64))
-/* Names that do not fit wait for the next sample. The rest of the notes is kept for frames. */
-#define CPYTHON_WORDS_FOR_NAMES (MAX_NOTE_WORDS * 2 / 3)
-
-struct cpython_text {
-	u64 address;
-	u64 size;
-	u64 character_size;
 };
 
 struct cpython_cursor {
@@ -108,7 +70,6 @@ struct cpython_thread {
 _Static_assert(sizeof(struct cpython_cursor) <= sizeof(((struct walk *)0)->cursor), "cursor");
 
 BPF_TABLE("lru_hash", struct cpython_thread, u64, cpython_states, 4096);
-BPF_PERCPU_ARRAY(cpython_sent, u64, 1 << CPYTHON_SENT_BITS);
 
 static __always_inline const struct cpython_layout *cpython_layout(const struct context *context)
 {
@@ -120,38 +81,14 @@ static __always_inline struct cpython_cursor *cpython_cursor(const struct contex
 	return (void *)context->walk->cursor;
 }
 
-static __always_inline void cpython_note(const struct context *context, u8 kind, u64 subject,
-					 s32 value)
-{
-	struct cpython_note *note = (void *)add_notes(context, CPYTHON_NOTE_WORDS);
-
-	if (note)
-		*note = (struct cpython_note){ .subject = subject, .value = value, .kind = kind };
-}
-
-/* For the notes that decide a stack's names. `identity` is all that tells two of a kind apart. */
-static __always_inline void cpython_sign(const struct context *context, u8 kind, u64 identity)
-{
-	add_to_signature(context, identity + ((u64)kind << 56));
-}
-
-/* An entry counts by its height on the stack, which is the same in every thread. */
-static __always_inline void cpython_note_entry(const struct context *context, u64 address)
-{
-	cpython_note(context, CPYTHON_ENTRY, address, 0);
-	cpython_sign(context, CPYTHON_ENTRY, address - context->walk->registers[REGISTER_SP]);
-}
-
-/* Finds a string's characters and mixes them in. Returns 0 if they cannot be read. */
-static __always_inline u64 cpython_hash_string(const struct context *context, u64 hash, u64 string,
-					       struct cpython_text *text)
+/* Finds a string's characters. */
+static __always_inline void cpython_text(const struct context *context, u64 string,
+					 struct text *text)
 {
 	const struct cpython_layout *layout = cpython_layout(context);
 	struct { u64 length, hash, state; } header;
-	u64 end[CPYTHON_HASHED_WORDS] = {};
 
-	if (!read_bytes(context, &header, sizeof(header), string + layout->string_length))
-		return 0;
+	read_bytes(context, &header, sizeof(header), string + layout->string_length);
 	/* The bits of PyASCIIObject.state, in Include/cpython/unicodeobject.h. */
 	u64 state = header.state >> (layout->string_kind_shift & 31);
 	u64 is_ascii = state >> 4 & 1, is_compact = state >> 3 & 1;
@@ -163,58 +100,17 @@ static __always_inline u64 cpython_hash_string(const struct context *context, u6
 	text->size = header.length * text->character_size * is_compact;
 	text->address = string + layout->string_wide_data -
 			is_ascii * (layout->string_wide_data - layout->string_ascii_data);
-	u64 size = clamp_below(text->size, sizeof(end));
-
-	if (!read_bytes(context, end, size, text->address + text->size - size))
-		return 0;
-#pragma unroll
-	for (int i = 0; i < CPYTHON_HASHED_WORDS; i++)
-		hash = mix(hash, end[i]);
-	return mix(hash, text->size);
-}
-
-static __always_inline void cpython_note_text(const struct context *context,
-					      const struct cpython_text *text)
-{
-	struct cpython_note *note = (void *)add_notes(context, CPYTHON_TEXT_WORDS);
-	u64 size = clamp_below(text->size, CPYTHON_TEXT_BYTES);
-
-	if (!note)
-		return;
-	note->kind = CPYTHON_TEXT;
-	note->subject = text->address;
-	note->value = text->size;
-	note->character_size = text->character_size;
-	note->text_bytes = size;
-	read_bytes(context, note + 1, size, text->address);
-	context->walk->note_words -= (CPYTHON_TEXT_BYTES - size) / sizeof(u64);
-}
-
-/* Whether this thread's notes have yet to describe this code. They must, if it returns true. */
-static __always_inline bool cpython_is_new(const struct context *context, u64 fingerprint)
-{
-	struct sample *sample = &context->walk->sample;
-	struct process_key *process = &sample->thread.process;
-	u64 thread = (u64)process->exec_count << 32 | sample->thread.tid;
-	u64 stamp = mix(mix(fingerprint, process->start_ns), thread);
-	int slot = stamp >> (64 - CPYTHON_SENT_BITS);
-	u64 *sent = cpython_sent.lookup(&slot);
-
-	stamp += cpython_layout(context)->names_round;
-	if (!sent || *sent == stamp || context->walk->note_words > CPYTHON_WORDS_FOR_NAMES)
-		return false;
-	*sent = stamp;
-	return true;
 }
 
 /*
- * Code can be freed, and its addresses reused, before the agent looks: a module's always is. So
- * it is known by its contents, and its names are copied here. Returns 0 if they cannot be read.
+ * Returns 0 if its names cannot be read. The texts are the name, the file and the line table. The
+ * details say where to look for the qualified name, which code objects lack up to 3.10.
  */
 static __always_inline u64 cpython_fingerprint(const struct context *context, u64 frame, u64 code)
 {
 	const struct cpython_layout *layout = cpython_layout(context);
-	struct cpython_text texts[3], *lines = &texts[2];
+	struct description *description = blank_description(context);
+	struct text *lines = &description->texts[2];
 	u64 table = user_u64(context, code + layout->code_line_table);
 	u32 first_line = user_u32(context, code + layout->code_first_line);
 
@@ -227,26 +123,28 @@ static __always_inline u64 cpython_fingerprint(const struct context *context, u6
 	for (int i = 0; i < 2 && hash; i++) {
 		u64 string = user_u64(context, code + (i ? layout->code_file : layout->code_name));
 
-		hash = cpython_hash_string(context, hash, string, &texts[i]);
+		cpython_text(context, string, &description->texts[i]);
+		hash = hash_text(context, hash, &description->texts[i]);
 	}
-	if (hash && cpython_is_new(context, hash)) {
-		cpython_note(context, CPYTHON_CODE, hash, first_line);
-		/* The agent must read this sample, however like an earlier one it is. */
-		context->walk->sample.signature += context->walk->sample.header.time;
-		struct cpython_origin *origin = (void *)add_notes(context, sizeof(*origin) / sizeof(u64));
-
-		if (!origin)
-			return 0;
-		origin->code = code;
-		origin->globals = user_u64(context, frame + layout->frame_globals);
-#pragma nounroll
-		for (int i = 0; i < 3; i++)
-			cpython_note_text(context, &texts[i]);
+	if (hash && needs_description(context, hash, layout->names_round)) {
+		description->details[0] = code;
+		description->details[1] = user_u64(context, frame + layout->frame_globals);
+		describe_code(context, hash, first_line, description);
 	}
 	return hash;
 }
 
-/* Returns false if this is not a frame. */
+/* Up to 3.10, a generator's frame may be in the list while no call of the loop runs it. */
+static __always_inline bool cpython_is_suspended(const struct context *context, u64 frame)
+{
+	const struct cpython_layout *layout = cpython_layout(context);
+
+	if (layout->frame_is_executing)
+		return !(u8)user_u32(context, frame + layout->frame_is_executing);
+	return (s32)user_u32(context, frame + layout->frame_stack_depth) >= 0;
+}
+
+/* Returns false if this is not a frame. Its place is in bytes from the start of the bytecode. */
 static __always_inline bool cpython_note_frame(const struct context *context, u64 frame)
 {
 	const struct cpython_layout *layout = cpython_layout(context);
@@ -256,13 +154,13 @@ static __always_inline bool cpython_note_frame(const struct context *context, u6
 		return false;
 	u64 fingerprint = cpython_fingerprint(context, frame, code);
 	u64 position = user_u64(context, frame + layout->frame_instruction);
-	u8 kind = CPYTHON_FRAME;
+	u8 kind = NOTE_FRAME;
 
-	if (!layout->code_bytecode) { /* 3.10 keeps an index */
-		position *= 2;
+	if (!layout->code_bytecode) { /* an index: of bytes up to 3.9, and of code units in 3.10 */
+		position <<= !layout->frame_is_executing;
 		if (user_u64(context, frame + layout->frame_generator) &&
-		    (s32)user_u32(context, frame + layout->frame_stack_depth) >= 0)
-			kind = CPYTHON_SUSPENDED_FRAME;
+		    cpython_is_suspended(context, frame))
+			kind = NOTE_SUSPENDED_FRAME;
 	} else if (layout->code_bytecode_copies) { /* free-threaded: each thread runs its own copy */
 		u64 copies = user_u64(context, code + layout->code_bytecode_copies);
 		u64 index = user_u32(context, frame + layout->frame_bytecode_index);
@@ -271,12 +169,11 @@ static __always_inline bool cpython_note_frame(const struct context *context, u6
 	} else {
 		position -= code + layout->code_bytecode;
 	}
-	cpython_note(context, kind, fingerprint + (s32)position, position);
-	cpython_sign(context, kind, fingerprint + (s32)position);
+	note_script_frame(context, kind, fingerprint, position);
 	return true;
 }
 
-/* Up to 3.12 each call of the loop has a cframe on the C stack. The list ends in a spare one. */
+/* From 3.10 to 3.12 each call of the loop has a cframe on the C stack. A spare one is last. */
 static __always_inline void cpython_enter_cframe(const struct context *context, u64 cframe)
 {
 	const struct cpython_layout *layout = cpython_layout(context);
@@ -295,13 +192,12 @@ static __always_inline bool cpython_step(const struct context *context)
 	u64 frame = cursor->frame;
 
 	if (!frame && !cursor->outer_cframe) {
-		cpython_note(context, CPYTHON_END, 0, 0);
-		cpython_sign(context, CPYTHON_END, 0);
+		add_signed_note(context, NOTE_END, 0, 0);
 		return false;
 	}
 	/* In 3.10 the two lists do not refer to each other, and the agent pairs them. */
 	if (cursor->outer_cframe && (layout->thread_frame || frame == cursor->outer_frame)) {
-		cpython_note_entry(context, cursor->cframe);
+		note_anchored_entry(context, cursor->cframe);
 		cpython_enter_cframe(context, cursor->outer_cframe);
 		if (!layout->thread_frame || !frame)
 			return true;
@@ -309,12 +205,12 @@ static __always_inline bool cpython_step(const struct context *context)
 	cursor->frame = user_u64(context, frame + layout->frame_previous);
 	if (layout->frame_owner &&
 	    (u8)user_u32(context, frame + layout->frame_owner) >= CPYTHON_OWNER_C_STACK) {
-		if (!layout->thread_cframe)
-			cpython_note_entry(context, frame);
+		/* From 3.15 on, the list ends in one such frame that is part of the thread's state. */
+		if (!layout->thread_cframe && (cursor->frame || !layout->thread_base_frame))
+			note_anchored_entry(context, frame);
 	} else if (!cpython_note_frame(context, frame)) {
 		/* The loop was interrupted while it linked a frame in or out. */
-		cpython_note(context, CPYTHON_BROKEN, 0, 0);
-		cpython_sign(context, CPYTHON_BROKEN, 0);
+		add_signed_note(context, NOTE_BROKEN, 0, 0);
 		cursor->frame = cursor->outer_frame;
 		return cursor->outer_cframe && !layout->thread_frame;
 	}
@@ -346,11 +242,12 @@ static __always_inline bool cpython_try_state(const struct context *context, u64
 		cpython_enter_cframe(context, anchor);
 	cursor->frame = user_u64(context, layout->thread_frame ? state + layout->thread_frame :
 								 cursor->cframe + layout->cframe_frame);
+	if (layout->thread_base_frame &&
+	    cursor->frame == user_u64(context, state + layout->thread_base_frame))
+		return false;
 	cursor->is_walking = cursor->frame | cursor->outer_frame;
-	if (cursor->is_walking) {
-		cpython_note(context, CPYTHON_STATE, 0, !has_own_id);
-		cpython_sign(context, CPYTHON_STATE, has_own_id);
-	}
+	if (cursor->is_walking)
+		add_signed_note(context, NOTE_STATE, has_own_id, !has_own_id);
 	return cursor->is_walking;
 }
 
@@ -368,7 +265,7 @@ static __always_inline bool cpython_find_anchor(const struct context *context, u
 		cursor->anchor = user_u64(context, state + layout->thread_cframe);
 		return true;
 	}
-	if (!cursor->next_interpreter)
+	if (!cursor->next_interpreter || !layout->frame_owner)
 		return true;
 	u64 link = cursor->anchor ? cursor->anchor + layout->frame_previous :
 				    state + layout->thread_frame;
@@ -426,10 +323,7 @@ static __always_inline bool collect_cpython(const struct context *context)
 	if (!context->walk->runtime_calls) {
 		cursor->thread_pointer = kernel_u64(context->walk->task + OFFSET_THREAD_POINTER);
 		cursor->stack_pointer = context->walk->registers[REGISTER_SP];
-		cursor->stack_size =
-			stack_end(context->walk->task, cursor->stack_pointer) - cursor->stack_pointer;
-		if (cursor->stack_size > CPYTHON_LARGEST_STACK)
-			cursor->stack_size = 0;
+		cursor->stack_size = stack_in_use(context->walk);
 		cpython_enter_interpreter(context, user_u64(context, cpython_layout(context)->interpreters));
 	}
 #pragma nounroll

@@ -14,6 +14,11 @@ install_with_npm() {
         --cache "$cache/npm" --prefix "$1" "$2" >/dev/null
 }
 
+install_with_pip() {
+    "$here/../../.venv/bin/python" -m pip install --quiet --no-deps --no-cache-dir \
+        --disable-pip-version-check --root-user-action ignore --target "$1" "$2"
+}
+
 install_with_conda() {
     if ! micromamba=$(command -v "${MICROMAMBA:-micromamba}"); then
         cat >&2 <<END

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("cpython")
 SHAPES = WORKLOADS / "python/shapes.py"
 LOOP = "_PyEval_EvalFrameDefault"
 # Debian's own, and conda-forge's.
-VERSIONS = ("3.11", *(needing(f"python-{v}", v) for v in ("3.10", "3.12", "3.13", "3.14")))
+VERSIONS = ("3.11", *(needing(f"python-3.{n}", f"3.{n}") for n in (8, 9, 10, 12, 13, 14, 15)))
 RATE = 1999
 THREAD = "Thread._bootstrap Thread._bootstrap_inner Thread.run run repeat"
 WRAPPER = "passed_on.<locals>.wrapper"
@@ -36,6 +36,11 @@ CHAINS = {
     "throw": "throw pass_throw_on clean_up spin",
     "deep": "deep( descend){151} spin",
     "digest": "digest",
+}
+# These two link only some of the frames of a throw(), as their own tracebacks show.
+THROWS = {
+    "3.8": f"{THREAD} throw clean_up spin",
+    "3.9": r"(\[unknown python\] )+pass_throw_on clean_up spin",
 }
 
 
@@ -54,8 +59,12 @@ def python_chain(line):
     return " ".join(frame[:-4] for frame in line.frames if frame.endswith("_[j]"))
 
 
+def has_frames(pattern):
+    return lambda line: re.fullmatch(pattern, python_chain(line))
+
+
 def has_chain(shape):
-    return lambda line: re.fullmatch(f"{THREAD} {CHAINS[shape]}", python_chain(line))
+    return has_frames(f"{THREAD} {CHAINS[shape]}")
 
 
 def own_chains(shape):
@@ -88,7 +97,11 @@ def line_of(text):
 @pytest.mark.parametrize("shape", CHAINS)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_known_chain(version, shape):
-    assert_known_chain(record_shapes(version), shape)
+    recorded = record_shapes(version)
+    if shape == "throw" and version in THROWS:
+        assert_share(recorded.of_thread(shape), has_frames(THROWS[version]), 0.99)
+    else:
+        assert_known_chain(recorded, shape)
 
 
 def assert_known_chain(recorded, shape):
@@ -178,7 +191,7 @@ def test_no_impossible_chain_while_code_is_made_and_freed(version):
     [
         needing("python-3.12", "3.12", "perf"),
         needing("python-3.13", "3.13", "perf_jit"),
-        needing("python-3.14", "3.14", "perf"),
+        needing("python-3.15", "3.15", "perf"),
     ],
 )
 def test_trampolines_are_merged(version, switch):
@@ -192,9 +205,9 @@ def test_trampolines_are_merged(version, switch):
     assert any(frame.line for frame in frames if frame.function == "spin")
 
 
-@pytest.mark.needs("python-3.14")
+@pytest.mark.needs("python-3.15")
 def test_many_threads_a_forked_child_and_a_second_interpreter():
-    recorded = record_workload([python("3.14"), WORKLOADS / "python/crowd.py"], "--children")
+    recorded = record_workload([python("3.15"), WORKLOADS / "python/crowd.py"], "--children")
     chains = {
         "child": "<module> in_child work",
         "crowd": "<module> in_crowd work",
@@ -213,7 +226,7 @@ def test_an_unknown_version_has_its_native_frames_and_shows_the_gap():
     assert_share(
         recorded.lines, lambda x: x.holds("main") and python_chain(x) == "[unknown python]", 0.99
     )
-    assert "CPython 3.99.0 is not one of 3.10 to 3.14" in " ".join(recorded.profile.notes)
+    assert "CPython 3.99.0 has changed its structures" in " ".join(recorded.profile.notes)
 
 
 def test_no_runtimes():

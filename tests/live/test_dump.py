@@ -41,7 +41,9 @@ def functions(stack):
     return [frame["function"] for frame in stack["frames"]]
 
 
-@pytest.mark.parametrize("runtime", ["python-3.11", needing("python-3.10"), needing("python-3.13")])
+@pytest.mark.parametrize(
+    "runtime", ["python-3.11", *(needing(f"python-3.{n}") for n in (8, 9, 10, 13, 15))]
+)
 def test_a_deadlock_in_python_as_py_spy_sees_it(runtime):
     with deadlocked(runtime) as workload:
         ours = dump("-p", workload.pid, "--hide-native")

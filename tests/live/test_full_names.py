@@ -21,7 +21,7 @@ ORDERS_THREADS = {"kafka-consumer-orders-1", "kafka-consumer-orders-größe-函�
 JVM, PYTHON, NODE = "jdk-17", "python-3.11", "static-node-20"
 OTHER_VERSIONS = [
     *(needing(f"jdk-{version}") for version in (21, 25)),
-    *(needing(f"python-3.{minor}") for minor in (10, 12, 13, 14)),
+    *(needing(f"python-3.{minor}") for minor in (8, 9, 10, 12, 13, 14, 15)),
     *(needing(f"node-{version}") for version in (22, 24, 26)),
 ]
 # Each lays out references or arrays in another way.
@@ -83,7 +83,7 @@ def test_exclusion_and_the_main_thread(runtime, main):
     assert len(tids) == len(set(tids)) or runtime == JVM  # whose main thread is renamed at the end
 
 
-@pytest.mark.parametrize("runtime", [JVM, PYTHON, needing("jdk-25"), needing("python-3.14")])
+@pytest.mark.parametrize("runtime", [JVM, PYTHON, needing("jdk-25"), needing("python-3.15")])
 def test_threads_that_live_fifty_milliseconds(runtime):
     recorded = record_workload(command(runtime, "brief", 8), "--thread", ORDERS, rate=RATE)
 
@@ -97,7 +97,7 @@ def test_threads_that_live_fifty_milliseconds(runtime):
     assert undecided or total(recorded, "accounted_cpu_seconds") == pytest.approx(used, rel=0.02)
 
 
-@pytest.mark.parametrize("runtime", [JVM, PYTHON, needing("python-3.14")])
+@pytest.mark.parametrize("runtime", [JVM, PYTHON, needing("python-3.15")])
 def test_a_rename_by_another_thread_takes_effect_within_a_second(runtime):
     recorded = record_workload(command(runtime, "renamed", 0.6), "--thread", ORDERS, rate=RATE)
 

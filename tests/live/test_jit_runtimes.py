@@ -213,7 +213,7 @@ def test_address_reuse_through_serve_with_records_unflushed():
     ("version", "switch"),
     [
         needing("python-3.13", "3.13", "perf_jit"),
-        needing("python-3.14", "3.14", "perf_jit"),
+        needing("python-3.15", "3.15", "perf_jit"),
         needing("python-3.13", "3.13", "perf"),
     ],
 )

@@ -61,11 +61,11 @@ def test_a_greenlets_stack_starts_at_its_entry(tmp_path, is_stripped):
     assert all(line.frames.count(LOOP) <= 1 for line in lines)
 
 
-@pytest.mark.needs("python-3.14")
+@pytest.mark.needs("python-3.15")
 def test_a_build_in_which_the_loop_has_no_frame_of_its_name(tmp_path):
-    renaming = ["objcopy", f"--redefine-sym={LOOP}=_PyEval_Caller", python("3.14").resolve()]
+    renaming = ["objcopy", f"--redefine-sym={LOOP}=_PyEval_Caller", python("3.15").resolve()]
     subprocess.run([*renaming, tmp_path / "python"], check=True)
-    command = "env", f"PYTHONHOME={installed('python-3.14')}", tmp_path / "python", HOSTS, "loop"
+    command = "env", f"PYTHONHOME={installed('python-3.15')}", tmp_path / "python", HOSTS, "loop"
     with recording("--no-source", "--", *command, rate=999) as recorded:
         pass
     lines = recorded.lines
@@ -74,7 +74,7 @@ def test_a_build_in_which_the_loop_has_no_frame_of_its_name(tmp_path):
     assert_share(lines, lambda line: python_chain(line) == "<module> loop spin", 0.75)
 
 
-@pytest.mark.parametrize("version", [needing(f"python-{v}", v) for v in ("3.13", "3.14")])
+@pytest.mark.parametrize("version", [needing(f"python-{v}", v) for v in ("3.13", "3.14", "3.15")])
 def test_the_jits_code_is_its_python_function(version):
     recorded = launch(python(version), "loop", env=os.environ | {"PYTHON_JIT": "1"})
     lines = [line for line in recorded.lines if "spin_[j]" in line.frames]

@@ -3,6 +3,9 @@
 import os
 import re
 import time
+import weakref
+from itertools import takewhile
+from operator import itemgetter
 
 from tidprof.address_space.binaries import Binaries, host_root
 from tidprof.address_space.regions import Region, RegionFinder, is_second_copy, may_be_huge_pages
@@ -10,6 +13,7 @@ from tidprof.elf.go_table import is_go
 from tidprof.elf.module import ElfModule
 from tidprof.jit.code import Code
 from tidprof.jit.code_map import CodeMap
+from tidprof.kernel.abi import MAX_RUNTIMES
 from tidprof.process import procfs
 from tidprof.process.files import RefusedFileError, Root
 from tidprof.process.guarded import read_memory_file
@@ -20,7 +24,8 @@ from tidprof.process.memory import GuardedMemory, ProcessMemory
 from tidprof.process.mounts import remote_mounts
 from tidprof.profile.findings import Findings
 from tidprof.profile.text import printable
-from tidprof.runtimes.reader import Host, Reader, UnsupportedRuntimeError
+from tidprof.runtimes.pair import ReaderPair
+from tidprof.runtimes.reader import Host, Reader, Surroundings, UnsupportedRuntimeError
 from tidprof.runtimes.registry import FILE_NAMES, UNKNOWN
 from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
 
@@ -54,11 +59,12 @@ class Program:
         self.unread_interpreters: list[Runtime] = []
         # Whose rules generated code goes by. With several JITs in a process, nobody's are safe.
         self.runtime: Runtime = UNKNOWN
+        self.readers: dict[Runtime, Reader] = {}
+        # The only one of those, or one that stands for both.
         self.reader: Reader | None = None
-        self._read_runtime: Runtime | None = None
         self.invocation = Invocation([], [])
         self.keeps_frame_pointer = False
-        self.has_go = False
+        self.has_go = self._has_unknown_jit = False
         self.code_map: CodeMap | None = None
         self.has_ended = False
         self._history = history
@@ -77,8 +83,8 @@ class Program:
         if root is not None and self.may_hang:
             self.memory = GuardedMemory(image.pid, root.remote_devices)
         self.finder = RegionFinder(image, history, root, self.memory, binaries, findings)
-        # The reader of the process that this one was forked from.
-        self.parents_reader: Reader | None = None
+        # Those of the process that this one was forked from.
+        self.parents_readers: dict[Runtime, Reader] = {}
         self._devices: set[int] = set()
 
     @property
@@ -87,9 +93,10 @@ class Program:
         return self.code_map is not None and not self.code_map.sources <= _PLAIN_SOURCES
 
     @property
-    def bpf_header(self) -> str:
-        """That of the runtime that `reader` reads."""
-        return "" if self._read_runtime is None else self._read_runtime.bpf_header
+    def layouts(self) -> list[tuple[str, bytes]]:
+        """For BPF: each reader's header and layout, in order, as far as those are known."""
+        layouts = ((runtime.bpf_header, each.layout) for runtime, each in self.readers.items())
+        return list(takewhile(itemgetter(1), layouts))
 
     @property
     def has_own_pid_namespace(self) -> bool:
@@ -102,11 +109,10 @@ class Program:
         return next((name for name in names if name != plain), plain)
 
     def advice(self) -> list[str]:
-        sources = set() if self.code_map is None else self.code_map.sources
         texts = (
-            runtime.advice(Situation(sources, self.invocation, self._modules.get(runtime)))
+            runtime.advice(self._situation(runtime))
             for runtime in self.runtimes or [UNKNOWN]
-            if runtime is not self._read_runtime or (self.reader and self.reader.has_given_up)
+            if runtime not in self.readers or self.readers[runtime].has_given_up
         )
         return list(filter(None, texts))
 
@@ -166,6 +172,10 @@ class Program:
             self.survey()
             if self.code_map is not None:
                 self.code_map.finish()
+
+    def _situation(self, runtime: Runtime) -> Situation:
+        sources = set() if self.code_map is None else self.code_map.sources
+        return Situation(sources, self.invocation, self._modules.get(runtime))
 
     def _open_root(self) -> Root | None:
         """If it has gone already, others' roots may be tried: mapped files are checked by inode."""
@@ -264,26 +274,55 @@ class Program:
             self._modules[runtime] = module
             if code := runtime.movable_code(module):
                 self._movable_code.append((region, code))
-            self.runtime = runtime if len(self.runtimes) == 1 else UNKNOWN
-            self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self.invocation)
-            if self._reads_runtimes and self.reader is None:
-                self._attach(
-                    runtime, Host(self.pid, module, region.bias, self.memory, self._findings)
-                )
-            if self._reads_runtimes and runtime.interpreter_loops and runtime != self._read_runtime:
-                self.unread_interpreters.append(runtime)
+            if self._reads_runtimes:
+                around = _Surroundings(self)
+                host = Host(self.pid, module, region.bias, self.memory, self._findings, around)
+                self._attach(runtime, host)
+                if runtime.interpreter_loops and runtime not in self.readers:
+                    self.unread_interpreters.append(runtime)
+        self._has_unknown_jit |= descriptor is not None and runtime is None
+        self._choose_runtime()
+
+    def _choose_runtime(self) -> None:
+        jits = self.runtimes
+        if len(jits) > 1:
+            jits = [each for each in jits if each.may_generate_code(self.invocation)]
+            jits += [UNKNOWN] if self._has_unknown_jit else []
+        self.runtime = jits[0] if len(jits) == 1 else UNKNOWN
+        self.keeps_frame_pointer = self.runtime.keeps_frame_pointer(self._situation(self.runtime))
 
     def _attach(self, runtime: Runtime, host: Host) -> None:
+        if len(self.readers) == MAX_RUNTIMES or (self.readers and runtime.must_be_read_first):
+            return
         try:
             # A brief child is gone by now, but most of what it ran is still in its parent.
-            self.reader = (self.has_ended and self.parents_reader) or runtime.attach(host)
+            reader = (self.has_ended and self.parents_readers.get(runtime)) or runtime.attach(host)
         except UnsupportedRuntimeError as error:
-            if self.has_ended:
-                return
-            note = f"{runtime.name} {error}, so only its native frames and maps are used."
-            self._findings.problem("unsupported_runtime", note)
-        if self.reader is not None:
-            self._read_runtime = runtime
+            if not self.has_ended:
+                note = f"{runtime.name} {error}, so only its native frames and maps are used."
+                self._findings.problem("unsupported_runtime", note)
+            return
+        if reader is not None:
+            self.readers[runtime] = reader
+            self.reader = reader if self.reader is None else ReaderPair(self.reader, reader)
+
+
+class _Surroundings(Surroundings):
+    """Answers a reader from its program, which it must not keep alive."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._image = weakref.ref(program), program.image
+
+    def mappings(self) -> MappingTable:
+        return self._image.tables[-1]
+
+    def function_around(self, address: int) -> range:
+        program = self._program()
+        region = program.region_at(address) if program and program.table.find(address) else None
+        if region is None or region.binary is None:
+            return range(0)
+        found = region.binary.module.frames.function_at(address - region.bias)
+        return range(found.start + region.bias, found.end + region.bias) if found else range(0)
 
 
 def _is_jitdump(mapping: Mapping) -> bool:

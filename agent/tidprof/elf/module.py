@@ -18,6 +18,7 @@ from tidprof.profile.text import printable
 _ENTRY_CODE_SIZE = 128
 # In one function of assembly.
 _MAX_LABELS = 256
+_TEXT_BYTES = 64
 
 
 class ElfModule:
@@ -45,7 +46,7 @@ class ElfModule:
             lambda: debug_file or find_debug_file(elf, path, open_file, findings)
         )
         self._addresses: dict[bytes, int | None] = {}
-        self._texts: dict[tuple[bytes, str], bool] = {}
+        self._texts: dict[tuple[bytes, str], int | None] = {}
         self._go_table = cache(partial(_load_go_table, elf, path, findings))
         on_corrupt = partial(findings.problem, "bad_cfi")
         self.frames = CallFrameInfo(elf, self.debug_file, self._go_table, on_corrupt)
@@ -66,12 +67,21 @@ class ElfModule:
 
     def has_text(self, text: bytes, section_name: str = ".rodata") -> bool:
         """Tell whether a string is among the file's constants, which survive stripping."""
+        return self._find_text(text, section_name) is not None
+
+    def text_after(self, prefix: bytes) -> bytes:
+        """The first bytes that follow a string among the file's constants."""
+        offset = self._find_text(prefix, ".rodata")
+        return b"" if offset is None else self.elf.source.read(offset + len(prefix), _TEXT_BYTES)
+
+    def _find_text(self, text: bytes, section_name: str) -> int | None:
         if (text, section_name) not in self._texts:
             section, read = self.elf.section(section_name), self.elf.source.read
             size = min(section.size, MAX_SECTION_BYTES) if section else 0
             starts = range(section.offset, section.offset + size, CHUNK_BYTES) if section else ()
-            is_found = any(text in read(start, CHUNK_BYTES + len(text)) for start in starts)
-            self._texts[text, section_name] = is_found
+            found = ((start, read(start, CHUNK_BYTES + len(text)).find(text)) for start in starts)
+            offsets = (start + within for start, within in found if within >= 0)
+            self._texts[text, section_name] = next(offsets, None)
         return self._texts[text, section_name]
 
     @cached_property

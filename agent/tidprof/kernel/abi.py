@@ -24,7 +24,8 @@ WORDS_PER_FRAME = 4
 RUNTIME_KEY_BIT = 1 << 59
 MAX_FRAME_WORDS = MAX_KERNEL_FRAMES + WORDS_PER_FRAME * MAX_USER_FRAMES
 MAX_NOTE_WORDS = 3968
-LAYOUT_WORDS = 96
+LAYOUT_WORDS = 48
+MAX_RUNTIMES = 2
 MAX_PATTERNS = 128
 PATTERN_ROOM_MARK = 0x736E726574746170
 MAX_EXECUTABLE_NAME = 63
@@ -51,7 +52,8 @@ class RuleKind(IntEnum):
     SIGNAL = 6
     OTHER_STACK = 7
     FRAME_POINTER = 8
-    OWN_STACK = 9
+    FRAME_OR_COPY = 9
+    OWN_STACK = 10
 
 
 class RecordKind(IntEnum):
@@ -62,6 +64,7 @@ class RecordKind(IntEnum):
     NOTES = 4
     WAIT = 5
     BIRTH = 6
+    SECOND_NOTES = 7
 
 
 class WaitKind(IntEnum):
@@ -208,6 +211,10 @@ class AddressSpace(Structure):
 
 class Runtime(Structure):
     _fields_ = (("kind", c_uint64), ("known_since", c_uint64), ("layout", c_uint64 * LAYOUT_WORDS))
+
+
+class Runtimes(Structure):
+    _fields_ = (("each", Runtime * MAX_RUNTIMES),)
 
 
 class MappingKey(Structure):

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tidprof.arch import native
@@ -75,6 +75,13 @@ class RawSample(NamedTuple):
     leaf: Leaf | None
     pages: dict[int, bytes]
     notes: bytes
+    # Those of the second runtime that is read in its process.
+    second_notes: bytes
+
+    @property
+    def leaf_registers(self) -> Sequence[int]:
+        """Its pc, sp and fp, whether or not the kernel has walked that frame."""
+        return memoryview(self.user_frames).cast("Q")[:3] or self.next_frame
 
     @property
     def stack_copy(self) -> StackCopy:
@@ -203,12 +210,13 @@ class RecordDecoder:
         # By the CPU and time in their headers. The sample that they belong to may get lost.
         self._leaves: dict[bytes, bytes] = {}
         self._notes: dict[bytes, bytes] = {}
+        self._second_notes: dict[bytes, bytes] = {}
         self._pages: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
 
     def decode(self, records: Iterable[bytes]) -> Records:
         samples, clocks, waits = decoded = Records([], [], [])
-        leaves, notes, pages = self._leaves, self._notes, self._pages
-        left_over = [(parts, list(parts)) for parts in (leaves, notes, pages) if parts]
+        leaves, notes, second, pages = self._leaves, self._notes, self._second_notes, self._pages
+        left_over = [(parts, list(parts)) for parts in (leaves, notes, second, pages) if parts]
         unpack_sample, frames_at, notes_at = _SAMPLE.unpack_from, _SAMPLE.size, _HEADER.size
         for record in records:
             kind, origin = record[0], record[_CPU_AND_TIME]
@@ -222,7 +230,8 @@ class RecordDecoder:
                     time, _identity(who), weight, map_size, signature, token,
                     record[frames_at:user_at], record[user_at:],
                     outcome, flags, (pc, sp, fp),
-                    leaves.pop(origin, None), pages.pop(origin, _NO_PAGES), notes.pop(origin, b""),
+                    leaves.pop(origin, None), pages.pop(origin, _NO_PAGES),
+                    notes.pop(origin, b""), second.pop(origin, b"") if second else b"",
                 )  # fmt: skip
                 samples.append(new_tuple(RawSample, fields))
             elif kind == _NOTES_KIND:
@@ -232,6 +241,8 @@ class RecordDecoder:
             elif kind == _PAGE_KIND:
                 _, _, _, address, page = _PAGE.unpack(record)
                 pages[origin][address] = page
+            elif kind == abi.RecordKind.SECOND_NOTES:
+                second[origin] = record[notes_at:]
             elif kind == abi.RecordKind.WAIT:
                 _, _, time, thread, *wait = _WAIT.unpack(record)
                 waits.append(WaitReport(time, _identity(thread), *wait))

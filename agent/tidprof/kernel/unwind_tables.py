@@ -44,7 +44,7 @@ class UnwindTables:
         self._mappings = Map(descriptors["mappings"], abi.MappingKey, abi.Mapping)
         self._chunks = Map(descriptors["chunks"], abi.ChunkKey, abi.Chunk)
         self._rules = Map(descriptors["rules"], c_uint32, abi.Rule)
-        self._runtimes = Map(descriptors["runtimes"], abi.ProcessKey, abi.Runtime)
+        self._runtimes = Map(descriptors["runtimes"], abi.ProcessKey, abi.Runtimes)
         self._rule_indexes = {FOR_AGENT: 0}
         self._mapping_keys: dict[int, list[abi.MappingKey]] = {}
 
@@ -73,11 +73,14 @@ class UnwindTables:
         self._spaces.delete(abi.ProcessKey(*process))
         self._runtimes.delete(abi.ProcessKey(*process))
 
-    def set_runtime(
-        self, process: ProcessKey, header: str, layout: bytes, known_since: int
+    def set_runtimes(
+        self, process: ProcessKey, layouts: Sequence[tuple[str, bytes]], known_since: int
     ) -> None:
-        value = abi.Runtime(self._runtime_headers.index(header), known_since)
-        memoryview(value.layout).cast("B")[: len(layout)] = layout
+        """Each is the name of a runtime's header, and its layout."""
+        value = abi.Runtimes()
+        for runtime, (header, layout) in zip(value.each, layouts, strict=False):
+            runtime.kind, runtime.known_since = self._runtime_headers.index(header), known_since
+            memoryview(runtime.layout).cast("B")[: len(layout)] = layout
         self._runtimes.put(abi.ProcessKey(*process), value)
 
     def add_mapping(

@@ -76,7 +76,16 @@ class Namer:
     def name(self, sample: RawSample, walk: Walk, ids: list[FrameId]) -> PackedStack:
         """The user frames. `ids` are what `look_up` gave for the walk."""
         program, words = self._program, memoryview(walk.frames).cast("Q")
-        capture = Capture(sample.time, words, walk.notes, sample.leaf, walk.cut, self.table, ids)
+        capture = Capture(
+            sample.time,
+            words,
+            walk.notes,
+            sample.second_notes,
+            sample.leaf,
+            walk.cut,
+            self.table,
+            ids,
+        )
         if not all(ids):
             for index in compress(count(), map(not_, ids)):
                 ids[index] = self._resolve(capture, index)
@@ -84,6 +93,8 @@ class Namer:
             self._drop_false_callers(sample, capture)
         if program.reader is not None:
             program.reader.arrange(capture)
+            if capture.callees or capture.dropped:
+                capture.weave()
         if program.unread_interpreters:
             self._mark_unread_scripts(capture)
         self.shortfalls += capture.fell_short

@@ -156,7 +156,7 @@ class Resolver:
         reader = program.reader
         premises = (
             *(len(program.runtimes), program.code_map, program.has_code_records),
-            reader and (reader.version, bool(reader.layout)),
+            reader and (reader.version, len(program.layouts)),
         )
         if self._premises != premises:
             self._premises = premises

@@ -139,9 +139,10 @@ class Resolvers:
     def drop(self, sample: RawSample) -> None:
         """For a sample that does not count."""
         key = sample.identity.process
-        if sample.notes and (program := self.program_of(key)) and program.reader:
+        has_notes = sample.notes or sample.second_notes
+        if has_notes and (program := self.program_of(key)) and program.reader:
             with self._containing_failure(key, self._salvaged):
-                program.reader.learn_from(sample.notes)
+                program.reader.learn_from(sample)
 
     def retake_waits(self, pid: int) -> None:
         if pid in self._latest_by_pid:
@@ -194,7 +195,7 @@ class Resolvers:
             )
             parent = self._latest_by_pid.get(image.origin[0]) if image.origin else None
             if parent is not None and parent.key.exec_count == key.exec_count:
-                program.parents_reader = parent.program.reader
+                program.parents_readers = parent.program.readers
             resolver = Resolver(key, program, self._sampler, self._symbols, self.uploads_rules)
             self._resolvers[key] = self._latest_by_pid[key.pid] = resolver
         return resolver

@@ -47,6 +47,10 @@ class Memory(ABC):
     def read(self, address: int, size: int) -> bytes:
         """Return up to `size` bytes: fewer, or none, where memory cannot be read."""
 
+    def word(self, address: int) -> int:
+        """The 64-bit word at an address, or 0 if it cannot be read."""
+        return int.from_bytes(self.read(address, 8), "little")
+
     def read_spans(self, spans: Sequence[int]) -> bytes:
         """Join several reads, given as address, size, address, size and so on, for the cost of one.
 

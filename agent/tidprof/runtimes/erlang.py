@@ -16,7 +16,8 @@ class Erlang(Runtime):
     has_own_stacks = True
     registers_elf = False
 
-    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
+    def keeps_frame_pointer(self, situation: Situation) -> bool:
+        invocation = situation.invocation
         # erl's +JPperf reaches the emulator with a minus. "no_fp" switches frame pointers off.
         return invocation.mentions(b"-JPperf") and not invocation.mentions(b"no_fp")
 

@@ -1,14 +1,15 @@
 """Reading a runtime's own structures, so that it needs no flag to be profiled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
 
 from tidprof.arch.machine_state import MachineState
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import Leaf, RawSample
+from tidprof.process.mappings import MappingTable
 from tidprof.process.memory import Memory
 from tidprof.profile.findings import Findings
 from tidprof.profile.frame_pool import FrameId, MachineFrame
@@ -45,6 +46,18 @@ class ThreadId(NamedTuple):
     last_name: bytes | None = None
 
 
+class Surroundings:
+    """The rest of the address space that a runtime is in. By itself, this is an empty one."""
+
+    def mappings(self) -> MappingTable:
+        """The latest executable ones. It is the same object for as long as they stay the same."""
+        return MappingTable(0)
+
+    def function_around(self, address: int) -> range:
+        """The extent of a native function, by its file's call-frame information."""
+        return range(0)
+
+
 class Host(NamedTuple):
     """The process, and the module in it that is the runtime."""
 
@@ -54,6 +67,7 @@ class Host(NamedTuple):
     bias: int
     memory: Memory
     findings: Findings
+    surroundings: Surroundings = Surroundings()
 
 
 @dataclass(slots=True)
@@ -65,12 +79,17 @@ class Capture:
     words: "memoryview[int]"
     # What the runtime's BPF code saw. Empty if the kernel did not have the layout yet.
     notes: bytes
+    second_notes: bytes
     leaf: Leaf | None
     # Why the walk stopped short of the root, if it did.
     cut: str
     table: FrameTable
-    # From the leaf. There is one for each of those frames, until `Reader.arrange` adds more.
+    # From the leaf. There is one for each of those frames, until `weave` is called.
     ids: list[FrameId]
+    # By index: frames that are not on the machine's stack, and go just below that one.
+    callees: dict[int, list[FrameId]] = field(default_factory=dict)
+    # The indexes of frames for which one of those stands.
+    dropped: set[int] = field(default_factory=set)
     # Set if something had moved or gone, so that an earlier look might have found more.
     fell_short: bool = False
     # Cleared if another sample with the same keys may get other names.
@@ -92,6 +111,19 @@ class Capture:
         answers = map(self.table.facts(question).__getitem__, self.ids)
         return list(compress(count(), answers))
 
+    def put_below(self, index: int, ids: list[FrameId]) -> None:
+        """`ids` are from the leaf. An index beyond the last frame puts them at the root."""
+        self.callees[index] = self.callees.get(index, []) + ids
+
+    def weave(self) -> None:
+        """Make one list of the machine's frames and those that readers have put among them."""
+        native, woven, copied = self.ids, list[FrameId](), 0
+        for index in sorted({*self.callees, *self.dropped}):
+            woven += native[copied:index]
+            woven += self.callees.get(index, ())
+            copied = index + (index in self.dropped)
+        self.ids = woven + native[copied:]
+
 
 class Named(NamedTuple):
     """A reader's answer about one frame."""
@@ -105,7 +137,7 @@ class Stepper(ABC):
     """Crosses a runtime's frames by its own layouts, in the copy of one sample's stack."""
 
     # The addresses whose frames it crosses.
-    code: range
+    code: Container[int]
     # The sample's notes, and those that its steps have added.
     notes: bytearray
 
@@ -147,7 +179,7 @@ class Reader(ABC):
         return capture.words[index * WORDS_PER_FRAME]
 
     def arrange(self, capture: Capture) -> None:  # noqa: B027
-        """Change the ids by what only the whole stack shows. This runs for every sample."""
+        """Add, drop or change frames by what only the whole stack shows, for each new stack."""
 
     def leaf_has_frame(self, sample: RawSample) -> bool:
         """True if the generated code at the leaf is sure to have a frame-pointer frame just now."""
@@ -157,8 +189,8 @@ class Reader(ABC):
     def thread_name(self, thread: ThreadId) -> bytes | None:
         """In UTF-8. None if the runtime has none for it. This may raise UnreadableNameError."""
 
-    def learn_from(self, dropped_notes: bytes) -> None:  # noqa: B027
-        """For a sample that is dropped, if BPF leaves out of later notes what these have told."""
+    def learn_from(self, dropped: RawSample) -> None:  # noqa: B027
+        """For a sample that is dropped, if BPF leaves out of later notes what its have told."""
 
     def stepper(self, sample: RawSample) -> Stepper | None:
         """For a runtime whose BPF code takes steps inside the walk."""

@@ -10,6 +10,7 @@ from tidprof.runtimes.dotnet import DotNet
 from tidprof.runtimes.erlang import Erlang
 from tidprof.runtimes.hotspot.runtime import HotSpot
 from tidprof.runtimes.runtime import Runtime
+from tidprof.runtimes.spidermonkey.runtime import SpiderMonkey
 from tidprof.runtimes.unread import Bun, Perl, Php, Ruby
 from tidprof.runtimes.v8.runtime import V8, Deno
 from tidprof.runtimes.wasmtime import Wasmtime
@@ -22,6 +23,7 @@ UNKNOWN = Runtime()
 _KNOWN = (
     *(Bun(), Deno(), V8()),
     *(HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython(), Ruby(), Php(), Perl()),
+    SpiderMonkey(),
 )
 # The headers in bpf/runtimes that are compiled in.
 BPF_HEADERS = tuple(dict.fromkeys(each.bpf_header for each in _KNOWN if each.bpf_header))

@@ -32,7 +32,7 @@ class Invocation(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """What advice must fit."""
+    """One process of a runtime, as far as it is known without reading its memory."""
 
     # Where the names of its generated code come from so far.
     sources: Collection[str]
@@ -63,6 +63,10 @@ class Runtime:
     threaded_executables: tuple[str, ...] = ()
     # A module that defines any of these symbols is this runtime.
     marker_symbols: tuple[bytes, ...] = ()
+    # Its reader is of no use without its steps in the walk, which only a process's first may take.
+    must_be_read_first = False
+    # Some of its code builds its frame below a realigned stack; see `callers_sp_past_copy`.
+    copies_frames = False
     # Generated code runs on stacks of the runtime's own, each of which is a whole in itself.
     has_own_stacks = False
     # What it registers through the GDB JIT interface is ELF, not a format for a plug-in.
@@ -81,7 +85,11 @@ class Runtime:
     def recognises(self, module: "ElfModule") -> bool:
         return any(module.address_of(name) is not None for name in self.marker_symbols)
 
-    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
+    def may_generate_code(self, invocation: Invocation) -> bool:
+        """If not, all generated code in its process is some other runtime's."""
+        return True
+
+    def keeps_frame_pointer(self, situation: Situation) -> bool:
         """Whether all generated code has a frame-pointer frame by the time it calls.
 
         Such code is walked in the kernel, and its own unwind records are not used.

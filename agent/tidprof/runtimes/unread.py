@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tidprof.runtimes.runtime import Invocation, Runtime, Situation
+from tidprof.runtimes.runtime import Runtime, Situation
 
 if TYPE_CHECKING:
     from tidprof.elf.module import ElfModule
@@ -55,7 +55,7 @@ class Bun(Runtime):
     name = "Bun"
     file_names = ("bun",)
 
-    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
+    def keeps_frame_pointer(self, situation: Situation) -> bool:
         return True
 
     def recognises(self, module: "ElfModule") -> bool:

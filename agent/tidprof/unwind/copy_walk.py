@@ -1,6 +1,7 @@
 """Walks the copy of a stack that came with a sample."""
 
 from array import array
+from collections.abc import Container
 
 from tidprof.arch import native
 from tidprof.arch.machine_state import MachineState
@@ -10,7 +11,7 @@ from tidprof.kernel.records import RawSample
 from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.reader import Stepper
-from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, Step, Steps
+from tidprof.unwind.steps import ENTRY_STEP, FRAME_POINTER_STEP, NO_STEP, TRUSTED_STEP, Step, Steps
 from tidprof.unwind.walk import NO_KEY, Walk
 
 # As in bpf/walk.h.
@@ -39,12 +40,13 @@ class CopyWalk:
         self._steps = steps
         self._sample = sample
         self._stepper = stepper
-        self._runtimes_code = range(0) if stepper is None else stepper.code
+        self._runtimes_code: Container[int] = () if stepper is None else stepper.code
         self._used_frame_pointer = used_frame_pointer
         # The last step went by the frame pointer, which on arm64 leaves the stack pointer open.
         self._is_sp_in_doubt = False
         # The frames after a step that rests on a guess are believed only if they reach the root.
         self._certain_words = 0
+        self._may_meet_copies = steps.may_meet_copies
         self.frames = array("Q")
 
     def result(self, cut: str = "") -> Walk:
@@ -56,14 +58,17 @@ class CopyWalk:
         notes = self._sample.notes if self._stepper is None else bytes(self._stepper.notes)
         return Walk(frames, cut, self._used_frame_pointer, notes)
 
-    def from_leaf(self, rejoin_at: int | None = None) -> bool:
-        """Returns False at the root, or True at the frame that `rejoin_at` points to."""
+    def from_leaf(self, rejoin_at: int | None = None, has_frame: bool = False) -> bool:
+        """Returns False at the root, or True at the frame that `rejoin_at` points to.
+
+        `has_frame` says that the leaf is known to have a frame-pointer frame.
+        """
         leaf = self._sample.leaf
         if leaf is None:
             self.frames.extend((*self._sample.next_frame, NO_KEY))
             raise CutError(Cut.STACK_NOT_COPIED)
         state = MachineState(self._sample.stack_copy, native.decode_registers(leaf.registers))
-        return self._run(state, False, leaf.code, rejoin_at)
+        return self._run(state, False, leaf.code, rejoin_at, TRUSTED_STEP if has_frame else None)
 
     def from_kernels_stop(self) -> None:
         registers = zip((native.PC, native.SP, native.FP), self._sample.next_frame, strict=True)
@@ -75,10 +80,15 @@ class CopyWalk:
         self._run(MachineState(self._sample.stack_copy, dict(registers)), after_call, b"", None)
 
     def _run(
-        self, state: MachineState, after_call: bool, code: bytes, rejoin_at: int | None
+        self,
+        state: MachineState,
+        after_call: bool,
+        code: bytes,
+        rejoin_at: int | None,
+        forced: Step | None = None,
     ) -> bool:
         frames, known = self.frames, self._steps.in_call
-        pc, forced = state.get(native.PC), None
+        pc = state.get(native.PC)
         while len(frames) <= _MAX_WORDS:
             if after_call and not (forced or rejoin_at or self._tracks_all_registers):
                 pc = self._run_quickly(state, pc)
@@ -119,6 +129,8 @@ class CopyWalk:
             if inference is not None:
                 registers = self._checked_caller(state, Step(rule, inference), cfa)
                 self._used_frame_pointer = True
+                if self._may_meet_copies and rule is native.FRAME_POINTER_RULE:
+                    registers[native.SP] = native.callers_sp_past_copy(cfa - 16, state.read_word)
             else:
                 registers = state.callers_registers(rule, cfa)
             state.become(registers)
@@ -167,6 +179,8 @@ class CopyWalk:
             self._is_sp_in_doubt = _HAS_LINK_REGISTER and step.inference is not None
             self._used_frame_pointer |= step.inference is not None
             pc, sp = read(cfa + return_offset) & ADDRESS_MASK, cfa
+            if step.inference and self._may_meet_copies:
+                sp = native.callers_sp_past_copy(fp, read)
             fp = read(cfa + fp_offset) if fp_offset else fp
             was_inferred, step = step.inference, known(pc - 1)
             if was_inferred and step is None and not self._steps.is_return_address(pc, True):

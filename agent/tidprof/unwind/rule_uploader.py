@@ -44,7 +44,8 @@ class RuleUploader:
         self._seen = BoundedCache[int, bool](_MAX_SEEN_ADDRESSES)
         self._perf_map: OpenFile | None = None
         self._perf_map_since = 0
-        self._layout, self._layout_since = b"", 0
+        self._layouts: list[tuple[str, bytes]] = []
+        self._layouts_since = 0
         # New code in the program may wake the agent only so often. `keep_current` tells BPF.
         self.wakeup_interval_ns = self._told_interval_ns = 0
         self._has_uploaded, self._may_be_go = False, True
@@ -61,11 +62,11 @@ class RuleUploader:
     def keep_current(self) -> None:
         """Withdraw what the kernel knows as soon as it stops being true."""
         program, tables = self._program, self._sampler.tables
-        reader = program.reader
-        if reader is not None and not program.has_ended and reader.layout != self._layout:
-            self._layout_since = self._layout_since if self._layout else time.monotonic_ns()
-            self._layout = reader.layout
-            tables.set_runtime(self._key, program.bpf_header, self._layout, self._layout_since)
+        if not program.has_ended and (layouts := program.layouts) != self._layouts:
+            if len(layouts) != len(self._layouts):
+                self._layouts_since = time.monotonic_ns()
+            self._layouts = layouts
+            tables.set_runtimes(self._key, layouts, self._layouts_since)
         premises = program.image.tables[-1], program.keeps_frame_pointer
         perf_map = None if program.code_map is None else program.code_map.perf_map_file
         # Looking for a goroutine's stack follows a register, which may point into a mapped file.
@@ -89,7 +90,7 @@ class RuleUploader:
 
     def retake_waits(self) -> None:
         """Have the next sweep take the stack of each wait that is going on once more."""
-        self._layout = b""
+        self._layouts = []
         self.keep_current()
 
     def upload_for(self, sample: RawSample, walk: Walk) -> None:
@@ -150,7 +151,8 @@ class RuleUploader:
             binary = None
         fallback = RuleKind.NONE
         if trusts_frame_pointer(self._program, region) and binary is region.binary:
-            has_own_stack = self._program.runtime.has_own_stacks and region.is_generated
-            fallback = RuleKind.OWN_STACK if has_own_stack else RuleKind.FRAME_POINTER
+            runtime, fallback = self._program.runtime, RuleKind.FRAME_POINTER
+            if region.is_generated and (runtime.has_own_stacks or runtime.copies_frames):
+                fallback = RuleKind.OWN_STACK if runtime.has_own_stacks else RuleKind.FRAME_OR_COPY
         number, bias = (binary.number, region.bias) if binary else (0, 0)
         self._sampler.tables.add_mapping(self._token, span, number, bias, fallback)

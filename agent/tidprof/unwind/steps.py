@@ -88,6 +88,11 @@ class Steps:
         self._inferred = BoundedCache[tuple[int, bool, bytes], Step](_MAX_INFERENCES)
         self._last_fingerprints = BoundedCache[int, bytes](_MAX_INFERENCES)
 
+    @property
+    def may_meet_copies(self) -> bool:
+        """Whether a frame-pointer step needs `callers_sp_past_copy`."""
+        return self._program.keeps_frame_pointer and self._program.runtime.copies_frames
+
     def at(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> Step:
         """`code_bytes` are those that BPF saw at `pc`. Raises CutError."""
         address = pc - after_call

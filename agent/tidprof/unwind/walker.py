@@ -86,7 +86,10 @@ class Walker:
         try:
             if frames and frameless < 0:
                 walk.frames.frombytes(frames)
-            elif walk.from_leaf(_frame_pointer(frames, frameless) if frames else None):
+            elif not frames:
+                walk.from_leaf(has_frame=self._reader_knows_of_frame(sample, sample.next_frame[0]))
+                return walk.result()
+            elif walk.from_leaf(_frame_pointer(frames, frameless)):
                 walk.frames.frombytes(frames[(frameless + 1) * FRAME_SIZE :])
             else:
                 return walk.result()
@@ -145,7 +148,8 @@ class Walker:
         return _NONE if key != pc or pc in self._steps.interrupted else _NONE_THIS_TIME
 
     def _reader_knows_of_frame(self, sample: RawSample, pc: int) -> bool:
-        reader, region = self._program.reader, self._program.region_at(pc)
+        reader = self._program.reader if self._program.keeps_frame_pointer else None
+        region = reader and self._program.region_at(pc)
         return bool(reader and region and region.is_generated and reader.leaf_has_frame(sample))
 
     def _mend_leaf(self, sample: RawSample) -> Walk | None:

@@ -12,10 +12,9 @@ from tests.unit.runtimes.naming import name_stack
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import JIT_MODULE, CodeKind, Frame, Module
 from tidprof.runtimes.cpython.builds import Build
-from tidprof.runtimes.cpython.layout import NoteKind
-from tidprof.runtimes.cpython.notes import NOTE, ORIGIN
 from tidprof.runtimes.cpython.reader import CPythonReader
 from tidprof.runtimes.reader import Host
+from tidprof.runtimes.scripts.notes import DETAILS, NOTE, NoteKind
 
 LOOP = "_PyEval_EvalFrameDefault"
 UNKNOWN, GAP = "[unknown python]", "[unwalked frames]"
@@ -27,6 +26,7 @@ TABLE = b"\xd8\x00\x00" * 300
 def make_reader(minor=12, read=lambda address, size: b""):
     module = SimpleNamespace(address_of=lambda name: 0x100 + len(name))
     module.elf, module.has_text = SimpleNamespace(holds_code=lambda *_: True), lambda _: True
+    module.frames = SimpleNamespace(function_at=lambda _: None)
     host = Host(1, module, 0, SimpleNamespace(read=read), Findings())
     return CPythonReader(
         host, Build(minor, f"3.{minor}", 0, 0, {"runtime_interpreters": 0, "object_size": 16})
@@ -47,7 +47,7 @@ def frame(name, offset=0, kind=NoteKind.FRAME, character_size=1):
     data = name.encode({1: "latin-1", 2: "utf-16-le"}[character_size])
     fingerprint = int.from_bytes(hashlib.sha256(data).digest()[:8], "little")
     texts = text(data, character_size) + text(b"a.py") + text(TABLE)
-    code = note(NoteKind.CODE, fingerprint, 10) + ORIGIN.pack(0x6000, 0x6100) + texts
+    code = note(NoteKind.CODE, fingerprint, 10) + DETAILS.pack(0x6000, 0x6100, 0, 0) + texts
     return code + note(kind, (fingerprint + offset) % 2**64, offset)
 
 
@@ -88,7 +88,7 @@ def test_a_run_goes_to_the_nameless_cold_part_that_holds_its_anchor():
 def test_a_cut_walk_keeps_the_outer_python_frames_behind_a_gap():
     notes = state(frame("c"), entry(0), frame("b"), entry(5), frame("a"), entry(9))
 
-    for minor in (10, 12):
+    for minor in (9, 10, 12):
         found = chain([LOOP, "plugin"], notes, minor, cut="no_unwind_info")
         assert found == ["c", LOOP, "plugin", GAP, "b", GAP, "a"]
 
@@ -171,7 +171,7 @@ def test_names_are_decoded_and_made_printable():
 
 
 @given(
-    st.sampled_from([10, 12]),
+    st.sampled_from([9, 10, 12]),
     st.lists(st.sampled_from([LOOP, "[cold]", "py:a", "sort"]), max_size=6),
     st.lists(
         st.binary(max_size=40)

@@ -123,7 +123,8 @@ def deep():
 
 
 def too_deep():
-    descend(900)
+    sys.setrecursionlimit(3000)
+    descend(2000)
 
 
 def digest(data=bytes(1 << 26)):

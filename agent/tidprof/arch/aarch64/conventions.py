@@ -79,6 +79,11 @@ def stack_pointer_beyond_step(rule: FrameRule, sp: int, fp: int) -> int | None:
     return true if 0 <= true - sp <= _MAX_SAVED_ABOVE_RECORD else None
 
 
+def callers_sp_past_copy(fp: int, read_word: Callable[[int], int]) -> int:
+    """No frame-pointer step is taken to say more than this, whether or not its frame is a copy."""
+    return fp + 16
+
+
 def stack_pointer(pt_regs: bytes) -> int:
     value: int = _PT_REGS.unpack_from(pt_regs)[SP]
     return value

@@ -82,6 +82,19 @@ def stack_pointer_beyond_step(rule: FrameRule, sp: int, fp: int) -> int | None:
     return sp
 
 
+def callers_sp_past_copy(fp: int, read_word: Callable[[int], int]) -> int:
+    """The caller's stack pointer, for a frame that may be a copy.
+
+    SpiderMonkey's entry to WebAssembly saves six registers and aligns the stack. Only then does it
+    build a frame, with a copy of its return address, and push the stack pointer that it had before
+    (GenerateInterpEntry in js/src/wasm/WasmStubs.cpp).
+    """
+    before = read_word(fp - 8)
+    original = before + 8 * len(CALLEE_SAVED)
+    is_copy = before - fp in (16, 24) and read_word(original) == read_word(fp + 8)
+    return original + 8 if is_copy else fp + 16
+
+
 def stack_pointer(pt_regs: bytes) -> int:
     value: int = _PT_REGS.unpack_from(pt_regs)[-1]
     return value

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from tidprof.elf.module import ElfModule
 from tidprof.runtimes.reader import UnsupportedRuntimeError
 
-_OLDEST, _NEWEST = 10, 14
+_OLDEST, _NEWEST = 8, 15
+# Py_Version came with 3.11. Each of these came with the version that it stands for.
+_FIRST_SYMBOLS = {10: b"PyIter_Send", 9: b"PyFrame_GetBack", 8: b"PyCode_NewWithPosOnlyArgs"}
 # Structures change from one alpha or beta to the next.
 _RELEASE_CANDIDATE = 0xC
 _COOKIE = b"xdebugpy"
@@ -18,8 +20,9 @@ _MAX_OFFSET = 1 << 20
 # Each name starts with that of its struct, which one of these headers under Include defines:
 # runtime: internal/pycore_runtime.h; interpreter: internal/pycore_interp.h;
 # thread and cframe: cpython/pystate.h; frame: internal/pycore_frame.h, or cpython/frameobject.h
-# in 3.10; code: cpython/code.h; string: cpython/unicodeobject.h; bytes: cpython/bytesobject.h;
-# object: object.h; type: cpython/object.h.
+# up to 3.10; code: cpython/code.h; string: cpython/unicodeobject.h; bytes: cpython/bytesobject.h;
+# object: object.h; 3.8 has the first two in internal/pycore_pystate.h;
+# type: cpython/object.h.
 _BEFORE_3_13 = {
     "interpreter_next": 0,
     "thread_next": 8,
@@ -31,29 +34,35 @@ _BEFORE_3_13 = {
     "bytes_size": 16,
     "bytes_data": 32,
 }
+_BEFORE_3_11 = {
+    "runtime_interpreters": 32,
+    "interpreter_threads": 8,
+    "thread_id": 176,
+    "thread_frame": 24,
+    "frame_previous": 24,
+    "frame_code": 32,
+    "frame_globals": 48,
+    "code_size": 176,
+    "code_name": 112,
+    "code_file": 104,
+    "code_first_line": 40,
+    "code_line_table": 120,
+    "string_ascii_data": 48,
+    "string_wide_data": 72,
+}
+_BEFORE_3_10 = {"frame_instruction": 104, "frame_generator": 96, "frame_is_executing": 116}
 _TABLES = {
+    8: {**_BEFORE_3_11, **_BEFORE_3_10, "interpreter_modules": 56, "type_shared_keys": 872},
+    9: {**_BEFORE_3_11, **_BEFORE_3_10, "interpreter_modules": 856, "type_shared_keys": 864},
     10: {
-        "runtime_interpreters": 32,
-        "interpreter_threads": 8,
+        **_BEFORE_3_11,
         "interpreter_modules": 856,
         "type_shared_keys": 872,
-        "thread_id": 176,
-        "thread_frame": 24,
         "thread_cframe": 48,
         "cframe_previous": 8,
-        "frame_previous": 24,
-        "frame_code": 32,
         "frame_instruction": 96,
-        "frame_globals": 48,
         "frame_generator": 88,
         "frame_stack_depth": 80,
-        "code_size": 176,
-        "code_name": 112,
-        "code_file": 104,
-        "code_first_line": 40,
-        "code_line_table": 120,
-        "string_ascii_data": 48,
-        "string_wide_data": 72,
     },
     11: {
         "runtime_interpreters": 40,
@@ -99,37 +108,39 @@ _TABLES = {
         "string_wide_data": 56,
     },
 }
-# Which 64-bit word of _Py_DebugOffsets holds each offset, in 3.13 and in 3.14.
-# See Include/internal/pycore_runtime.h in 3.13, and pycore_debug_offsets.h beside it in 3.14.
+# Which 64-bit word of _Py_DebugOffsets holds each offset, in 3.13, 3.14 and 3.15.
+# See Include/internal/pycore_runtime.h in 3.13, and pycore_debug_offsets.h beside it later.
 _PUBLISHED = {
-    "runtime_interpreters": (5, 5),
-    "interpreter_next": (8, 8),
-    "interpreter_threads": (9, 9),
-    "interpreter_modules": (11, 12),
-    "thread_next": (21, 24),
-    "thread_interpreter": (22, 25),
-    "thread_frame": (23, 26),
-    "thread_id": (24, 27),
-    "frame_previous": (29, 32),
-    "frame_code": (30, 33),
-    "frame_instruction": (31, 34),
-    "frame_owner": (33, 36),
-    "frame_bytecode_index": (None, 38),
-    "code_file": (35, 40),
-    "code_name": (37, 42),
-    "code_line_table": (38, 43),
-    "code_first_line": (39, 44),
-    "code_bytecode": (43, 48),
-    "code_size": (43, 48),
-    "code_bytecode_copies": (None, 49),
-    "object_size": (44, 50),
-    "object_type": (45, 51),
-    "bytes_size": (65, 75),
-    "bytes_data": (66, 76),
-    "string_length": (69, 79),
-    "string_ascii_data": (70, 80),
+    "runtime_interpreters": (5, 5, 5),
+    "interpreter_next": (8, 8, 8),
+    "interpreter_threads": (9, 9, 9),
+    "interpreter_modules": (11, 12, 12),
+    "thread_next": (21, 24, 24),
+    "thread_interpreter": (22, 25, 25),
+    "thread_frame": (23, 26, 26),
+    "thread_base_frame": (None, None, 27),
+    "thread_id": (24, 27, 30),
+    "frame_previous": (29, 32, 40),
+    "frame_code": (30, 33, 41),
+    "frame_instruction": (31, 34, 42),
+    "frame_owner": (33, 36, 44),
+    "frame_bytecode_index": (None, 38, 46),
+    "code_file": (35, 40, 48),
+    "code_name": (37, 42, 50),
+    "code_line_table": (38, 43, 51),
+    "code_first_line": (39, 44, 52),
+    "code_bytecode": (43, 48, 56),
+    "code_size": (43, 48, 56),
+    "code_bytecode_copies": (None, 49, 57),
+    "object_size": (44, 50, 58),
+    "object_type": (45, 51, 59),
+    "type_shared_keys": (None, None, 67),
+    "bytes_size": (65, 75, 87),
+    "bytes_data": (66, 76, 88),
+    "string_length": (69, 79, 91),
+    "string_ascii_data": (70, 80, 92),
 }
-_DEBUG_OFFSETS = struct.Struct("<81Q")
+_DEBUG_OFFSETS = struct.Struct("<94Q")
 _FREE_THREADED_WORD = 2
 
 
@@ -143,13 +154,15 @@ class Build(NamedTuple):
     code_type: int
     # By the names in `Layout`, and a few that only the agent needs.
     offsets: Mapping[str, int]
+    # False for a later version or a preview, of which only the published offsets can be checked.
+    is_known: bool = True
 
 
 def identify(module: ElfModule) -> Build:
     """From the file alone, so the process need not have started up."""
     if not module.elf.is_64bit:
         raise UnsupportedRuntimeError("is a 32-bit build")
-    minor, version = _read_version(module)
+    minor, version, is_known = _read_version(module)
     runtime, code_type = module.address_of(b"_PyRuntime"), module.address_of(b"PyCode_Type")
     if runtime is None or code_type is None:
         raise UnsupportedRuntimeError(f"{version} was built without its usual symbols")
@@ -162,36 +175,51 @@ def identify(module: ElfModule) -> Build:
         words = _DEBUG_OFFSETS.unpack(data)
         offsets = _published_offsets(words, minor)
         version += " (free-threaded)" if words[_FREE_THREADED_WORD] else ""
-    # This catches Py_TRACE_REFS and forks of CPython. tp_basicsize follows ob_size and tp_name.
-    size = module.elf.read_at(code_type + offsets["object_size"] + 16, 8)
-    if int.from_bytes(size, "little") != offsets["code_size"] or (
-        max(offsets.values()) > _MAX_OFFSET
-    ):
-        raise UnsupportedRuntimeError(f"{version} was built with unusual structures")
-    return Build(minor, version, runtime, code_type, offsets)
+    if not _fits_its_types(module, offsets):
+        reason = "was built with unusual structures" if is_known else "has changed its structures"
+        raise UnsupportedRuntimeError(f"{version} {reason}")
+    return Build(minor, version, runtime, code_type, offsets, is_known)
 
 
-def _read_version(module: ElfModule) -> tuple[int, str]:
+def _fits_its_types(module: ElfModule, offsets: Mapping[str, int]) -> bool:
+    """This catches Py_TRACE_REFS, forks of CPython, and published offsets that have moved."""
+
+    def size_of(type_name: bytes) -> int:
+        # tp_basicsize follows ob_size and tp_name.
+        address = (module.address_of(type_name) or 0) + offsets["object_size"] + 16
+        return int.from_bytes(module.elf.read_at(address, 8), "little")
+
+    return (
+        max(offsets.values()) <= _MAX_OFFSET
+        and size_of(b"PyCode_Type") == offsets["code_size"]
+        and size_of(b"PyBytes_Type") == offsets["bytes_data"] + 1
+        and size_of(b"PyUnicode_Type") > offsets["string_wide_data"] > offsets["string_length"]
+    )
+
+
+def _read_version(module: ElfModule) -> tuple[int, str, bool]:
+    """The minor version, the whole one, and whether its structures are known."""
     address = module.address_of(b"Py_Version")
     if address is None:
-        # That symbol came with 3.11, and this one with 3.10.
-        if module.address_of(b"PyIter_Send") is None:
-            raise UnsupportedRuntimeError("3.9 or earlier is too old")
-        return _OLDEST, "3.10"
+        for minor, symbol in _FIRST_SYMBOLS.items():
+            if module.address_of(symbol) is not None:
+                return minor, f"3.{minor}", True
+        raise UnsupportedRuntimeError(f"3.{_OLDEST - 1} or earlier is too old")
     release, micro, minor, major = module.elf.read_at(address, 4).ljust(4, b"\0")
-    version = f"{major}.{minor}.{micro}"
-    if major != 3 or not _OLDEST <= minor <= _NEWEST:
-        raise UnsupportedRuntimeError(f"{version} is not one of 3.{_OLDEST} to 3.{_NEWEST}")
-    if release >> 4 < _RELEASE_CANDIDATE:
+    version, is_preview = f"{major}.{minor}.{micro}", release >> 4 < _RELEASE_CANDIDATE
+    if major != 3 or minor < _OLDEST:
+        raise UnsupportedRuntimeError(f"{version} is not a version of Python 3 that is known")
+    if is_preview and minor in _TABLES:
         raise UnsupportedRuntimeError(f"{version} is an alpha or beta")
-    return minor, version
+    return minor, version, minor <= _NEWEST and not is_preview
 
 
 def _published_offsets(words: tuple[int, ...], minor: int) -> dict[str, int]:
-    indices = ((name, both[minor - 13]) for name, both in _PUBLISHED.items())
+    """A later version is taken to have them where the newest one has."""
+    indices = ((name, each[min(minor, _NEWEST) - 13]) for name, each in _PUBLISHED.items())
     offsets = {name: words[index] for name, index in indices if index is not None}
     # These are not published. `interned`, which comes before `kind`, may have a whole byte.
-    offsets["type_shared_keys"] = offsets["object_size"] + 864
+    offsets.setdefault("type_shared_keys", offsets["object_size"] + 864)
     offsets["string_wide_data"] = offsets["string_ascii_data"] + 16
     offsets["string_kind_shift"] = 8 if words[_FREE_THREADED_WORD] and minor >= 14 else 2
     return offsets

@@ -1,14 +1,15 @@
 """What crosses to and from bpf/runtimes/cpython.h. A test compares the two."""
 
 import ctypes
-from enum import IntEnum
 
 _OFFSETS = (
     *("interpreter_next", "interpreter_threads"),
     *("thread_next", "thread_interpreter", "thread_id", "thread_frame", "thread_cframe"),
+    "thread_base_frame",
     *("cframe_previous", "cframe_frame"),
     *("frame_previous", "frame_code", "frame_instruction", "frame_owner"),
     *("frame_bytecode_index", "frame_globals", "frame_generator", "frame_stack_depth"),
+    "frame_is_executing",
     *("object_type", "code_name", "code_file", "code_first_line", "code_line_table"),
     *("code_bytecode", "code_bytecode_copies"),
     *("string_length", "string_kind_shift", "string_ascii_data", "string_wide_data"),
@@ -25,16 +26,3 @@ class Layout(ctypes.Structure):
         ("names_round", ctypes.c_uint64),
         *((name, ctypes.c_uint32) for name in _OFFSETS),
     )
-
-
-class NoteKind(IntEnum):
-    """`enum cpython_note_kind`, which says what each note means."""
-
-    STATE = 0
-    FRAME = 1
-    SUSPENDED_FRAME = 2
-    ENTRY = 3
-    BROKEN = 4
-    CODE = 5
-    TEXT = 6
-    END = 7

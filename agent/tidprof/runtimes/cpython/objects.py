@@ -18,7 +18,7 @@ TYPE_SIZE, TYPE_FLAGS, TYPE_DICT_OFFSET = 16, 152, 272
 DICT_KEYS = 16  # the values follow
 MODULE_DICT = 0
 INTEGER_DIGITS = 8
-# dk_log2_index_bytes, dk_kind and dk_nentries; in 3.10, dk_size and dk_nentries.
+# dk_log2_index_bytes, dk_kind and dk_nentries; up to 3.10, dk_size and dk_nentries.
 _KEYS, _KEYS_OF_3_10 = struct.Struct("<9xBB13xQ"), struct.Struct("<8xQ16xQ")
 _KEYS_WITH_HASHES = 0
 # The flags of a type, in Include/object.h.
@@ -100,7 +100,7 @@ class Objects:
     def _storage(self, instance: int, kind: int) -> tuple[int, int]:
         """The instance's dictionary if it has one by now, or else its array of values."""
         flags = self._flags_of(kind)
-        if self._minor == 10 or not flags & _MANAGED_DICT:
+        if self._minor <= 10 or not flags & _MANAGED_DICT:
             return self.word(instance + self.word(kind + self._header + TYPE_DICT_OFFSET)), 0
         dictionary = self.word(instance - (8 if self._is_free_threaded else 24))
         if self._minor == 11:
@@ -121,7 +121,7 @@ class Objects:
         return entries
 
     def _entries(self, keys: int, values: int) -> _Entries:
-        if self._minor == 10:
+        if self._minor <= 10:
             slots, count = _KEYS_OF_3_10.unpack(self._read(keys, _KEYS_OF_3_10.size))
             index_size = 1 if slots <= 0xFF else 2 if slots <= 0xFFFF else 4
             start, words = _KEYS_OF_3_10.size + slots * index_size, 3

@@ -5,13 +5,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tidprof.profile.model import Frame
-from tidprof.runtimes.cpython.notes import UNKNOWN_POSITION, Position, Run, State
+from tidprof.runtimes.scripts.notes import UNKNOWN_POSITION, Position, Run, State
+from tidprof.runtimes.scripts.placement import Places, place_by_count
 
 LOOP = "_PyEval_EvalFrameDefault"
-
-# By index among the native frames, from the leaf. Runs beyond the end of a cut walk have
-# indices that go on from there.
-Places = dict[int, list[Position]]
 
 
 class NativeStack(NamedTuple):
@@ -26,7 +23,11 @@ class NativeStack(NamedTuple):
     is_cut: bool
 
 
-def place_runs(states: list[State], stack: NativeStack) -> Places:
+def placement_for(minor: int) -> Callable[[list[State], NativeStack], Places]:
+    return _place_runs if minor > 10 else _place_frames if minor == 10 else _count_frames
+
+
+def _place_runs(states: list[State], stack: NativeStack) -> Places:
     """From 3.11 on, where the kernel has told which frames belong to which anchor."""
     states = [state for state in states if _is_of_this_thread(state, stack)]
     runs = [run for state in states for run in state.runs if run.anchor]
@@ -50,7 +51,7 @@ def place_runs(states: list[State], stack: NativeStack) -> Places:
     return places
 
 
-def place_frames(states: list[State], stack: NativeStack) -> Places:
+def _place_frames(states: list[State], stack: NativeStack) -> Places:
     """For 3.10, where each frame has a call of the loop, but nothing links the two."""
     places: Places = {}
     for state in (state for state in states if _is_of_this_thread(state, stack)):
@@ -65,6 +66,17 @@ def place_frames(states: list[State], stack: NativeStack) -> Places:
         else:
             places.update({index: [UNKNOWN_POSITION] for index in indices or [0]})
     return places
+
+
+def _count_frames(states: list[State], stack: NativeStack) -> Places:
+    """Up to 3.9, where each frame has a call of the loop, and that keeps nothing on the C stack."""
+    if len(states) != 1:
+        return {}  # nothing tells how the frames of several interpreters take turns
+    beyond = len(stack.stack_pointers) if stack.is_cut else None
+    *runs, last = _with_suspended(states[0])
+    # 3.9 does not link a generator that passes on a throw() to its caller, so the list ends there.
+    is_whole = states[0].is_whole and not last
+    return place_by_count([*runs, last] if last else runs, is_whole, stack.loops, beyond)
 
 
 def _is_of_this_thread(state: State, stack: NativeStack) -> bool:
@@ -100,13 +112,20 @@ def _split(state: State, calls: int) -> list[list[Position]]:
     positions = [position for run in state.runs for position in run.positions]
     if len(positions) <= calls or not state.suspended:
         return [[position] for position in positions]
-    # A generator that passes on a throw() has no call of its own, and goes with its caller.
+    return _with_suspended(state)[:-1]
+
+
+def _with_suspended(state: State) -> list[list[Position]]:
+    """A generator that passes on a throw() has no call of its own, and goes with its caller.
+
+    The last list has those that are left with no caller.
+    """
     runs: list[list[Position]] = [[]]
-    for index, position in enumerate(positions):
+    for index, position in enumerate(position for run in state.runs for position in run.positions):
         runs[-1].append(position)
         if index == 0 or index not in state.suspended:
             runs.append([])
-    return runs[:-1]
+    return runs
 
 
 def _locate(runs: list[Run], stack: NativeStack) -> list[int | None]:

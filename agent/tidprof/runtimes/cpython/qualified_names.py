@@ -1,10 +1,11 @@
-"""Finds qualified names for 3.10, where function objects have them but code objects do not."""
+"""Finds qualified names up to 3.10, where function objects have them but code objects do not."""
 
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidprof.process.memory import Memory
+from tidprof.runtimes.cpython.builds import Build
 from tidprof.runtimes.reader import Host
 from tidprof.support.work_budget import WorkBudget
 
@@ -13,6 +14,7 @@ from tidprof.support.work_budget import WorkBudget
 # code.h, object.h, dictobject.h, tupleobject.h and unicodeobject.h.
 OBJECT = struct.Struct("<8xQQ")  # ob_type; the callable of a descriptor, or a cell's contents
 FUNCTION = struct.Struct("<16xQ16xQQ16xQ")  # func_globals, func_qualname, func_code, func_closure
+OLD_FUNCTION = struct.Struct("<16xQQ16xQ48xQ")  # up to 3.9: code, globals, closure, qualname
 CODE = struct.Struct("<36xIi12xQ48xQ")  # co_flags, co_firstlineno, co_consts, co_name
 TYPE = struct.Struct("<168xQ88xQ")  # tp_flags, tp_dict
 DICT = struct.Struct("<16xQ8xQ")  # ma_used, ma_keys
@@ -46,11 +48,12 @@ class QualifiedNames:
     A name counts only if it ends in the one that BPF saw, for code with that address and line.
     """
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, build: Build) -> None:
         def address_of(name: bytes) -> int:
             return host.bias + (host.module.address_of(name) or 0)
 
         self._memory: Memory = host.memory
+        self._has_old_functions = build.minor < 10
         self._function_type = address_of(b"PyFunction_Type")
         self._code_type = address_of(b"PyCode_Type")
         self._wrapper_types = set(map(address_of, _WRAPPER_TYPES))
@@ -93,7 +96,7 @@ class QualifiedNames:
         kind, wrapped = self._unpack(OBJECT, address)
         inner: list[int] = []
         if kind == self._function_type:
-            module, _, code, closure = self._unpack(FUNCTION, address)
+            module, _, code, closure = self._function(address)
             self._functions.setdefault(module, {})[code] = address
             inner = self._items(closure) if closure else []
         elif kind in self._wrapper_types:
@@ -111,7 +114,7 @@ class QualifiedNames:
         function = self._functions.get(module, {}).get(code)
         if function is None:
             return ""
-        _, name, present_code, _ = self._unpack(FUNCTION, function)
+        _, name, present_code, _ = self._function(function)
         qualified = self._string(name) if present_code == code else ""
         # functools.wraps gives a function another's name.
         is_own = qualified.rpartition(".")[2] == self._string(self._code(code).name)
@@ -143,6 +146,12 @@ class QualifiedNames:
                 is_function = outer.flags & _CO_OPTIMIZED
                 has_locals = is_function and self._string(outer.name) not in _COMPREHENSIONS
                 yield f"{'.<locals>' if has_locals else ''}.{self._string(inner.name)}{rest}"
+
+    def _function(self, address: int) -> tuple[int, ...]:
+        if not self._has_old_functions:
+            return self._unpack(FUNCTION, address)
+        code, module, closure, name = self._unpack(OLD_FUNCTION, address)
+        return module, name, code, closure
 
     def _code(self, address: int) -> _Code:
         return _Code(*self._unpack(CODE, address))

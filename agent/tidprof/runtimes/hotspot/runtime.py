@@ -16,11 +16,12 @@ class HotSpot(Runtime):
 
     name = "HotSpot"
     bpf_header = "hotspot"
+    must_be_read_first = True
     file_names, threaded_executables = ("jvm",), ("java",)
     marker_symbols = (b"gHotSpotVMStructs",)
 
-    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
-        return invocation.mentions(_FRAME_POINTER_FLAG.encode())
+    def keeps_frame_pointer(self, situation: Situation) -> bool:
+        return situation.invocation.mentions(_FRAME_POINTER_FLAG.encode())
 
     def can_be_inferred(self, invocation: Invocation) -> bool:
         # Adapters move the stack pointer between frames, which no frame's own code shows.
@@ -39,7 +40,7 @@ class HotSpot(Runtime):
 
     def advice(self, situation: Situation) -> str:
         advice = []
-        if not self.keeps_frame_pointer(situation.invocation):
+        if not self.keeps_frame_pointer(situation):
             advice.append(f"Start the JVM with {_FRAME_POINTER_FLAG} for whole stacks.")
         if not situation.sources and situation.has_text(b"Compiler.perfmap"):
             advice.append("Run 'jcmd PID Compiler.perfmap' once it is warm to name its methods.")

@@ -107,7 +107,9 @@ class V8Reader(Reader):
         is_builtin = table.facts(roles.is_builtin)[ids[0]]
         if not is_builtin and (collecting := capture.indexes_where(roles.is_collector)):
             outermost = collecting[-1]
-            ids.insert(outermost + 1, table.rewritten(roles.collector_frame)[ids[outermost]])
+            capture.put_below(
+                outermost + 1, [table.rewritten(roles.collector_frame)[ids[outermost]]]
+            )
 
     def leaf_has_frame(self, sample: RawSample) -> bool:
         """Compiled JavaScript lacks its frame only in its prologue and just before it returns.
@@ -116,7 +118,7 @@ class V8Reader(Reader):
         """
         if native.LINK is not None or sample.leaf is None:
             return False
-        pc, sp, fp = memoryview(sample.user_frames).cast("Q")[:3]
+        pc, sp, fp = sample.leaf_registers
         notes, seen = self._notes_in(sample.notes), sample.leaf.code
         note = notes.on_frame(fp)
         if note is None or sp > fp - _FUNCTION_SLOT or not seen or _RETURNS_SOON(seen):

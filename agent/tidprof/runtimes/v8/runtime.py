@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tidprof.profile.model import CodeKind
 from tidprof.runtimes.reader import Host, Reader
-from tidprof.runtimes.runtime import CodeName, Invocation, Runtime, Situation
+from tidprof.runtimes.runtime import CodeName, Runtime, Situation
 
 if TYPE_CHECKING:
     from tidprof.elf.module import ElfModule
@@ -28,7 +28,7 @@ class V8(Runtime):
     file_names = threaded_executables = ("node",)
     marker_symbols = (b"v8dbg_SmiTag", b"_ZN2v87Isolate10GetCurrentEv")
 
-    def keeps_frame_pointer(self, invocation: Invocation) -> bool:
+    def keeps_frame_pointer(self, situation: Situation) -> bool:
         return True
 
     def movable_code(self, module: "ElfModule") -> range:

@@ -1,54 +1,92 @@
-"""Parses what bpf/runtimes/cpython.h saw of one sample."""
+"""Parses the notes of bpf/script_notes.h. A test compares the two."""
 
 import re
 import struct
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 from tidprof.kernel.hashing import WORD_MASK
-from tidprof.runtimes.cpython.layout import NoteKind
+from tidprof.process.memory import Memory
+from tidprof.profile.text import printable
+
+
+class NoteKind(IntEnum):
+    """`enum note_kind`, which says what each note means."""
+
+    STATE = 0
+    FRAME = 1
+    SUSPENDED_FRAME = 2
+    ENTRY = 3
+    BROKEN = 4
+    CODE = 5
+    TEXT = 6
+    END = 7
+    OWN = 8
+
 
 NOTE = struct.Struct("<QiHBB")
-ORIGIN = struct.Struct("<QQ")
-_STATE, _FRAME, _SUSPENDED_FRAME, _ENTRY, _BROKEN, _CODE, _TEXT, _END = map(int, NoteKind)
-_TEXTS_PER_CODE = 3
+DETAILS = struct.Struct("<4Q")
+TEXTS_PER_CODE = 3
+_STATE, _FRAME, _SUSPENDED_FRAME, _ENTRY, _BROKEN, _CODE, _TEXT, _END, _ = map(int, NoteKind)
+_ENCODINGS = {0: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+# That of a module of about 20,000 lines. Code beyond it has no line numbers.
+_MAX_TABLE_BYTES = 1 << 19
 
 # The kind of a note is its last byte.
-_KINDS = slice(NOTE.size - 1, None, NOTE.size)
+KINDS = slice(NOTE.size - 1, None, NOTE.size)
 _all_but_frames = re.compile(b"[^%c]" % _FRAME).finditer
 
-# The key of a frame: its code's fingerprint, plus how many bytes into the bytecode it is.
+# The key of a frame: its code's fingerprint, plus its place in that code.
 Position = int
 UNKNOWN_POSITION = 0
 
 
 class Text(NamedTuple):
-    """A string or a line table, as far as BPF copied it."""
+    """A string or a table, as far as BPF copied it."""
 
     # The start of it: a long one is cut.
     data: bytes
     size: int
     address: int
+    # In bytes, or 0 for UTF-8.
     character_size: int
 
+    def decode(self) -> str:
+        """Printable. Empty if it was not a string, or was not in memory."""
+        encoding = _ENCODINGS.get(self.character_size)
+        decoded = self.data.decode(encoding, "backslashreplace") if encoding else ""
+        if not decoded.strip("\0"):
+            return ""
+        return printable(decoded) + ("..." if self.size > len(self.data) else "")
 
-class Code(NamedTuple):
-    """BPF's description of a code object."""
+    def up_to_zero(self) -> "Text":
+        """For a string that ends in a zero byte."""
+        data, zero, _ = self.data.partition(b"\0")
+        return self._replace(data=data, size=len(data)) if zero else self
+
+    def whole(self, memory: Memory) -> bytes:
+        """The rest is read now, and counts only if the start is still what BPF saw."""
+        if self.size > len(self.data):
+            whole = memory.read(self.address, min(self.size, _MAX_TABLE_BYTES))
+            if whole.startswith(self.data):
+                return whole
+        return self.data
+
+
+class Description(NamedTuple):
+    """What BPF tells once of each function. The runtime's header says what the parts are."""
 
     fingerprint: int
     first_line: int
-    address: int
-    # Only for 3.10.
-    globals: int
-    name: Text
-    file: Text
-    line_table: Text
+    details: tuple[int, ...]
+    texts: list[Text]
 
 
 class Run(NamedTuple):
     """The frames, from the leaf, that one native call of the interpreter's loop is running."""
 
-    # An address in that call's native frame, or 0 if the notes end before it.
+    # An address in that call's native frame, or 0 if none is known.
     anchor: int
     positions: list[Position]
     # Whether the last of them has yet to begin its bytecode.
@@ -60,38 +98,38 @@ class State:
     """The thread's frames in one interpreter, from the leaf."""
 
     runs: list[Run]
-    # Indices among all of its frames. Only 3.10 has any.
+    # Indices among all of its frames. Only CPython up to 3.10 has any.
     suspended: list[int]
     is_whole: bool = False
     # Another thread made it, and only its place on the stack says that it is this one's.
     is_borrowed: bool = False
 
 
-def split_off_codes(notes: bytes) -> tuple[bytes, list[Code]]:
+def split_off_descriptions(notes: bytes) -> tuple[bytes, list[Description]]:
     """The notes that have one size, and the descriptions of code that were between them."""
-    rest, codes = b"", list[Code]()
-    while (index := notes[_KINDS].find(_CODE)) >= 0:
+    rest, codes = b"", list[Description]()
+    while (index := notes[KINDS].find(_CODE)) >= 0:
         at = index * NOTE.size
         fingerprint, first_line, *_ = NOTE.unpack_from(notes, at)
-        texts, end = _parse_texts(notes, at + NOTE.size + ORIGIN.size)
+        texts, end = _parse_texts(notes, at + NOTE.size + DETAILS.size)
         rest += notes[:at]
-        if len(texts) < _TEXTS_PER_CODE:
+        if len(texts) < TEXTS_PER_CODE:
             return rest, codes
-        address, module = ORIGIN.unpack_from(notes, at + NOTE.size)
-        codes.append(Code(fingerprint, first_line, address, module, *texts))
+        details = DETAILS.unpack_from(notes, at + NOTE.size)
+        codes.append(Description(fingerprint, first_line, details, texts))
         notes = notes[end:]
     return rest + notes[: len(notes) - len(notes) % NOTE.size], codes
 
 
 def parse(notes: bytes) -> list[State]:
-    """For notes that `split_off_codes` has left. No Python code runs for an ordinary frame."""
+    """For what `split_off_descriptions` has left. An ordinary frame costs no Python code."""
     states: list[State] = []
     runs: list[Run] = []
     positions: list[Position] = []
     view = memoryview(notes)
     subjects, values = view.cast("Q")[::2].tolist(), view.cast("i")[2::4]
     after = last_frame = 0
-    for found in _all_but_frames(notes[_KINDS]):
+    for found in _all_but_frames(notes[KINDS]):
         index, kind = found.start(), found[0][0]
         if index > after:
             positions += subjects[after:index]
@@ -116,7 +154,7 @@ def parse(notes: bytes) -> list[State]:
 
 
 def split_position(notes: bytes, position: Position) -> tuple[int, int]:
-    """The fingerprint and the offset that make up one of the positions in those notes."""
+    """The fingerprint and the place that make up one of the positions in those notes."""
     at = notes.find(position.to_bytes(8, "little"))
     if position == UNKNOWN_POSITION or at < 0 or at % NOTE.size:
         return 0, 0
@@ -126,7 +164,7 @@ def split_position(notes: bytes, position: Position) -> tuple[int, int]:
 
 def _parse_texts(notes: bytes, at: int) -> tuple[list[Text], int]:
     texts: list[Text] = []
-    while len(texts) < _TEXTS_PER_CODE and at + NOTE.size <= len(notes):
+    while len(texts) < TEXTS_PER_CODE and at + NOTE.size <= len(notes):
         address, size, copied, character_size, kind = NOTE.unpack_from(notes, at)
         if kind != _TEXT:
             break

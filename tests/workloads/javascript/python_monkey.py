@@ -1,0 +1,34 @@
+"""Runs shapes.js in PythonMonkey. Its arguments are where that is, the seconds, and the shapes."""
+
+import importlib
+import sys
+import types
+from pathlib import Path
+
+# Only the engine. The rest of the package wants modules from npm.
+package = sys.modules["pythonmonkey"] = types.ModuleType("pythonmonkey")
+package.__path__ = [f"{sys.argv[1]}/pythonmonkey"]
+engine = importlib.import_module("pythonmonkey.pythonmonkey")
+
+
+def in_python(laps):
+    return spin(laps)
+
+
+def start():
+    print("ready", flush=True)
+    input()
+    run(float(sys.argv[2]), sys.argv[3:])
+    print("{}", flush=True)
+    sys.stdin.read()
+
+
+shapes = Path(__file__).with_name("shapes.js")
+engine.eval(shapes.read_text(), {"filename": str(shapes)})
+set_up = """(gc, inPython) => {
+    collect = gc;
+    SHAPES.python = function python() { return inPython(3000); };
+    return [run, spin];
+}"""
+run, spin = engine.eval(set_up)(engine.collect, in_python)
+start()
