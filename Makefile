@@ -71,6 +71,7 @@ test-slice: setup-test setup-guests ## what CI adds: the newest runtimes, Linux 
 	$(PYTEST) --tier=slice $(TESTS)
 
 test-all: setup-test setup-guests lint ## lint, then every test, runtime version and guest
+	@$(SETUP)/debian.sh $(SETUP)/debian-rest.txt
 	@$(INSTALL_TOOLS) slice rest
 	$(PYTEST) $(TESTS)
 
@@ -78,7 +79,7 @@ test-guests: setup-guests ## only the QEMU guests: the package, other kernels an
 	$(PYTEST) tests/guests $(TESTS)
 
 bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
-	@$(SETUP)/debian.sh $(SETUP)/debian-bench.txt
+	@$(SETUP)/debian.sh $(SETUP)/debian-rest.txt $(SETUP)/debian-bench.txt
 	@$(INSTALL_TOOLS) slice rest
 	@failed=; for name in $(BENCH); do \
 		echo "== $$name"; $(BENCH_PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \

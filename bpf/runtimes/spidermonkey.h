@@ -33,6 +33,24 @@ struct interpreter_frame {
 	u64 previous_pc;
 };
 
+/* These go after the walk's own frames, and are not sent. */
+static __always_inline void offer_frame(const struct context *context, u64 pc, u64 sp, u64 fp,
+					u64 key)
+{
+	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
+	struct frame *frame = user_frame(&context->walk->sample, cursor->frame_count);
+
+	if (frame) {
+		*frame = (struct frame){ { pc & ADDRESS_MASK, sp, fp }, key };
+		cursor->frame_count++;
+	}
+}
+
+static __always_inline u64 next_address(const struct sample *sample)
+{
+	return sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
+}
+
 static __always_inline void leave_activation(const struct context *context)
 {
 	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
@@ -58,6 +76,10 @@ static __always_inline void note_activation(const struct context *context)
 			cursor->exits[1] = cursor->exits[0];
 			cursor->exits[0] = own.sp;
 		}
+		/* A scan may not find this frame, since its callee is native code. */
+		if (own.sp && context->walk->sample.outcome >= OUTCOME_NO_MAPPING)
+			offer_frame(context, user_u64(context, own.sp + 8) - 1, own.sp + 16,
+				    user_u64(context, own.sp), 0);
 		cursor->scan_end = cursor->activation;
 		return leave_activation(context);
 	}
@@ -75,7 +97,7 @@ static __always_inline void note_activation(const struct context *context)
 	/* A loop that got hot goes on in a frame of generated code. */
 	if (!(frame.flags & FRAME_RUNS_IN_JIT))
 		note_script_frame(context, NOTE_FRAME,
-				  script_fingerprint(context, frame.script, source, script),
+				  script_fingerprint(context, source, script),
 				  cursor->interpreter_pc - bytecode_of(context, script));
 	if (cursor->interpreter_frame == own.entry_frame || !frame.previous) {
 		note_anchored_entry(context, cursor->activation);
@@ -83,24 +105,6 @@ static __always_inline void note_activation(const struct context *context)
 	}
 	cursor->interpreter_frame = frame.previous;
 	cursor->interpreter_pc = frame.previous_pc;
-}
-
-/* These go after the walk's own frames, and are not sent. */
-static __always_inline void offer_frame(const struct context *context, u64 pc, u64 sp, u64 fp,
-					u64 key)
-{
-	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
-	struct frame *frame = user_frame(&context->walk->sample, cursor->frame_count);
-
-	if (frame) {
-		*frame = (struct frame){ { pc & ADDRESS_MASK, sp, fp }, key };
-		cursor->frame_count++;
-	}
-}
-
-static __always_inline u64 next_address(const struct sample *sample)
-{
-	return sample->next.pc - (sample->flags & SAMPLE_AT_RETURN_ADDRESS) / 4;
 }
 
 /* A leaf that is building or leaving its frame has its return address at the top of the stack. */
@@ -170,6 +174,7 @@ static __always_inline void note_next_frame(const struct context *context)
 {
 	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
 	struct frame *frame = next_foreign_frame(context);
+	struct spidermonkey_script *script = &spidermonkey_scratch(context)->script;
 	struct spidermonkey_frame *words = &spidermonkey_scratch(context)->frame;
 
 	if (!frame || frame->registers.fp + 8 - frame->registers.sp > LARGEST_STACK)
@@ -177,7 +182,9 @@ static __always_inline void note_next_frame(const struct context *context)
 	u64 fp = frame->registers.fp;
 
 	read_bytes(context, words, sizeof(*words), fp - offsetof(struct spidermonkey_frame, caller_fp));
-	if (note_script_code(context, frame, words)) {
+	u64 source = read_script(context, script_in(context, words->token), script);
+
+	if (source && note_script_code(context, frame, words, source)) {
 		cursor->callee_fp = fp;
 		return;
 	}
@@ -187,7 +194,7 @@ static __always_inline void note_next_frame(const struct context *context)
 	note_module_of(context, words->descriptor);
 	if ((words->descriptor < LARGEST_DESCRIPTOR && (words->descriptor & 15) <= LAST_FRAME_TYPE) ||
 	    is_spidermonkeys_own(context, words->return_address & ADDRESS_MASK)) {
-		note_generated_frame(context, frame, ROLE_STUB, 0, 0);
+		note_generated_frame(context, frame, ROLE_STUB, 0, !source);
 		cursor->callee_fp = fp;
 	}
 }
@@ -208,6 +215,20 @@ static __always_inline void note_next_wasm_frame(const struct context *context)
 	}
 }
 
+static __always_inline void begin_activations(const struct context *context)
+{
+	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
+	struct sample *sample = &context->walk->sample;
+	u64 state = cursor->context.state;
+
+	add_script_note(context, NOTE_STATE, 0, 0);
+	cursor->phase = PHASE_ACTIVATIONS;
+	cursor->activation = state ? user_u64(context, state + spidermonkey_layout(context)->context.link) : 0;
+	cursor->frame_count = sample->user_frames;
+	if (sample->outcome >= OUTCOME_NO_MAPPING)
+		offer_frame(context, next_address(sample), sample->next.sp, sample->next.fp, 0);
+}
+
 static __always_inline void begin_scan(const struct context *context)
 {
 	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
@@ -215,12 +236,9 @@ static __always_inline void begin_scan(const struct context *context)
 
 	add_signed_note(context, NOTE_END, 0, 0);
 	cursor->phase = PHASE_SCAN;
-	cursor->frame_count = sample->user_frames;
 	cursor->position = cursor->scan_end;
-	if (sample->outcome >= OUTCOME_NO_MAPPING && cursor->scan_end - sample->next.sp < LARGEST_STACK) {
-		offer_frame(context, next_address(sample), sample->next.sp, sample->next.fp, 0);
+	if (sample->outcome >= OUTCOME_NO_MAPPING && cursor->scan_end - sample->next.sp < LARGEST_STACK)
 		cursor->position = sample->next.sp;
-	}
 }
 
 /* Returns true to be called again. Each loop ends in a barrier, so that its laps look alike. */
@@ -233,10 +251,7 @@ static __always_inline bool collect_spidermonkey(const struct context *context)
 	if (cursor->phase == PHASE_CONTEXT) {
 		if (!find_thread_state(context, &layout->context, &cursor->context))
 			return true;
-		if (cursor->context.state)
-			cursor->activation = user_u64(context, cursor->context.state + layout->context.link);
-		add_script_note(context, NOTE_STATE, 0, 0);
-		cursor->phase = PHASE_ACTIVATIONS;
+		begin_activations(context);
 	}
 #pragma nounroll
 	for (int i = 0; i < SPIDERMONKEY_INTERPRETED_PER_CALL / pieces && cursor->activation; i++) {

@@ -48,7 +48,7 @@ enum spidermonkey_note {
 /* What a frame of generated code is. */
 enum spidermonkey_role {
 	ROLE_UNKNOWN,
-	ROLE_STUB,
+	ROLE_STUB, /* its place is 1 if the frame is no script's, whatever its address */
 	ROLE_BASELINE_INTERPRETER, /* its place is in the bytecode; the others' are in their code */
 	ROLE_BASELINE,
 	ROLE_ION,

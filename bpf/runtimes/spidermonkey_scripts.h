@@ -36,6 +36,7 @@ struct spidermonkey_script {
 	u64 flags;
 	u64 private_data;
 	u64 shared_data;
+	u64 address; /* where all that was read */
 };
 
 /* What lies around a frame pointer; jit/BaselineFrame.h and jit/JitFrames.h. */
@@ -67,7 +68,9 @@ static __always_inline struct spidermonkey_scratch *spidermonkey_scratch(const s
 static __always_inline u64 read_script(const struct context *context, u64 address,
 				       struct spidermonkey_script *script)
 {
-	if (!may_be_pointer(address) || !read_bytes(context, script, sizeof(*script), address))
+	script->address = address;
+	if (!may_be_pointer(address) ||
+	    !read_bytes(context, script, offsetof(struct spidermonkey_script, address), address))
 		return 0;
 	if (script->function && (!may_be_pointer(script->function) ||
 				 user_u64(context, script->function + FUNCTION_SCRIPT) != address))
@@ -103,11 +106,11 @@ static __always_inline void atom_text(const struct context *context, u64 atom, s
  * No two sources of a process have one id. The texts are the name, the file and the source notes;
  * the details are the script's address and its function's.
  */
-static __always_inline u64 script_fingerprint(const struct context *context, u64 address, u64 source,
+static __always_inline u64 script_fingerprint(const struct context *context, u64 source,
 					      const struct spidermonkey_script *script)
 {
 	const struct spidermonkey_layout *layout = spidermonkey_layout(context);
-	u64 hash = mix(mix(address, script->extent), user_u32(context, source + SOURCE_ID));
+	u64 hash = mix(mix(script->address, script->extent), user_u32(context, source + SOURCE_ID));
 
 	if (needs_description(context, hash, layout->names_round)) {
 		struct description *description = blank_description(context);
@@ -115,7 +118,7 @@ static __always_inline u64 script_fingerprint(const struct context *context, u64
 		u64 bytecode = bytecode_of(context, script);
 		struct { u32 notes_end, code_size; } sizes;
 
-		description->details[0] = address;
+		description->details[0] = script->address;
 		description->details[1] = script->function;
 		atom_text(context, atom, &description->texts[0]);
 		/* A StringBox, in vm/SharedImmutableStringsCache.h, starts like a text. */
@@ -164,7 +167,7 @@ static __always_inline u8 role_by_height(const struct context *context, const st
  * in its place. So something else must agree: the code, the frame's contents, or its callee.
  */
 static __always_inline u8 role_in_script(const struct context *context, const struct frame *frame,
-					 const struct spidermonkey_frame *words, u64 address,
+					 const struct spidermonkey_frame *words,
 					 const struct spidermonkey_script *script, s64 *place)
 {
 	const struct spidermonkey_layout *layout = spidermonkey_layout(context);
@@ -195,7 +198,7 @@ static __always_inline u8 role_in_script(const struct context *context, const st
 						  cursor->callee_fp == sp - 16;
 
 	is_linked &= callees_descriptor < LARGEST_DESCRIPTOR;
-	if (words->flags & FRAME_IN_BASELINE_INTERPRETER && words->interpreter_script == address &&
+	if (words->flags & FRAME_IN_BASELINE_INTERPRETER && words->interpreter_script == script->address &&
 	    fp - sp >= offsetof(struct spidermonkey_frame, caller_fp)) {
 		*place = words->interpreter_pc - bytecode_of(context, script);
 		/* Ion's code may leave the register as it was. A script starts at the interpreter's. */
@@ -217,6 +220,7 @@ static __always_inline u8 role_in_script(const struct context *context, const st
 static __always_inline void note_slots(const struct context *context, u64 fp)
 {
 	context->walk->sample.signature += context->walk->sample.header.time;
+	context->walk->is_urgent = 1; /* the tables go with the code */
 #pragma nounroll
 	for (int slot = -SLOTS_BELOW; slot < SLOTS_ABOVE; slot++) {
 		struct script_note *note = (void *)add_notes(context, SCRIPT_NOTE_WORDS);
@@ -232,23 +236,27 @@ static __always_inline void note_slots(const struct context *context, u64 fp)
 	}
 }
 
-/* Returns false if the frame is not a script's. */
+static __always_inline u64 script_in(const struct context *context, u64 token)
+{
+	u64 address = token & ~3ULL;
+
+	if (token & TOKEN_IS_SCRIPT || !may_be_pointer(address))
+		return address;
+	return user_u64(context, address + FUNCTION_SCRIPT);
+}
+
+/* For the script that was read last. Returns false if the frame is not that script's. */
 static __always_inline bool note_script_code(const struct context *context, struct frame *frame,
-					     const struct spidermonkey_frame *words)
+					     const struct spidermonkey_frame *words, u64 source)
 {
 	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
 	struct spidermonkey_script *script = &spidermonkey_scratch(context)->script;
-	u64 address = words->token & ~3ULL;
 	s64 place;
-
-	if (!(words->token & TOKEN_IS_SCRIPT) && may_be_pointer(address))
-		address = user_u64(context, address + FUNCTION_SCRIPT);
-	u64 source = read_script(context, address, script);
-	u8 role = source ? role_in_script(context, frame, words, address, script, &place) : 0;
+	u8 role = role_in_script(context, frame, words, script, &place);
 
 	if (!role)
 		return false;
-	u64 fingerprint = script_fingerprint(context, address, source, script);
+	u64 fingerprint = script_fingerprint(context, source, script);
 	u64 key = note_generated_frame(context, frame, role, fingerprint, place);
 
 	if (role == ROLE_ION && frame->registers.pc != context->walk->registers[REGISTER_PC] &&

@@ -16,7 +16,7 @@ from tests.live.running import Running, let_run, run_tidprof
 from tests.live.sampled_time import near
 from tests.live.service.serving import serving
 from tests.live.tools import needing, tool
-from tests.live.workloads import WORKLOADS
+from tests.live.workloads import WORKLOADS, build
 from tidprof.formats.pprof import reader as pprof_reader
 from tidprof.profile.totals import function_totals
 
@@ -301,38 +301,10 @@ def test_jvm_with_a_perf_map(keeps_frame_pointer):
         assert "-XX:+PreserveFramePointer" in recorded.tidprof.stderr
 
 
-def stack_of_a_waiting_spidermonkey_script():
-    """Nothing is compiled yet, so the walk rests on the shell's own unwind rules alone."""
-    with Running("js102", WORKLOADS / "spidermonkey.js", 0) as shell:
-        shell.await_line("ready")
-        with recording("-p", shell.pid, "--mode", "off-cpu", "-d", 0.3) as recorded:
-            pass
-    line = max(recorded.of_thread("js102"), key=lambda line: line.samples)
-    assert not line.cut
-    assert UNKNOWN not in line.frames
-    return line.frames
-
-
-def test_spidermonkey_publishes_nothing_and_nothing_is_made_up():
-    recorded = record("js102", WORKLOADS / "spidermonkey.js", 2, rate=1999)
-
-    lines, total = recorded.of_thread("js102"), recorded.summary["total"]
-    assert recorded.truth == {"asm": True}
-    assert total["sampled_cpu_seconds"] in near(total["accounted_cpu_seconds"], recorded.rate)
-    assert_share(lines, lambda line: UNKNOWN in line.frames, 0.97)
-    assert {frame for line in lines for frame in line.frames if "_[j]" in frame} == {UNKNOWN}
-    # Past generated code there is either nothing, or the one way in which the shell runs a script.
-    ways_in = {
-        line.frames[: line.frames.index(UNKNOWN)] for line in lines if UNKNOWN in line.frames
-    }
-    assert () in ways_in
-    assert {way[:6] for way in ways_in} <= {(), stack_of_a_waiting_spidermonkey_script()[:6]}
-
-
 @pytest.mark.parametrize(
     ("command", "runtime", "sources", "advice"),
     [
-        (lambda: ["js102", WORKLOADS / "spidermonkey.js", 1], "does not know", "none", "perf map"),
+        (lambda: [build("mapped_jit.c"), "silent"], "does not know", "none", "perf map"),
         (lambda: [*node(OLDEST_NODE, "chain.js", "--perf-prof"), 1], "V8", "jitdump", ""),
         (lambda: [sys.executable, WORKLOADS / "llvmlite_chain.py", 1], "CPython", "gdb_jit", ""),
         (

@@ -7,7 +7,7 @@ from tidprof.profile.model import Module
 
 _SYSTEM_LIBRARY = re.compile(r"(libc|libpthread|librt|libstdc\+\+|libc\+\+|ld-musl)[.-]")
 _RUNTIME_FILE = re.compile(
-    r"(lib)?(python[\d.]*[dt]?|node|nodejs|deno|js\d*|mozjs[-\w.]*|xul|(ruby|php)(-fpm)?[-\d.]*)"
+    r"(lib)?(python[\d.]*[dt]?|node|nodejs|deno|js\d*|mozjs[-\w.]*|xul|firefox(-esr|-bin)?|(ruby|php)(-fpm)?[-\d.]*)"
     r"(\.so[\d.]*)?|lib(jvm|jli|java|nio|net)\.so|opcache\.so"
 )
 # The parts of CPython's standard library that a build has not linked into the interpreter.

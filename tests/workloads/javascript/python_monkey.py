@@ -15,12 +15,17 @@ def in_python(laps):
     return spin(laps)
 
 
+def rest():
+    print("{}", flush=True)
+    sys.stdin.read()
+
+
 def start():
     print("ready", flush=True)
     input()
     run(float(sys.argv[2]), sys.argv[3:])
-    print("{}", flush=True)
-    sys.stdin.read()
+    engine.eval("(rest) => { onCallBack = rest; }")(rest)
+    run(1, ["wasm"])
 
 
 shapes = Path(__file__).with_name("shapes.js")

@@ -1,5 +1,6 @@
-// Known chains of calls, for any JavaScript engine. A host calls run(), and may set collect().
+// Known chains of calls, for any JavaScript engine. A host calls run(), and may set these two.
 var collect = function () {};
+var onCallBack = null;
 
 function tiny(value, lap) {
   return (value * lap) % 7;
@@ -85,6 +86,7 @@ function assemble(suffix) {
 }
 
 function back(laps) {
+  if (onCallBack) onCallBack();
   return spin(laps);
 }
 

@@ -118,7 +118,8 @@ class FrameReader:
                 elif (target := _jump_target(instruction, read)) is not None:
                     paths.append((target, machine, called_at))
                 elif flow == FlowControl.INDIRECT_BRANCH and _is_tail_call(instruction, previous):
-                    found = _returning(machine)
+                    # WebAssembly's prologue ends in a jump to the body of the best tier.
+                    found = (_through_frame if _has_new_frame(machine) else _returning)(machine)
                     found = found and found._replace(is_certain=found.rule is None)
                 if found:
                     return found

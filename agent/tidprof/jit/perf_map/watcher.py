@@ -158,7 +158,8 @@ class PerfMap(Source):
             return None
         try:
             return open_growing(self._root, self._path.encode(), self._user_ids)
-        except (FileNotFoundError, NotADirectoryError):
+        # A sandbox may have its root in /proc, in the directory of a process that has ended.
+        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
             return None
         except OSError as error:
             is_refused = isinstance(error, RefusedFileError)

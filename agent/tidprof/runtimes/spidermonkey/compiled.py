@@ -16,11 +16,12 @@ from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import UNKNOWN_JIT_FRAME, Frame
 from tidprof.runtimes.spidermonkey import recovery
 from tidprof.runtimes.spidermonkey.functions import NO_PLACE, Function, JsFunctions, Script
-from tidprof.runtimes.spidermonkey.recovery import BadTableError, ResumePoint
+from tidprof.runtimes.spidermonkey.notes import LONGEST_NATIVE_CALL
+from tidprof.runtimes.spidermonkey.recovery import Allocation, BadTableError, ResumePoint
 from tidprof.runtimes.spidermonkey.releases import Release
+from tidprof.runtimes.spidermonkey.spelling import BASELINE_TIER, ION_TIER
 from tidprof.support.bounded_cache import BoundedCache
 
-BASELINE_TIER, ION_TIER = "baseline", "ion"
 UNKNOWN_INLINED_FRAME = UNKNOWN_JIT_FRAME._replace(inlined=True)
 
 # jit/BaselineJIT.h: its JitCode, and where its RetAddrEntries start and end.
@@ -28,7 +29,7 @@ _BASELINE_SCRIPT = struct.Struct("<Q24xII")
 _BYTECODE_OFFSET_MASK = (1 << 28) - 1
 # jit/IonScript.h: where each of its tables starts, and its JitCode. 102 has one table more.
 _ION_SCRIPT, _ION_SCRIPT_OF_102 = struct.Struct("<11I4xQ"), struct.Struct("<6I4x5IQ")
-_LONGEST_NATIVE_CALL = 1024
+_NO_SLOT = 1
 _PAIR = struct.Struct("<II")
 # The largest functions that Ion compiles have tables of a few hundred kB.
 _MAX_TABLE_BYTES = 1 << 20
@@ -105,7 +106,7 @@ class CompiledCode:
         # A safepoint starts with the offset of the place to patch, which follows the instruction
         # that calls (jit/Safepoints.cpp).
         place = recovery.first_number(tables.safepoints, at)
-        if start != after_call and not after_call <= place < start + _LONGEST_NATIVE_CALL:
+        if start != after_call and not after_call <= place < start + LONGEST_NATIVE_CALL:
             return []
         if place not in tables.snapshot_offsets:
             raise BadTableError
@@ -116,30 +117,37 @@ class CompiledCode:
         self, caller: Script, point: ResumePoint, tables: _IonTables, slots: Mapping[int, int]
     ) -> Script | None:
         """Its values end in the callee, `this`, the arguments, and for `new` the target."""
-        for after_callee in self._values_after_callee(caller, point):
-            if after_callee >= len(point.allocations):
-                continue
-            at = point.allocations[-1 - after_callee]
-            slot, constant = recovery.allocation_at(tables.allocations, at)
-            address = 0
-            if slot is not None:
-                # Where frames are linked by their sizes, one starts at its return address.
-                address = slots.get(8 * bool(self._release.ion_frame_size) - slot, 0)
-            elif constant is not None:
-                value = int.from_bytes(tables.constants[8 * constant :][:8], "little")
-                address = self._functions.script_of(value)
-            if (script := self._functions.read_script(address)) and script.function:
-                return script
-        return None
-
-    def _values_after_callee(self, caller: Script, point: ResumePoint) -> tuple[int, ...]:
-        if point.is_accessor:
-            return 1, 2  # a getter has no argument, and a setter one
         count = self._memory.word(caller.bytecode + point.bytecode_offset + 1) & 0xFFFF
-        if point.is_through_call:
-            return (max(count, 1),)  # its first argument has become `this`
-        # Under `new`, `this` is never a function.
-        return count + 1, count + 2
+        # With `call`, the first argument has become `this`. A getter has no argument.
+        after = 1 if point.is_accessor else max(count, 1) if point.is_through_call else count + 1
+        if after >= len(point.allocations):
+            return None
+        *others, last = (
+            recovery.allocation_at(tables.allocations, at) for at in point.allocations[:-after][-2:]
+        )
+        script = self._script_in(last, tables, slots)
+        before = self._script_in(others[0], tables, slots) if others else None
+        if script is not None:
+            return None if point.is_accessor and before else script
+        # If that is surely no function, it is `this`: of a setter, or under `new`.
+        is_known = last.is_recovered or last.constant is not None or self._offset(last) in slots
+        return before if is_known and not point.is_through_call else None
+
+    def _script_in(
+        self, value: Allocation, tables: _IonTables, slots: Mapping[int, int]
+    ) -> Script | None:
+        address = slots.get(self._offset(value), 0)
+        if value.constant is not None:
+            function = int.from_bytes(tables.constants[8 * value.constant :][:8], "little")
+            address = self._functions.script_of(function)
+        script = self._functions.read_script(address)
+        return script if script and script.function else None
+
+    def _offset(self, value: Allocation) -> int:
+        """From the frame pointer. Where sizes link frames, they start at the return address."""
+        return (
+            _NO_SLOT if value.slot is None else 8 * bool(self._release.ion_frame_size) - value.slot
+        )
 
     def _script(self, function: Function, fingerprint: int) -> Script:
         script = self._functions.read_script(function.script)

@@ -11,7 +11,7 @@ from tidprof.runtimes.scripts.functions import GENERATION_BYTES, Functions
 from tidprof.runtimes.scripts.notes import Description, Text
 from tidprof.runtimes.spidermonkey.lines import Lines, parse_lines
 from tidprof.runtimes.spidermonkey.releases import Release
-from tidprof.runtimes.spidermonkey.runtime import ANONYMOUS, TOP_LEVEL
+from tidprof.runtimes.spidermonkey.spelling import ANONYMOUS, TOP_LEVEL
 from tidprof.support.bounded_cache import BoundedCache
 
 NO_PLACE = -1

@@ -7,15 +7,19 @@ from tidprof.kernel.hashing import mix, runtime_key
 from tidprof.runtimes.scripts.notes import KINDS, NOTE, NoteKind
 from tidprof.runtimes.spidermonkey.layout import OwnNote, Role
 
+# In bytes of code, from the start of a call of a native function to its end.
+LONGEST_NATIVE_CALL = 1024
 _PLACE = struct.Struct("<IH")
 _PLACE_AT = 8
-_TWO_NOTES = struct.Struct("<Q6xBxQi4x")
+_TWO_NOTES = struct.Struct("<Q4xHBxQi4x")
 
 
 class FrameNote(NamedTuple):
     """What runs in one frame."""
 
     key: int
+    # Of the address in the frame's code.
+    low_bits: int
     role: int
     fingerprint: int
     place: int
@@ -23,9 +27,13 @@ class FrameNote(NamedTuple):
     at: int
 
 
+def stub_key(address: int) -> int:
+    """For a frame that the agent has found to be a stub's."""
+    return runtime_key(mix(address, Role.STUB))
+
+
 def note_on_stub(fp: int, address: int) -> bytes:
-    """As BPF would have made it."""
-    key = runtime_key(mix(address, Role.STUB))
+    key = stub_key(address)
     place = _PLACE.pack(fp & 0xFFFFFFFF, address & 0xFFFF) + bytes((Role.STUB, OwnNote.FRAME))
     return key.to_bytes(8, "little") + place + NOTE.pack(0, 0, 0, 0, OwnNote.FUNCTION)
 
@@ -56,6 +64,20 @@ class Notes:
         """A later note replaces an earlier one: what seemed a stub may prove to be WebAssembly."""
         place = _PLACE.pack(fp & 0xFFFFFFFF, address & 0xFFFF)
         return self._frame_at(self.data.rfind(place, self._end) - _PLACE_AT)
+
+    def on_caller_of_native(self, fp: int, address: int) -> FrameNote | None:
+        """Native code leaves no link that a scan could find, so the note is of another address.
+
+        That is the made-up one with which generated code has announced the call, just before it.
+        """
+        at, wanted = self._end, _PLACE.pack(fp & 0xFFFFFFFF, 0)[:4]
+        while (at := self.data.find(wanted, at + 1)) >= 0:
+            if (note := self._frame_at(at - _PLACE_AT)) is None:
+                continue
+            is_near = address - note.low_bits & 0xFFFF < LONGEST_NATIVE_CALL
+            if note.place == 1 if note.role == Role.STUB else is_near:
+                return note
+        return None
 
     def script_frames_at(self, address: int, lowest: int) -> list[int]:
         """The frame pointers, from `lowest` on, of scripts' frames that may be at an address."""

@@ -11,18 +11,21 @@ from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
 from tidprof.runtimes.reader import Capture, Host, Named, Stepper, ThreadId
 from tidprof.runtimes.scripts import notes as script_notes
 from tidprof.runtimes.scripts.reader import ScriptReader
-from tidprof.runtimes.spidermonkey import releases
+from tidprof.runtimes.spidermonkey import jitdump, releases
 from tidprof.runtimes.spidermonkey.compiled import (
-    BASELINE_TIER,
-    ION_TIER,
     UNKNOWN_INLINED_FRAME,
     CodeGoneError,
     CompiledCode,
 )
 from tidprof.runtimes.spidermonkey.functions import NO_PLACE, Function, JsFunctions
 from tidprof.runtimes.spidermonkey.layout import Role
-from tidprof.runtimes.spidermonkey.notes import FrameNote, Notes
-from tidprof.runtimes.spidermonkey.runtime import BASELINE_INTERPRETER_TIER, INLINE_CACHE_TIER
+from tidprof.runtimes.spidermonkey.notes import FrameNote, Notes, stub_key
+from tidprof.runtimes.spidermonkey.spelling import (
+    BASELINE_INTERPRETER_TIER,
+    BASELINE_TIER,
+    INLINE_CACHE_TIER,
+    ION_TIER,
+)
 from tidprof.runtimes.spidermonkey.stepper import SizedFrames
 from tidprof.support.bounded_cache import BoundedCache
 
@@ -39,8 +42,6 @@ _TIERS = {
 }
 # On x86-64: `push rbp` and `mov rbp, rsp`, the second of those alone, or `ret`.
 _HAS_NO_FRAME = re.compile(rb"\x55?\x48(\x89\xe5|\x8b\xec)|[\xc2\xc3]").match
-# A WebAssembly function may check its signature before it builds its frame.
-_LONGEST_WASM_PROLOGUE = 96
 _MAX_INLINING_CALLS = 8192
 
 
@@ -73,6 +74,12 @@ class SpiderMonkeyReader(ScriptReader):
         note = notes.on_frame(caller[1] - 16, address) if caller else None
         if note is None and (not caller or caller[2] != fp or native.LINK is not None):
             note = notes.on_frame(fp, address)
+        if note is None and not index and notes.on_frame(fp, address):
+            return stub_key(address)  # an inline cache that is about to return
+        if note is None and index and caller and self._calls_native(capture, index):
+            if fp in notes.exits:
+                return stub_key(address)
+            note = notes.on_caller_of_native(fp, address)
         return address if note is None else note.key
 
     def name(self, capture: Capture, index: int, frame: Frame) -> Named:
@@ -81,9 +88,13 @@ class SpiderMonkeyReader(ScriptReader):
         address, _, _, key = capture.words[index * WORDS_PER_FRAME : (index + 1) * WORDS_PER_FRAME]
         key = key or self.key_of(capture, index)
         if key == address:
-            return Named((frame,))
+            # A jitdump names the way into an interpreter after the script that this is to run.
+            is_way_in = frame.tier in jitdump.INTERPRETER_TIERS and capture.notes
+            return Named((STUB_FRAME if is_way_in else jitdump.marked(frame),))
         note = self._notes_in(capture.notes).with_key(key)
-        if note is not None and note.role in (Role.STUB, Role.WASM_STUB):
+        if key == stub_key(address) or (
+            note is not None and note.role in (Role.STUB, Role.WASM_STUB)
+        ):
             # A jitdump may name a stub after the script that it enters.
             is_named = frame.named and not frame.tier
             return Named(
@@ -93,6 +104,7 @@ class SpiderMonkeyReader(ScriptReader):
         if note is None or function is None or note.role not in _TIERS:
             self._lacks_code |= note is not None
             return Named((frame,), is_lasting=False)
+        address -= address - note.low_bits & 0xFFFF
         try:
             return (
                 self._in_call(note, function, address)
@@ -118,10 +130,8 @@ class SpiderMonkeyReader(ScriptReader):
             return False
         pc, _, fp = sample.leaf_registers
         note = self._notes_in(sample.notes).on_frame(fp, pc)
-        if note is None or _HAS_NO_FRAME(sample.leaf.code):
-            return False
-        is_past_prologue = note.role != Role.WASM_STUB and note.place >= _LONGEST_WASM_PROLOGUE
-        return note.role < Role.WASM_BASELINE or is_past_prologue
+        is_in_order = note is not None and note.role != Role.WASM_STUB
+        return is_in_order and not _HAS_NO_FRAME(sample.leaf.code)
 
     def stepper(self, sample: RawSample) -> Stepper | None:
         if not self._release.ion_frame_size:
@@ -130,6 +140,12 @@ class SpiderMonkeyReader(ScriptReader):
         return SizedFrames(
             sample.notes, self._notes_in(sample.notes), mappings, leaf.code if leaf else b""
         )
+
+    def _calls_native(self, capture: Capture, index: int) -> bool:
+        """Whether this is generated code with a frame of its own, and its callee is not."""
+        mappings = self._host.surroundings.mappings()
+        callee, own = (mappings.find(capture.addresses[each]) for each in (index - 1, index))
+        return bool(own and own.is_anonymous and callee and not callee.is_anonymous)
 
     def _notes_in(self, all_notes: bytes) -> Notes:
         if (data := self._frame_notes(all_notes)) is not self._notes.data:
@@ -145,7 +161,7 @@ class SpiderMonkeyReader(ScriptReader):
         return Named((as_uncertain(frame) if may_be_inlined else frame,))
 
     def _in_call(self, note: FrameNote, function: Function, call: int) -> Named:
-        key, role, fingerprint, place, _ = note
+        key, _, role, fingerprint, place, _ = note
         if role == Role.BASELINE:
             return Named((self._compiled.baseline_call(function, fingerprint, call, place),))
         if role != Role.ION:

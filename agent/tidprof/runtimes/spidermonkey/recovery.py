@@ -12,7 +12,8 @@ _RESUME_POINT = 0
 _LAST_MODES = {102: 4, 128: 6, 140: 6, 153: 7, 157: 7}
 _MODE_BITS, _BAILOUT_KIND_BITS = 4, 6
 # RValueAllocation::Mode, in jit/Snapshots.h.
-_CONSTANT, _UNTYPED_STACK, _RECOVERED_WITH_CONSTANT, _TYPED_STACK = 0x00, 0x07, 0x0B, 0x20
+_CONSTANT, _UNTYPED_STACK, _TYPED_STACK = 0x00, 0x07, 0x20
+_RECOVERED, _RECOVERED_WITH_CONSTANT = 0x0A, 0x0B
 _HAS_SIDE_EFFECT = 0x80
 _ALLOCATION_ALIGNMENT = 2
 _MAX_INSTRUCTIONS = 4096
@@ -35,11 +36,11 @@ NearbyInt:b1:-140 Sign:1 MathFunction:b1 Random:0 StringSplit:2 NaNToZero:1 RegE
 RegExpSearcher:3:-102 RegExpTester:3:-102 StringReplace:b3 Substr:3:128- TypeOf:1 TypeOfName:1
 ToDouble:1 ToFloat32:1 ToFloat16:1:140- TruncateToInt32:1 CanonicalizeNaN:1:157- NewObject:1
 NewPlainObject:bb1 NewArrayObject:ub1 NewTypedArray:1 NewArray:ub1 NewIterator:b1
-NewBoundFunction:1:157- NewDateObject:1:153- NewCallObject:1
-Lambda:2 FunctionWithProto:3 Callee:0:153- FunctionEnvironment:1:153- ObjectKeys:1:128-
-ObjectState:n1 ArrayState:n2 SetArrayLength:2:-102 AtomicIsLockFree:1 Int64ToBigInt:b1:140-
-BigIntAsIntN:2 BigIntAsUintN:2 CreateArgumentsObject:1 CreateInlinedArgumentsObject:n2 Rest:u1
-TypedArraySubarray:3:153- AssertRecoveredOnBailout:1
+NewBoundFunction:1:157- NewDateObject:1:153- NewCallObject:1 Lambda:2 FunctionWithProto:3
+Callee:0:153- FunctionEnvironment:1:153- ObjectKeys:1:128- ObjectState:n1 ArrayState:n2
+SetArrayLength:2:-102 AtomicIsLockFree:1 Int64ToBigInt:b1:140- BigIntAsIntN:2 BigIntAsUintN:2
+CreateArgumentsObject:1 CreateInlinedArgumentsObject:n2 Rest:u1 TypedArraySubarray:3:153-
+AssertRecoveredOnBailout:1
 """
 
 
@@ -63,6 +64,8 @@ class Allocation(NamedTuple):
 
     slot: int | None = None
     constant: int | None = None
+    # An object that Ion has done without, and would make on leaving the code.
+    is_recovered: bool = False
 
 
 class _Stream:
@@ -131,7 +134,7 @@ def allocation_at(table: bytes, at: int) -> Allocation:
     if mode == _RECOVERED_WITH_CONSTANT:
         stream.unsigned()  # a closure that was never made, and the function that it would copy
     has_constant = mode in (_CONSTANT, _RECOVERED_WITH_CONSTANT)
-    return Allocation(constant=stream.unsigned() if has_constant else None)
+    return Allocation(None, stream.unsigned() if has_constant else None, mode == _RECOVERED)
 
 
 def _one_list(stream: _Stream, major: int) -> Iterator[tuple[int | None, int]]:

@@ -1,34 +1,19 @@
-"""Recognises SpiderMonkey, and takes apart the names in its jitdump."""
+"""SpiderMonkey: read from its own structures, and named by its jitdump if it has one."""
 
 import os
 import re
 from typing import TYPE_CHECKING
 
-from tidprof.profile.model import INTERPRETED_TIER, CodeKind
+from tidprof.profile.frame_pool import MachineFrame
+from tidprof.profile.model import Stack
 from tidprof.runtimes.reader import Host, Reader
 from tidprof.runtimes.runtime import CodeName, Runtime, Situation
+from tidprof.runtimes.spidermonkey import jitdump
 
 if TYPE_CHECKING:
     from tidprof.elf.module import ElfModule
 
-ANONYMOUS, TOP_LEVEL = "(anonymous)", "(script)"
-BASELINE_INTERPRETER_TIER, INLINE_CACHE_TIER = "baseline interpreter", "inline cache"
-
 _FILE_NAME = re.compile(rb"libmozjs|libxul|js\d*$")
-# These forms are from jit/PerfSpewer.cpp, jit/InterpreterEntryTrampoline.cpp and wasm/WasmCode.cpp.
-_TIERS = {
-    b"Interpreter": INTERPRETED_TIER,
-    b"BaselineInterpreter": BASELINE_INTERPRETER_TIER,
-    b"Baseline": "baseline",
-    b"Ion": "ion",
-    b"IonIC": INLINE_CACHE_TIER,
-}
-_SCRIPT = re.compile(
-    rb"(?s)(?:(Interpreter|BaselineInterpreter|Baseline|Ion): |(IonIC): \S+ : )"
-    rb"(.*?) \((.*):(\d+):\d+\)"
-)
-_WASM = re.compile(rb"(?s)Wasm: (.*): Function (.*?)(?: \[(baseline|optimized)\])? \(WASM:\d+\)")
-_STUB = re.compile(rb"(BaselineIC|BaselineICFallback|BlinterpOp|VMWrapper|\w*Trampoline): ")
 
 
 class SpiderMonkey(Runtime):
@@ -59,14 +44,13 @@ class SpiderMonkey(Runtime):
         return SpiderMonkeyReader(host)
 
     def split_name(self, raw: bytes) -> CodeName:
-        if match := _SCRIPT.fullmatch(raw):
-            tier, function = _TIERS[match[1] or match[2]], match[3]
-            kind = CodeKind.INTERPRETED if tier == INTERPRETED_TIER else CodeKind.JIT
-            function = ANONYMOUS.encode() if function == b"*" else function
-            return CodeName(function, match[4], int(match[5]), tier, kind)
-        if match := _WASM.fullmatch(raw):
-            return CodeName(match[2], match[1], 0, "baseline" if match[3] == b"baseline" else "ion")
-        return CodeName(raw, kind=CodeKind.NATIVE) if _STUB.match(raw) else CodeName(raw)
+        return jitdump.split_name(raw)
+
+    def is_suspect(self, frames: MachineFrame) -> bool:
+        return any(map(jitdump.is_unmarked_stub, frames))
+
+    def amend(self, stack: Stack) -> Stack:
+        return jitdump.with_each_call_once(stack)
 
     def advice(self, situation: Situation) -> str:
         if situation.sources:

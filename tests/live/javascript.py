@@ -1,0 +1,96 @@
+"""What is true of tests/workloads/javascript/shapes.js, whichever engine runs it."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from tests.live import chance
+from tests.live.chains import UNNAMED, is_possible
+from tests.live.recording import assert_share, count
+from tests.live.workloads import WORKLOADS
+
+DIRECTORY = WORKLOADS / "javascript"
+SHAPES = DIRECTORY / "shapes.js"
+_MODULE = ("split heavy", "split light", "call_out back spin")
+# Every way down from each shape's function.
+CHAINS = {
+    "callback": ("middle weigh tiny",),
+    "inlined": ("relay pass closure spin", "Scale spin", "größe spin"),
+    "wasm": (*_MODULE, "assemble"),
+    "asm": (*_MODULE, "compileAsm asmSource"),
+    "churn": (
+        *(f"outer reply inner {leaf}" for leaf in ("spin", "split heavy", "split light")),
+        *("assemble", "compileAsm asmSource"),
+    ),
+    "python": ("in_python spin",),
+}
+_OWN = {"run", *CHAINS, *" ".join(way for ways in CHAINS.values() for way in ways).split()}
+_GENERATION = re.compile(r"_(\d{4,})$")
+
+
+class Sampled(NamedTuple):
+    """The samples of one stack."""
+
+    # Those of the workload's own functions, without their generation, and those with no name.
+    names: tuple[str, ...]
+    cut: str
+    samples: int
+    frames: tuple
+
+    def __str__(self):
+        shown = (frame.function for frame in self.frames if frame.is_of_language)
+        return f"{self.samples} {self.cut} {' '.join(shown)}"
+
+
+def _name(frame):
+    return _GENERATION.sub("", frame.function.removeprefix("get "))
+
+
+def main_thread(recorded):
+    found = []
+    for (thread, stack), weight in recorded.profile.stacks.items():
+        names = (_name(frame) for frame in stack.frames if frame.is_of_language)
+        own = tuple(name for name in names if name in _OWN or name == UNNAMED)
+        if thread.tid == thread.pid:
+            found.append(Sampled(own, stack.cut, weight.samples, stack.frames))
+    return found
+
+
+def of_shape(stacks, shape):
+    return [stack for stack in stacks if shape in stack.names]
+
+
+def assert_possible(stacks, shapes):
+    chains = [f"run {shape} {way}".split() for shape in shapes for way in CHAINS[shape]]
+    for stack in stacks:
+        assert any(is_possible(stack.names, chain, stack.cut) for chain in chains), str(stack)
+        generations = {found[1] for f in stack.frames if (found := _GENERATION.search(f.function))}
+        assert len(generations) <= 1, str(stack)
+
+
+def assert_known_chains(stacks, shapes):
+    """Nearly every sample is whole, and has every function from the top down to the leaf."""
+    assert_possible(stacks, shapes)
+    assert_share(stacks, lambda x: not x.cut and len(x.names) > 1 and UNNAMED not in x.names, 0.97)
+    assert_share(stacks, lambda x: not x.cut, 0.995)
+
+
+def assert_three_to_one(stacks):
+    heavy, light = (count(stacks, lambda x, n=name: n in x.names) for name in ("heavy", "light"))
+
+    assert heavy + light > 0.7 * count(stacks) > 200
+    assert chance.fewest_hits(heavy + light, 0.24) <= light <= chance.most_hits(heavy + light, 0.26)
+    assert count(stacks, lambda x: x.names[-3:] == ("call_out", "back", "spin")) > 10
+
+
+def assert_modules_keep_their_names(stacks):
+    """Each is discarded within milliseconds."""
+    in_modules = [stack for stack in stacks if "split" in stack.names]
+    generations = Counter(frame.function for stack in in_modules for frame in stack.frames)
+
+    assert sum(name.startswith("heavy_") for name in generations) >= 5
+    assert_share(in_modules, lambda x: x.names[-1] in ("split", "heavy", "light"), 0.97, 50)
+
+
+def line_of(text):
+    return 1 + [line.strip() for line in SHAPES.read_text().splitlines()].index(text)
