@@ -46,7 +46,7 @@ struct description {
 struct script_scratch {
 	struct description description;
 	u64 hashed[HASHED_TEXT_WORDS];
-	u64 own[24]; /* for the runtime's header */
+	u64 own[27]; /* for the runtime's header */
 };
 
 _Static_assert(sizeof(struct script_scratch) <= sizeof(((struct walk *)0)->scratch), "scratch");

@@ -8,12 +8,12 @@
 #define STATE_WORDS_PER_CALL 512
 #define STATE_WORDS_TO_SEARCH 1536
 
-/* How to tell this thread's state from all else. These are offsets of members. */
+/* How to tell this thread's state from all else. The first three are offsets of members. */
 struct state_shape {
 	u16 link; /* of a pointer to another struct */
 	u16 link_back; /* of a pointer in that one, which leads back to the state */
 	u16 anchor; /* of a pointer into the stack, above the stack pointer */
-	u16 stack_size; /* of the size of that stack; 0 if it is always the thread's own */
+	u16 reach_kb; /* how far above that may be; 0 if anywhere, on a stack that is the thread's own */
 };
 
 struct state_search {
@@ -36,11 +36,7 @@ static __always_inline bool is_thread_state(const struct context *context,
 {
 	u64 height = user_u64(context, state + shape->anchor) - context->walk->registers[REGISTER_SP];
 
-	if (height >= LARGEST_STACK)
-		return false;
-	u64 size = shape->stack_size ? user_u64(context, state + shape->stack_size) : search->stack_size;
-
-	return height <= size &&
+	return height < (shape->reach_kb * 1024ULL ?: search->stack_size) &&
 	       user_u64(context, user_u64(context, state + shape->link) + shape->link_back) == state;
 }
 

@@ -31,6 +31,7 @@
 #include "fork.h"
 #include "script_notes.h"
 #include "thread_state.h"
+#include "jit_region.h"
 /* For each NAME that has a header: */
 #include "runtimes/NAME.h"
 /* End of each. */

@@ -179,7 +179,8 @@ static __always_inline u32 step(const struct context *context)
 	caller.pc &= ADDRESS_MASK;
 	sample->next = caller;
 	sample->user_frames++;
-	return STILL_WALKING;
+	/* A runtime's fibre, such as Ruby's, starts with no return address. */
+	return !caller.pc && context->runtime && !uses_frame_pointer ? OUTCOME_WHOLE : STILL_WALKING;
 }
 
 /* A runtime that takes its own steps first notes what the agent needs in order to take more. */

@@ -1,11 +1,10 @@
 """What is true of tests/workloads/javascript/shapes.js, whichever engine runs it."""
 
-import re
+import functools
 from collections import Counter
-from typing import NamedTuple
 
-from tests.live import chance
-from tests.live.chains import UNNAMED, is_possible
+from tests.live import chance, scripts
+from tests.live.chains import UNNAMED
 from tests.live.recording import assert_share, count
 from tests.live.workloads import WORKLOADS
 
@@ -25,35 +24,17 @@ CHAINS = {
     "python": ("in_python spin",),
 }
 _OWN = {"run", *CHAINS, *" ".join(way for ways in CHAINS.values() for way in ways).split()}
-_GENERATION = re.compile(r"_(\d{4,})$")
-
-
-class Sampled(NamedTuple):
-    """The samples of one stack."""
-
-    # Those of the workload's own functions, without their generation, and those with no name.
-    names: tuple[str, ...]
-    cut: str
-    samples: int
-    frames: tuple
-
-    def __str__(self):
-        shown = (frame.function for frame in self.frames if frame.is_of_language)
-        return f"{self.samples} {self.cut} {' '.join(shown)}"
-
-
-def _name(frame):
-    return _GENERATION.sub("", frame.function.removeprefix("get "))
+line_of = functools.partial(scripts.line_of, SHAPES)
 
 
 def main_thread(recorded):
-    found = []
-    for (thread, stack), weight in recorded.profile.stacks.items():
-        names = (_name(frame) for frame in stack.frames if frame.is_of_language)
+    """Only the workload's own functions are among the names, and those that have none."""
+    stacks = []
+    for stack in scripts.stacks_of(recorded):
+        names = (name.removeprefix("get ") for name in stack.names)
         own = tuple(name for name in names if name in _OWN or name == UNNAMED)
-        if thread.tid == thread.pid:
-            found.append(Sampled(own, stack.cut, weight.samples, stack.frames))
-    return found
+        stacks += [stack._replace(names=own)] if stack.is_main else []
+    return stacks
 
 
 def of_shape(stacks, shape):
@@ -62,10 +43,7 @@ def of_shape(stacks, shape):
 
 def assert_possible(stacks, shapes):
     chains = [f"run {shape} {way}".split() for shape in shapes for way in CHAINS[shape]]
-    for stack in stacks:
-        assert any(is_possible(stack.names, chain, stack.cut) for chain in chains), str(stack)
-        generations = {found[1] for f in stack.frames if (found := _GENERATION.search(f.function))}
-        assert len(generations) <= 1, str(stack)
+    scripts.assert_possible(stacks, chains)
 
 
 def assert_known_chains(stacks, shapes):
@@ -90,7 +68,3 @@ def assert_modules_keep_their_names(stacks):
 
     assert sum(name.startswith("heavy_") for name in generations) >= 5
     assert_share(in_modules, lambda x: x.names[-1] in ("split", "heavy", "light"), 0.97, 50)
-
-
-def line_of(text):
-    return 1 + [line.strip() for line in SHAPES.read_text().splitlines()].index(text)

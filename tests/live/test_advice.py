@@ -12,17 +12,13 @@ from tests.live.workloads import WORKLOADS
 
 JSON = WORKLOADS / "node/json.js"
 COMMANDS = {
-    "Ruby": lambda: ["ruby", "-e", "loop { 1 + 1 }"],
-    "PHP": lambda: ["php", "-r", "while (true);"],
     "Perl": lambda: ["perl", "-e", "1 while 1"],
     "Bun": lambda: [tool("bun", "../@oven/bun-linux-x64/bin/bun"), JSON, 60],
     "Deno": lambda: [tool("deno", "../@deno/linux-x64-glibc/deno"), "run", "-A", JSON, 60],
 }
 
 
-@pytest.mark.parametrize(
-    "name", ["Ruby", "PHP", "Perl", needing("bun", "Bun"), needing("deno", "Deno")]
-)
+@pytest.mark.parametrize("name", ["Perl", needing("bun", "Bun"), needing("deno", "Deno")])
 def test_a_runtime_that_is_not_read_is_called_by_its_name(name):
     with Running(*COMMANDS[name]()) as workload:
         let_run(workload.pid, 0.2)

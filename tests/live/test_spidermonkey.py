@@ -1,9 +1,7 @@
 """JavaScript, WebAssembly and asm.js in SpiderMonkey, with no flags and with its jitdump."""
 
-import contextlib
 import functools
 import os
-import signal
 import sys
 import tempfile
 
@@ -15,6 +13,7 @@ from tests.live.javascript import DIRECTORY, SHAPES, line_of, main_thread, of_sh
 from tests.live.recording import assert_share, count, recording
 from tests.live.releases import in_release
 from tests.live.running import Running, run_tidprof
+from tests.live.scripts import record_until_done
 from tests.live.test_dump import dump
 from tests.live.tools import in_the_full_tier, installed, needing, tool
 from tidprof.profile.model import CodeKind
@@ -30,30 +29,16 @@ def steady_shapes(engine):
     return "callback", "inlined", "wasm", "python" if engine == "pythonmonkey" else "asm"
 
 
-def command(engine, flags):
+def command(engine, flags=()):
     if engine == "pythonmonkey":
         return [sys.executable, DIRECTORY / "python_monkey.py", installed(engine)]
     shell = [*in_release("trixie", "libmozjs-128-dev"), JS128] if engine == "js128" else [engine]
     return [*shell, *flags, "-f", SHAPES, DIRECTORY / "shell.js"]
 
 
-@contextlib.contextmanager
-def running(engine, seconds, *shapes, flags=(), **variables):
-    with Running(*command(engine, flags), seconds, *shapes, env=os.environ | variables) as workload:
-        workload.await_line("ready")
-        yield workload
-
-
-def record(engine, seconds, *shapes, options=(), rate=999, **settings):
-    with (
-        running(engine, seconds, *shapes, **settings) as workload,
-        recording("-p", workload.pid, "--no-source", *options, rate=rate) as recorded,
-    ):
-        workload.send()
-        workload.await_json()
-        recorded.tidprof.process.send_signal(signal.SIGINT)
-    assert "process_set_aside" not in recorded.summary["problems"], recorded.summary["notes"]
-    return main_thread(recorded)
+def record(engine, seconds, *shapes, flags=(), options=(), rate=999, **variables):
+    words = *command(engine, flags), seconds, *shapes
+    return main_thread(record_until_done(words, *options, rate=rate, env=os.environ | variables))
 
 
 @functools.cache
@@ -141,7 +126,7 @@ def test_no_impossible_chain_under_collection_and_recompilation(engine):
 
 @pytest.mark.parametrize("engine", SHELLS)
 def test_a_blocked_thread_in_a_dump_and_in_wall_mode(engine):
-    with running(engine, 0.3, "wasm") as workload:
+    with Running(*command(engine), 0.3, "wasm") as workload:
         workload.send()
         workload.await_json()
         (dumped,) = dump("-t", workload.pid, "--hide-native").values()

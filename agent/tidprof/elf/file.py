@@ -185,6 +185,13 @@ class ElfFile:
             for load in self._loads
         )
 
+    @property
+    def code_extent(self) -> range:
+        """From the start of the first executable segment to the end of the last."""
+        code = [load for load in self._loads if load.flags & PF_X]
+        end = max((load.address + load.file_size for load in code), default=0)
+        return range(min((load.address for load in code), default=0), end)
+
     def file_range(self, address: int) -> tuple[int, int] | None:
         """Return the file offset of `address`, and how many bytes its segment has from there."""
         for load in self._loads:

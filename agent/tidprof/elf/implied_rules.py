@@ -1,9 +1,10 @@
 """Rules for code that comes with none, but whose form is fixed.
 
-That is the trampoline which a signal handler returns to, in musl, in Go and in arm64's vDSO, and
-arm64's PLT.
+That is the trampoline which a signal handler returns to, in musl, in Go and in arm64's vDSO,
+arm64's PLT, and the root of a fibre that Boost.Context has made, as PHP's are.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple
@@ -45,6 +46,20 @@ _TRAMPOLINES = {
 _ARM64_PLT_PUSH, _ARM64_PLT_HEADER_SIZE = b"\xf0\x7b\xbf\xa9", 32
 _ARM64_STUB = FrameRule(Cfa(31, 0), (), 30)
 _ARM64_PUSHED = FrameRule(Cfa(31, 16), (), 30)
+# The end of make_fcontext, and then the code at its label `finish`, which calls _exit(0).
+_FIBRE_ENDS = {
+    # push %rbp; jmp *%rbx; then perhaps endbr64; xor %rdi, %rdi; call
+    EM_X86_64: (
+        re.compile(rb"\x55\xff\xe3((?:\xf3\x0f\x1e\xfa)?\x48\x31\xff\xe8)"),
+        FrameRule(Cfa(7, 8), (RegisterRule(16, Saved.UNDEFINED),), 16),
+    ),
+    # str x1, [x0, #0x98]; ret; then mov x0, #0
+    EM_AARCH64: (
+        re.compile(rb"\x01\x4c\x00\xf9\xc0\x03\x5f\xd6(\x00\x00\x80\xd2)"),
+        FrameRule(Cfa(31, 0), (RegisterRule(30, Saved.UNDEFINED),), 30),
+    ),
+}
+_FIBRE_END_BYTES = 12
 
 
 def trampoline_rows(elf: ElfFile, start: int, end: int) -> Iterator[Row]:
@@ -61,10 +76,20 @@ def trampoline_rows(elf: ElfFile, start: int, end: int) -> Iterator[Row]:
 def implied_rows(elf: ElfFile, start: int, end: int) -> list[Row]:
     """Those that overlap the range, in order."""
     rows: list[Row] = []
-    for row in sorted([*_arm64_plt_rows(elf), *trampoline_rows(elf, start, end)], key=_row_start):
+    found = *_arm64_plt_rows(elf), *trampoline_rows(elf, start, end), *_fibre_rows(elf, start, end)
+    for row in sorted(found, key=_row_start):
         if max(start, row.start) < min(end, row.end) and (not rows or rows[-1].end <= row.start):
             rows.append(row)
     return rows
+
+
+def _fibre_rows(elf: ElfFile, start: int, end: int) -> Iterator[Row]:
+    """The byte before the code that a fibre's function would return to."""
+    if elf.machine in _FIBRE_ENDS:
+        pattern, rule = _FIBRE_ENDS[elf.machine]
+        first = start - _FIBRE_END_BYTES
+        for found in pattern.finditer(elf.read_at(first, end - first + _FIBRE_END_BYTES)):
+            yield Row(first + found.start(1) - 1, first + found.start(1), rule)
 
 
 def _arm64_plt_rows(elf: ElfFile) -> Iterator[Row]:

@@ -18,6 +18,8 @@ _EVENT_LOOP = "libuv.so"
 _COLLECTOR = re.compile(
     r"\(garbage collector\)"  # V8's reader puts this above a collection
     r"|gc_collect|_?PyGC_Collect|_Py_RunGC"
+    r"|gc_(start|continue|marks|sweep)|garbage_collect|zend_gc_collect_cycles"
+    r"|js::(gc::GCRuntime|Nursery)::collect"
     r"|JVM_GC|\w*(Heap|Collector)::(collect|do_collection|attempt_allocation_slow|mem_allocate_work)"
 )
 _PROGRAM_START = ("_start", "main")

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 UNKNOWN_JIT = "[unknown jit]"
+REGULAR_EXPRESSION = "(regular expression)"
 INTERPRETED_LABEL = "[interpreted]"
 
 

@@ -9,9 +9,11 @@ from tidprof.runtimes.cpython.runtime import CPython
 from tidprof.runtimes.dotnet import DotNet
 from tidprof.runtimes.erlang import Erlang
 from tidprof.runtimes.hotspot.runtime import HotSpot
+from tidprof.runtimes.php.runtime import Php
+from tidprof.runtimes.ruby.runtime import Ruby
 from tidprof.runtimes.runtime import Runtime
 from tidprof.runtimes.spidermonkey.runtime import SpiderMonkey
-from tidprof.runtimes.unread import Bun, Perl, Php, Ruby
+from tidprof.runtimes.unread import Bun, Perl
 from tidprof.runtimes.v8.runtime import V8, Deno
 from tidprof.runtimes.wasmtime import Wasmtime
 

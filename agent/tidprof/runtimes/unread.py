@@ -2,48 +2,25 @@
 
 from typing import TYPE_CHECKING
 
-from tidprof.runtimes.runtime import Runtime, Situation
+from tidprof.runtimes.runtime import Invocation, Runtime, Situation
 
 if TYPE_CHECKING:
     from tidprof.elf.module import ElfModule
 
 
-class _Interpreter(Runtime):
-    def advice(self, situation: Situation) -> str:
-        return f"tidprof cannot read {self.name}'s frames, and shows the interpreter's own instead."
-
-
-class Ruby(_Interpreter):
-    """Recognises CRuby."""
-
-    name = "Ruby"
-    file_names = ("ruby",)
-    marker_symbols = (b"ruby_run_node",)
-    interpreter_loops = (
-        "rb_vm_exec",
-        "vm_exec",
-        "vm_exec_core",
-        "ruby_run_node",
-        "rb_vm_invoke_proc",
-    )
-
-
-class Php(_Interpreter):
-    """Recognises PHP."""
-
-    name = "PHP"
-    file_names = ("php",)
-    marker_symbols = (b"zend_execute",)
-    interpreter_loops = ("execute_ex", "zend_execute")
-
-
-class Perl(_Interpreter):
+class Perl(Runtime):
     """Recognises Perl."""
 
     name = "Perl"
     file_names = ("perl",)
     marker_symbols = (b"Perl_runops_standard",)
     interpreter_loops = ("Perl_runops_standard", "Perl_runops_debug")
+
+    def may_generate_code(self, invocation: Invocation) -> bool:
+        return False
+
+    def advice(self, situation: Situation) -> str:
+        return "tidprof cannot read Perl's frames, and shows the interpreter's own instead."
 
 
 class Bun(Runtime):

@@ -46,6 +46,7 @@ class CopyWalk:
         self._is_sp_in_doubt = False
         # The frames after a step that rests on a guess are believed only if they reach the root.
         self._certain_words = 0
+        self._last_rule_is_published = False
         self._may_meet_copies = steps.may_meet_copies
         self.frames = array("Q")
 
@@ -92,6 +93,14 @@ class CopyWalk:
         while len(frames) <= _MAX_WORDS:
             if after_call and not (forced or rejoin_at or self._tracks_all_registers):
                 pc = self._run_quickly(state, pc)
+            if (
+                not pc
+                and after_call
+                and self._last_rule_is_published
+                and self._steps.may_meet_fibres
+            ):
+                return False
+            self._last_rule_is_published = False
             if pc in self._runtimes_code:
                 pc, after_call, code = self._cross(state, pc, after_call), True, b""
                 forced, self._is_sp_in_doubt = None, False
@@ -133,6 +142,7 @@ class CopyWalk:
                     registers[native.SP] = native.callers_sp_past_copy(cfa - 16, state.read_word)
             else:
                 registers = state.callers_registers(rule, cfa)
+                self._last_rule_is_published = True
             state.become(registers)
             self._is_sp_in_doubt = _HAS_LINK_REGISTER and rule is native.FRAME_POINTER_RULE
             forced = ENTRY_STEP if inference and inference.caller_has_no_frame else None
@@ -183,6 +193,7 @@ class CopyWalk:
                 sp = native.callers_sp_past_copy(fp, read)
             fp = read(cfa + fp_offset) if fp_offset else fp
             was_inferred, step = step.inference, known(pc - 1)
+            self._last_rule_is_published = not was_inferred
             if was_inferred and step is None and not self._steps.is_return_address(pc, True):
                 raise CutError(Cut.NO_UNWIND_INFO)
         state.become({native.PC: pc, native.SP: sp, native.FP: fp})

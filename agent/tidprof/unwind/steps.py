@@ -93,6 +93,11 @@ class Steps:
         """Whether a frame-pointer step needs `callers_sp_past_copy`."""
         return self._program.keeps_frame_pointer and self._program.runtime.copies_frames
 
+    @property
+    def may_meet_fibres(self) -> bool:
+        """Whether a return address of 0, where a published rule has it, is the root. See walk.h."""
+        return self._program.reader is not None
+
     def at(self, pc: int, after_call: bool, code_bytes: bytes = b"") -> Step:
         """`code_bytes` are those that BPF saw at `pc`. Raises CutError."""
         address = pc - after_call

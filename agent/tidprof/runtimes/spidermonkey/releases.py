@@ -7,7 +7,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from tidprof.elf.file import EM_AARCH64, EM_X86_64, PF_X, PT_LOAD
+from tidprof.elf.file import EM_AARCH64, EM_X86_64
 from tidprof.elf.module import ElfModule
 from tidprof.runtimes.reader import UnsupportedRuntimeError
 from tidprof.runtimes.scripts.layout import StateShape
@@ -115,12 +115,10 @@ def identify(module: ElfModule) -> Release:
 
 
 def layout_for(release: Release, module: ElfModule, bias: int) -> layout.Layout:
-    code = [each for each in module.elf.segments if each.type == PT_LOAD and each.flags & PF_X]
-    start = min((each.address for each in code), default=0)
-    end = max((each.address + each.memory_size for each in code), default=0)
+    code = module.elf.code_extent
     return layout.Layout(
-        module_start=bias + start,
-        module_size=end - start,
+        module_start=bias + code.start,
+        module_size=len(code),
         # The newest Activation is on the stack, and starts with a pointer to its JSContext.
         context=StateShape(link=release.context_activation, anchor=release.context_activation),
         **{name: getattr(release, name) for name in layout.OFFSETS},

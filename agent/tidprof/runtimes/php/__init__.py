@@ -1,0 +1,1 @@
+"""PHP. Paths in comments are in its source."""

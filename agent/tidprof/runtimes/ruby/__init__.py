@@ -1,0 +1,1 @@
+"""CRuby. Paths in comments are in its source."""
