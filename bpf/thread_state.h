@@ -5,7 +5,7 @@
  * to function, so there is a copy near the top of the stack. Once found, it is remembered.
  */
 
-#define STATE_WORDS_PER_CALL 512
+#define STATE_WORDS_PER_CALL 256
 #define STATE_WORDS_TO_SEARCH 1536
 
 /* How to tell this thread's state from all else. The first three are offsets of members. */
