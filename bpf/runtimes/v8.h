@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Notes which JavaScript function each frame pointer belongs to. runtimes/v8 reads it. */
+/* Notes which JavaScript function or WebAssembly module each frame pointer belongs to. */
 
-#define V8_STEPS_PER_CALL 128
+#define V8_STEPS_PER_CALL 64
 #define V8_MAX_FRAME_SIZE (1 << 20)
-#define V8_LEAF_CANDIDATES 3
+#define V8_LEAF_CANDIDATES 4
 #define V8_SEARCH_WORDS 256 /* enough to get past the frames of libc and libuv in most system calls */
 #define V8_WITNESS_MASK 0xffffULL
+#define V8_WASM_PIECE_SHIFT 9 /* the size of a small function */
 #define V8_EPOCH_SHIFT 30 /* about a second */
 /* These three are from V8's src/objects/scope-info.tq and src/common/globals.h. */
 #define V8_MAX_LISTED_LOCALS 75 /* from this many on, their names are in one hash table */
@@ -31,12 +32,27 @@ struct v8_layout {
 	u16 script_type;
 	u16 bytecode_type;
 	u16 function_register; /* its position in the saved registers */
+	u16 instance_register;
+	u16 instance_object; /* 0 if a frame holds that itself */
+	u16 module_object;
+	u16 module_script;
+	u16 wire_bytes; /* from a NativeModule, which is not tagged */
+	u16 module_type;
+	/* What these kinds of frame have in place of a context. */
+	u16 wasm_marker;
+	u16 regexp_marker;
+	u16 out_of_wasm_marker;
 };
 
-/* The notes are one word that stands for the thread, and then these. */
+enum v8_role { V8_WASM = -1, V8_REGEXP = -2, V8_WRAPPER = -3 };
+
+/*
+ * The notes are one word that stands for the thread, and then these. For WebAssembly, `shared` is
+ * the script, `function` stands for the module, and `site` is that plus the NativeModule.
+ */
 struct v8_note {
 	u32 fp; /* its low half, or 0 for a function that the leaf may be entering or leaving */
-	u32 bytecode_offset; /* 0 unless the frame looks like the interpreter's */
+	s32 bytecode_offset; /* if the frame looks like the interpreter's. Otherwise 0 or a role. */
 	u64 site; /* a hash of the function, the code around the frame's address, and that offset */
 	u64 shared; /* where the SharedFunctionInfo was */
 	u64 function; /* a hash of what no collection changes, over a witness of the name */
@@ -142,7 +158,67 @@ static __always_inline bool v8_identify(const struct context *context, u64 threa
 	return true;
 }
 
-/* Returns the key of the frame, or 0 if no JavaScript function runs in it. */
+/* From a WasmModuleObject; see src/objects/managed.h. */
+static __always_inline u64 v8_native_module(const struct context *context, u64 module)
+{
+	enum { MANAGED = 24 - 1, DESTRUCTOR = 8 - 1, SHARED_POINTER = 24 };
+	u64 destructor = user_u64(context, user_u64(context, module + MANAGED) + DESTRUCTOR);
+
+	return user_u64(context, user_u64(context, destructor + SHARED_POINTER));
+}
+
+/* A module's addresses soon go to another, so its witness is the size and the end of its bytes. */
+static __always_inline bool v8_identify_module(const struct context *context, u64 thread,
+					       u64 instance, u64 address, struct v8_note *note)
+{
+	const struct v8_layout *layout = (void *)context->runtime->layout;
+	u64 *words = context->walk->scratch;
+
+	if (!v8_is_object(instance))
+		return false;
+	if (layout->instance_object)
+		instance = user_u64(context, instance + layout->instance_object);
+	u64 module = user_u64(context, instance + layout->module_object);
+
+	if (!v8_is_object(module) || v8_type(context, layout, module) != layout->module_type)
+		return false;
+	u64 native = v8_native_module(context, module);
+
+	note->shared = user_u64(context, module + layout->module_script);
+	read_bytes(context, words, 2 * sizeof(u64), user_u64(context, native + layout->wire_bytes));
+	read_bytes(context, words + 2, 4 * sizeof(u64), words[0] + words[1] - 4 * sizeof(u64));
+	u64 key = mix(mix(thread, user_u64(context, note->shared + layout->script_id)), native);
+	u64 witness = mix(mix(mix(mix(words[1], words[2]), words[3]), words[4]), words[5]);
+
+	note->bytecode_offset = V8_WASM;
+	note->function = (key & ~V8_WITNESS_MASK) | (witness & V8_WITNESS_MASK);
+	note->site = note->function + native;
+	/* Its code is freed once it has a better tier, or with the module. */
+	key = mix(key, address >> V8_WASM_PIECE_SHIFT);
+	if (!v8_functions.insert(&key, &witness))
+		context->walk->is_urgent = 1;
+	return true;
+}
+
+static __always_inline bool v8_identify_frame(const struct context *context, u64 thread,
+					      const struct v8_frame *frame, struct v8_note *note)
+{
+	const struct v8_layout *layout = (void *)context->runtime->layout;
+
+	if (v8_is_object(frame->context)) {
+		if (!v8_identify(context, thread, frame->function, note))
+			return false;
+		if (!(u32)frame->bytecode_offset && v8_is_object(frame->bytecode) &&
+		    v8_type(context, layout, frame->bytecode) == layout->bytecode_type)
+			note->bytecode_offset = frame->bytecode_offset >> 32;
+		return true;
+	}
+	note->bytecode_offset = frame->context == layout->regexp_marker ? V8_REGEXP : V8_WRAPPER;
+	return frame->context == layout->regexp_marker ||
+	       frame->context == layout->out_of_wasm_marker;
+}
+
+/* Returns the key of the frame, or 0 if it is of no kind that is known. */
 static __always_inline u64 v8_add_note(const struct context *context, u64 thread, u64 fp,
 				       u64 address, const struct v8_frame *frame)
 {
@@ -150,14 +226,13 @@ static __always_inline u64 v8_add_note(const struct context *context, u64 thread
 	struct v8_note note = { .fp = fp };
 	u64 code[2];
 
-	if (!v8_identify(context, thread, frame->function, &note))
+	if (v8_identify_frame(context, thread, frame, &note)) {
+		read_bytes(context, code, sizeof(code), address - 7);
+		note.site = mix(mix(mix(note.function, code[0]), code[1]), note.bytecode_offset);
+	} else if ((fp && frame->context != layout->wasm_marker) ||
+		   !v8_identify_module(context, thread, frame->function, address, &note)) {
 		return 0;
-	if (!(u32)frame->bytecode_offset && v8_is_object(frame->bytecode) &&
-	    v8_type(context, layout, frame->bytecode) == layout->bytecode_type)
-		note.bytecode_offset = frame->bytecode_offset >> 32;
-	read_bytes(context, code, sizeof(code), address - 7);
-	note.site = mix(mix(mix(note.function, code[0]), code[1]), note.bytecode_offset);
-
+	}
 	struct v8_note *room = (void *)add_notes(context, sizeof(note) / sizeof(u64));
 
 	if (!room)
@@ -166,14 +241,14 @@ static __always_inline u64 v8_add_note(const struct context *context, u64 thread
 	return runtime_key(note.site ^ address);
 }
 
-/* A function comes in a register, and leaves its frame behind just below the stack pointer. */
+/* A function or an instance comes in a register, and is left just below the stack pointer. */
 static __always_inline u64 v8_leaf_candidate(const struct context *context, u64 which)
 {
 	const struct v8_layout *layout = (void *)context->runtime->layout;
-	u64 position = layout->function_register;
+	u64 position = which ? layout->instance_register : layout->function_register;
 
-	if (which)
-		return user_u64(context, context->walk->registers[REGISTER_SP] - 16 - 8 * which);
+	if (which > 1)
+		return user_u64(context, context->walk->registers[REGISTER_SP] - 8 - 8 * which);
 	OPAQUE(position);
 	return position < REGISTER_COUNT ? context->walk->registers[position] : 0;
 }
@@ -203,6 +278,8 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 
 	if (step < V8_LEAF_CANDIDATES) {
 		frame.function = v8_leaf_candidate(context, step);
+		frame.context = step != 1; /* as if it were an object */
+		address = context->walk->registers[REGISTER_PC];
 	} else if (index < sample->user_frames) {
 		struct frame *walked = user_frame(sample, index);
 
@@ -225,8 +302,6 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 			cursor->fp = frame.caller_fp - fp - 1 < V8_MAX_FRAME_SIZE ? frame.caller_fp : 0;
 			cursor->address = (frame.return_address & ADDRESS_MASK) - 1;
 		}
-		if (!v8_is_object(frame.context))
-			return true;
 	}
 	u64 key = v8_add_note(context, cursor->thread, fp, address, &frame);
 	/* For a candidate, `index` has wrapped around, and there is no such frame. */
@@ -236,7 +311,7 @@ static __always_inline bool v8_step(const struct context *context, struct v8_cur
 		noted->key = key;
 		add_to_signature(context, key + index);
 	}
-	if (key && is_beyond)
+	if (key && is_beyond && v8_is_object(frame.function))
 		cursor->searched_words = V8_SEARCH_WORDS; /* this is the chain */
 	return true;
 }

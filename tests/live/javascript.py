@@ -16,11 +16,13 @@ CHAINS = {
     "callback": ("middle weigh tiny",),
     "inlined": ("relay pass closure spin", "Scale spin", "größe spin"),
     "wasm": (*_MODULE, "assemble"),
+    "relayed": ("pass_on split heavy", "pass_on split light", "assemble"),
     "asm": (*_MODULE, "compileAsm asmSource"),
     "churn": (
         *(f"outer reply inner {leaf}" for leaf in ("spin", "split heavy", "split light")),
         *("assemble", "compileAsm asmSource"),
     ),
+    "pattern": ("",),
     "python": ("in_python spin",),
 }
 _OWN = {"run", *CHAINS, *" ".join(way for ways in CHAINS.values() for way in ways).split()}

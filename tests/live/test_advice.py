@@ -29,6 +29,7 @@ def test_a_runtime_that_is_not_read_is_called_by_its_name(name):
 
     assert name in doctor.partition("runtime")[2].splitlines()[0]
     assert name in notes
+    assert name != "Deno" or "--v8-flags=--perf-basic-prof," in doctor
     assert "node" not in notes + doctor.replace("node_modules", "")
     assert total["language_missing_seconds"] > 0.5 * total["sampled_cpu_seconds"]
 

@@ -13,26 +13,31 @@ import pytest
 from tests.live.chains import UNNAMED, is_possible
 from tests.live.chance import fewest_hits
 from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.releases import in_release
 from tests.live.running import Running
-from tests.live.tools import default_node, needing, tool
+from tests.live.tools import default_node, in_the_full_tier, needing, tool
 from tests.live.workloads import WORKLOADS
 
+DEBIANS_18 = in_the_full_tier("debian-18")
 # The first has V8 in its executable, and the others in libnode.
 NODES = ["static-node-20", *(needing(f"node-{version}") for version in (20, 22, 24, 26))]
-OLDEST_AND_NEWEST = [NODES[0], NODES[-1]]
+OLDEST_AND_NEWEST = [DEBIANS_18, NODES[0], NODES[-1]]
+NODES.append(DEBIANS_18)
 MAP_FLAGS = ("--perf-basic-prof", "--interpreted-frames-native-stack")
 COLLECTOR = "(garbage collector)"
 LINES_IN_FAMILY = {"outer": 4, "inner": 3, "tiny": 2}
 
 
-def path_of(node):
-    return tool(node, "node").resolve()
+def node_command(node):
+    if node == "debian-18":
+        return [*in_release("bookworm", "nodejs"), "node"]
+    return [tool(node, "node").resolve()]
 
 
 @pytest.fixture
 def record(tmp_path):
     def record(program, script, *words, flags=(), options=()):
-        command = [program, *flags, WORKLOADS / "node" / script, *words]
+        command = [*program, *flags, WORKLOADS / "node" / script, *words]
         return record_workload(command, *options, cwd=tmp_path)
 
     return record
@@ -78,7 +83,7 @@ def assert_chain(recorded):
 
 @pytest.mark.parametrize("node", NODES)
 def test_a_chain_through_a_comparator(record, node):
-    recorded = record(path_of(node), "chain.js", 3)
+    recorded = record(node_command(node), "chain.js", 3)
     stacks = assert_chain(recorded)
     assert "v8" in recorded.summary["sources"]
     assert not recorded.profile.notes
@@ -112,7 +117,9 @@ def is_in_a_lane(frame):
 def test_no_impossible_chain_under_collection_and_recompilation(record, node):
     flags = ("--expose-gc", "--allow-natives-syntax", "--no-compilation-cache")
     # A family lives 0.1 s, so one may die unread while the agent is busy with its start.
-    recorded = record(path_of(node), "churn.js", 7, flags=(*flags, "--compact-on-every-full-gc"))
+    recorded = record(
+        node_command(node), "churn.js", 7, flags=(*flags, "--compact-on-every-full-gc")
+    )
     stacks, families, tiers = main_stacks(recorded), set(), set()
     for stack in stacks:
         members = [f for f in stack.frames if re.fullmatch(r"(outer|inner|tiny)_\d+", f.function)]
@@ -155,12 +162,12 @@ def assert_cases(recorded):
 
 @pytest.mark.parametrize("node", NODES)
 def test_names_scripts_and_lines(record, node):
-    assert_cases(record(path_of(node), "names.js", 2))
+    assert_cases(record(node_command(node), "names.js", 2))
 
 
 @pytest.mark.parametrize("node", NODES)
 def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
-    command = [path_of(node), *MAP_FLAGS, WORKLOADS / "node/names.js", 2]
+    command = [*node_command(node), *MAP_FLAGS, WORKLOADS / "node/names.js", 2]
     with Running(*command, cwd=tmp_path) as workload:
         workload.await_line("ready")
         with (
@@ -183,7 +190,7 @@ def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
 
 @pytest.mark.parametrize("node", OLDEST_AND_NEWEST)
 def test_each_worker_has_its_own_functions(node, tmp_path):
-    with Running(path_of(node), WORKLOADS / "node/workers.js", cwd=tmp_path) as workload:
+    with Running(*node_command(node), WORKLOADS / "node/workers.js", cwd=tmp_path) as workload:
         tids = workload.await_json() | workload.await_json()
         with recording("-p", workload.pid, "-d", 4) as recorded:
             pass
@@ -200,18 +207,18 @@ def test_each_worker_has_its_own_functions(node, tmp_path):
 
 @pytest.mark.parametrize("node", OLDEST_AND_NEWEST)
 def test_webassembly_never_gets_a_javascript_name(record, node):
-    stacks = main_stacks(record(path_of(node), "split.js", 2, "wasm"))
+    stacks = main_stacks(record(node_command(node), "split.js", 2, "wasm"))
 
-    def is_unnamed_below_drive(stack):
-        return "drive" in names(stack.frames) and names(stack.frames)[-1] == UNNAMED
+    def is_in_the_module(stack):
+        return "drive" in names(stack.frames) and stack.frames[-1].file.startswith("wasm://")
 
-    assert_share(stacks, is_unnamed_below_drive, 0.92)
+    assert_share(stacks, is_in_the_module, 0.92)
     assert all(names(frames).count("drive") <= 1 for frames, *_ in stacks)
 
 
 def test_a_stripped_executable(record, tmp_path):
     subprocess.run(["strip", "-o", tmp_path / "node", default_node()], check=True)
-    assert_chain(record(tmp_path / "node", "chain.js", 3))
+    assert_chain(record([tmp_path / "node"], "chain.js", 3))
 
 
 def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
@@ -224,14 +231,14 @@ def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
     )
     node.write_bytes(node.read_bytes().replace(minor, build))
 
-    recorded = record(node, "chain.js", 1, flags=MAP_FLAGS)
+    recorded = record([node], "chain.js", 1, flags=MAP_FLAGS)
     assert re.search(r"V8 \d+\.\d{3} is not", recorded.tidprof.stderr)
     assert "v8" not in recorded.summary["sources"]
     assert_share(recorded.lines, lambda line: line.holds("top_[j]"), 0.85)
 
 
 def test_no_runtimes(record):
-    recorded = record(default_node(), "chain.js", 1, options=["--no-runtimes"])
+    recorded = record([default_node()], "chain.js", 1, options=["--no-runtimes"])
     assert "v8" not in recorded.summary["sources"]
     assert count(recorded.lines, lambda line: line.holds("top_[j]")) == 0
     assert_share(recorded.lines, lambda line: line.holds("[unknown jit]_[j]"), 0.8)

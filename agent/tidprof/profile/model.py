@@ -74,6 +74,8 @@ class Frame(NamedTuple):
 NO_MODULE = Module("")
 JIT_MODULE = Module("[jit]")
 UNKNOWN_JIT_FRAME = Frame(UNKNOWN_JIT, CodeKind.JIT, JIT_MODULE, named=False)
+JIT_STUB_FRAME = Frame("[jit stub]", CodeKind.NATIVE, JIT_MODULE, is_machinery=True)
+REGULAR_EXPRESSION_FRAME = Frame(REGULAR_EXPRESSION, CodeKind.JIT, JIT_MODULE)
 INTERPRETED_TIER = "interpreted"
 _INTERPRETED, _JIT = CodeKind.INTERPRETED, CodeKind.JIT
 

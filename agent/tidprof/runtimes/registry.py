@@ -14,7 +14,7 @@ from tidprof.runtimes.ruby.runtime import Ruby
 from tidprof.runtimes.runtime import Runtime
 from tidprof.runtimes.spidermonkey.runtime import SpiderMonkey
 from tidprof.runtimes.unread import Bun, Perl
-from tidprof.runtimes.v8.runtime import V8, Deno
+from tidprof.runtimes.v8.runtime import V8, Chromium, Deno
 from tidprof.runtimes.wasmtime import Wasmtime
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 UNKNOWN = Runtime()
 # The first that recognises a module counts, so those that look like V8 come before it.
 _KNOWN = (
-    *(Bun(), Deno(), V8()),
+    *(Bun(), Deno(), Chromium(), V8()),
     *(HotSpot(), DotNet(), Erlang(), Wasmtime(), CPython(), Ruby(), Php(), Perl()),
     SpiderMonkey(),
 )

@@ -18,7 +18,8 @@ SPELLINGS = [
     ),
     (V8, b"JS:heavy-12-liftoff", CodeName(b"heavy", tier="liftoff")),
     (V8, b"BytecodeHandler:Ldar.Wide", CodeName(b"Builtins_LdarWideHandler", kind=CodeKind.NATIVE)),
-    (V8, b"RegExp:a b", CodeName(b"RegExp:a b")),
+    (V8, b"RegExp:a b", CodeName(b"(regular expression) /a b/")),
+    (V8, b"RegExp.> src: 'a'b' flags: 'gi'", CodeName(b"(regular expression) /a'b/gi")),
     (
         DotNet,
         b"instance int32[] [App] A.B::C(class [System]D)[OptimizedTier1]",

@@ -70,15 +70,16 @@ function assemble(suffix) {
   const loop = [1, 1, I32, LOOP, 0x40, ...Array(100).fill(stir).flat(), ...again, GET, 1, END];
   const split = [0, GET, 0, CONST, 3, MUL, CALL, 1, GET, 0, CALL, 2, ADD, END];
   const callOut = [0, GET, 0, CALL, 0, CONST, 1, ADD, END];
-  const names = ['heavy', 'light', 'split', 'call_out'];
+  const passOn = [0, GET, 0, CALL, 3, CONST, 1, ADD, END];
+  const names = ['heavy', 'light', 'split', 'call_out', 'pass_on'];
   const named = names.map((name, index) => [index + 1, ...text(name + suffix)]);
   const bytes = [
     ...[0, 0x61, 0x73, 0x6d, 1, 0, 0, 0],
     ...section(1, list([[0x60, 1, I32, 1, I32]])),
     ...section(2, list([[...text('host'), ...text('back'), 0, 0]])),
-    ...section(3, list([0, 0, 0, 0])),
-    ...section(7, list([[...text('split'), 0, 3], [...text('callOut'), 0, 4]])),
-    ...section(10, list([loop, loop, split, callOut].map(sized))),
+    ...section(3, list([0, 0, 0, 0, 0])),
+    ...section(7, list(['split', 'callOut', 'passOn'].map((name, n) => [...text(name), 0, 3 + n]))),
+    ...section(10, list([loop, loop, split, callOut, passOn].map(sized))),
     ...section(0, [...text('name'), ...section(1, list(named))]),
   ];
   const module = new WebAssembly.Module(new Uint8Array(bytes));
@@ -125,9 +126,21 @@ function wasm() {
   return modules.wasm.split(200) + modules.wasm.callOut(200);
 }
 
+// An optimising compiler puts `split` inside its caller.
+function relayed() {
+  modules.relayed ??= assemble('');
+  return modules.relayed.passOn(20);
+}
+
 function asm() {
   modules.asm ??= compileAsm('');
   return modules.asm.split(200) + modules.asm.callOut(200);
+}
+
+const TEXT = 'ab'.repeat(300);
+
+function pattern() {
+  return /(?:a|b)*c/.test(TEXT);
 }
 
 let generation = 1000;
@@ -148,7 +161,7 @@ function churn() {
   collect();
 }
 
-const SHAPES = { callback, inlined, wasm, asm, churn };
+const SHAPES = { callback, inlined, wasm, relayed, asm, pattern, churn };
 
 function run(seconds, names) {
   for (const name of names) {

@@ -3,7 +3,10 @@
 from itertools import compress, count
 
 from tidprof.profile.frame_pool import MachineFrame, Memo
-from tidprof.profile.model import JIT_MODULE, REGULAR_EXPRESSION, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.model import (
+    REGULAR_EXPRESSION_FRAME,
+    UNKNOWN_JIT_FRAME,
+)
 from tidprof.runtimes.php import releases
 from tidprof.runtimes.php.functions import UNKNOWN_FRAME, PhpFunctions
 from tidprof.runtimes.reader import Capture, Host, ThreadId
@@ -17,7 +20,6 @@ from tidprof.support.weak_method import weakly
 # (ext/opcache/shared_alloc_mmap.c). PCRE's JIT has private memory.
 _SHARED_MEMORY = (b"/dev/zero", b"/anon_hugepage")
 _MAX_ADDRESSES = 1 << 16
-_PATTERN_FRAME = Frame(REGULAR_EXPRESSION, CodeKind.JIT, JIT_MODULE)
 
 
 class PhpReader(CountingReader):
@@ -48,7 +50,7 @@ class PhpReader(CountingReader):
         caller = next((each for each in capture.callees[innermost] if each != gap), gap)
         if table.facts(_is_preg)[caller]:
             first, *others = (index for index, each in enumerate(below) if each == nameless)
-            capture.ids[first] = table.id_of(_PATTERN_FRAME)
+            capture.ids[first] = table.id_of(REGULAR_EXPRESSION_FRAME)
             capture.dropped.update(others)
 
     def _handler_of(self, position: Position) -> int:

@@ -7,7 +7,13 @@ from tidprof.arch import native
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.kernel.records import RawSample
 from tidprof.profile.frame_pool import MachineFrame
-from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame, as_uncertain
+from tidprof.profile.model import (
+    JIT_MODULE,
+    JIT_STUB_FRAME,
+    UNKNOWN_JIT_FRAME,
+    Frame,
+    as_uncertain,
+)
 from tidprof.runtimes.reader import Capture, Host, Named, Stepper, ThreadId
 from tidprof.runtimes.scripts import notes as script_notes
 from tidprof.runtimes.scripts.reader import ScriptReader
@@ -28,8 +34,6 @@ from tidprof.runtimes.spidermonkey.spelling import (
 )
 from tidprof.runtimes.spidermonkey.stepper import SizedFrames
 from tidprof.support.bounded_cache import BoundedCache
-
-STUB_FRAME = Frame("[jit stub]", CodeKind.NATIVE, JIT_MODULE, is_machinery=True)
 
 _TIERS = {
     Role.BASELINE_INTERPRETER: BASELINE_INTERPRETER_TIER,
@@ -90,7 +94,7 @@ class SpiderMonkeyReader(ScriptReader):
         if key == address:
             # A jitdump names the way into an interpreter after the script that this is to run.
             is_way_in = frame.tier in jitdump.INTERPRETER_TIERS and capture.notes
-            return Named((STUB_FRAME if is_way_in else jitdump.marked(frame),))
+            return Named((JIT_STUB_FRAME if is_way_in else jitdump.marked(frame),))
         note = self._notes_in(capture.notes).with_key(key)
         if key == stub_key(address) or (
             note is not None and note.role in (Role.STUB, Role.WASM_STUB)
@@ -98,7 +102,7 @@ class SpiderMonkeyReader(ScriptReader):
             # A jitdump may name a stub after the script that it enters.
             is_named = frame.named and not frame.tier
             return Named(
-                (STUB_FRAME._replace(function=frame.function) if is_named else STUB_FRAME,)
+                (JIT_STUB_FRAME._replace(function=frame.function) if is_named else JIT_STUB_FRAME,)
             )
         function = None if note is None else self._scripts.find(note.fingerprint)
         if note is None or function is None or note.role not in _TIERS:

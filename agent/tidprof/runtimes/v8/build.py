@@ -1,7 +1,6 @@
 """Where one build of V8 keeps things: from its v8dbg_* symbols, and a table for the rest."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +10,7 @@ from tidprof.elf.module import ElfModule
 from tidprof.elf.symbol_entries import find_entries
 from tidprof.runtimes.reader import UnsupportedRuntimeError
 from tidprof.runtimes.v8.layout import V8Layout
+from tidprof.runtimes.v8.releases import RELEASES
 
 # tools/gen-postmortem-metadata.py makes these symbols.
 _PREFIX = b"v8dbg_"
@@ -20,9 +20,11 @@ _MAX_CANDIDATES = 1 << 15
 # src/interpreter/bytecodes.h
 _BYTECODE_SIZES = b"_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"
 _OPERAND_SCALES = 3
-# By machine: where rdi or x1 is among the registers that the kernel saves.
-# It is kJSFunctionRegister, in src/codegen/x64/register-x64.h and its like.
-_FUNCTION_REGISTERS = {EM_X86_64: 14, EM_AARCH64: 1}
+# By machine: where rdi and rsi, or x1 and x7, are among the registers that the kernel saves. They
+# are kJSFunctionRegister and kWasmInstanceRegister, in src/codegen/x64/register-x64.h and its like.
+_REGISTERS = {EM_X86_64: (14, 13), EM_AARCH64: (1, 7)}
+# No frame has this in place of a context.
+_NO_FRAME_TYPE = 1 << 11
 # The pass in BPF takes these for granted.
 # See src/common/globals.h and src/execution/frame-constants.h.
 _ASSUMED = {
@@ -35,37 +37,6 @@ _ASSUMED = {
 }
 
 
-class Release(NamedTuple):
-    """What V8 does not publish. Offsets count from an object's address."""
-
-    # src/interpreter/bytecodes.h
-    bytecode_count: int
-    # src/objects/code.h
-    code_data: int = 8
-    code_table: int = 16
-    # src/objects/bytecode-array.tq
-    bytecode_positions: int = 24
-    # src/objects/scope-info.tq
-    scope_flags: int = 8
-    # Whether a scope's extent comes before the names of its locals, rather than after its own.
-    has_extent_first: bool = True
-    # How many flags share a number with the code offset in a table of source positions.
-    # See src/codegen/source-position-table.cc.
-    position_flag_bits: int = 1
-    # src/objects/debug-objects.tq
-    debug_info_script: int = 0
-    # Whether deoptimization.py can make up for the source positions that Maglev leaves out.
-    has_known_translations: bool = False
-
-
-_RELEASES = {
-    (11, 3): Release(198, 16, 24, 32, scope_flags=12, has_extent_first=False, debug_info_script=24),
-    (12, 4): Release(203, scope_flags=12, has_extent_first=False),
-    (13, 6): Release(208, has_known_translations=True),
-    (14, 6): Release(212, position_flag_bits=2),
-}
-
-
 class Build:
     """The offsets and type numbers of one build of V8.
 
@@ -74,13 +45,15 @@ class Build:
 
     def __init__(self, version: tuple[int, int], constants: Mapping[str, int]) -> None:
         self.version = "{}.{}".format(*version)
-        if version not in _RELEASES:
-            raise UnsupportedRuntimeError(f"{self.version} is not that of node 20, 22, 24 or 26")
+        # What it publishes does not say where a name is, and a wrong guess would find another.
+        if version not in RELEASES:
+            known = "18, 20, 22, 24 or 26"
+            raise UnsupportedRuntimeError(f"{self.version} is not that of node {known}")
         self._constants = constants
         published = self._published
         if any(published(name) != value for name, value in _ASSUMED.items()):
             raise UnsupportedRuntimeError(f"{self.version} has compressed pointers or other frames")
-        self.release = _RELEASES[version]
+        self.release = RELEASES[version]
         # Each bytecode's size, at each scale of operands. Empty if the build hides them.
         self.bytecode_sizes = b""
 
@@ -101,18 +74,21 @@ class Build:
         self.scope_local_count = 8 + 8 * published("scopeinfo_idx_ncontextlocals")
         self.scope_locals = 8 + 8 * published("scopeinfo_idx_first_vars")
         self.bytecode_data = published("class_BytecodeArray__data__")
-        self.stream_header = published("class_InstructionStream__instruction_start__")
+        stream = "Code" if self.release.has_code_in_header else "InstructionStream"
+        self.stream_header = published(f"class_{stream}__instruction_start__")
         # The defaults are from src/objects/code.h.
-        self.code_start = published("class_Code__instruction_start__", default=40)
+        self.code_start = 40
+        if not self.release.has_code_in_header:
+            self.code_start = published("class_Code__instruction_start__", default=40)
         self.code_flags = published("class_Code__flags__", default=48)
         self.code_size = published("class_Code__instruction_size__", default=56)
         self.code_kind_mask = published("CodeKindFieldMask")
         self.baseline_kind = published("CodeKindBaseline")
-        self.literals_index = published("DeoptimizationDataLiteralArrayIndex")
-        self.inlinings_index = published("DeoptimizationDataInliningPositionsIndex")
+        self.literals_index = published("DeoptimizationDataLiteralArrayIndex", default=2)
+        self.inlinings_index = published("DeoptimizationDataInliningPositionsIndex", default=7)
         self.owner_index = published(
             "DeoptimizationDataSharedFunctionInfoIndex",
-            default=constants.get("DeoptimizationDataWrappedSharedFunctionInfoIndex"),
+            default=constants.get("DeoptimizationDataWrappedSharedFunctionInfoIndex", 6),
         )
 
         self.meta_map_type = published("type_Map__")
@@ -123,7 +99,7 @@ class Build:
         self.bytecode_type = published("type_BytecodeArray__")
         self.interpreter_data_type = published("type_InterpreterData__")
         self.code_type = published("type_Code__")
-        self.stream_type = published("type_InstructionStream__")
+        self.stream_type = published(f"type_{stream}__")
         self.byte_array_types = self._types("ByteArray", "TrustedByteArray")
         self.array_types = self._types(
             *("FixedArray", "TrustedFixedArray", "ProtectedFixedArray"),
@@ -135,7 +111,8 @@ class Build:
             "LastJSFunctionType", default=self._first_function_type + 15
         )
 
-    def layout(self, function_register: int) -> bytes:
+    def layout(self, function_register: int, instance_register: int) -> bytes:
+        wasm, published = self.release.wasm, self._published
         return bytes(
             V8Layout(
                 map_type=self.map_type - 1,
@@ -155,8 +132,21 @@ class Build:
                 script_type=self.script_type,
                 bytecode_type=self.bytecode_type,
                 function_register=function_register,
+                instance_register=instance_register,
+                instance_object=max(wasm.instance_object - 1, 0),
+                module_object=wasm.module_object - 1,
+                module_script=wasm.module_script - 1,
+                wire_bytes=wasm.wire_bytes,
+                module_type=published("type_WasmModuleObject__", default=0),
+                wasm_marker=self._marker("Wasm"),
+                regexp_marker=self._marker("Irregexp"),
+                out_of_wasm_marker=self._marker("WasmToJs"),
             )
         )
+
+    def _marker(self, kind: str) -> int:
+        """StackFrame::TypeToMarker, in src/execution/frames.h."""
+        return self._published(f"frametype_{kind}Frame", default=_NO_FRAME_TYPE) << 1
 
     def _published(self, prefix: str, default: int | None = None) -> int:
         """The end of a field's name spells its C++ type, which changes between versions."""
@@ -185,7 +175,7 @@ def read_build(module: ElfModule) -> tuple[Build, bytes]:
 
 
 def _read_build(module: ElfModule) -> tuple[Build, bytes]:
-    if module.elf.machine not in _FUNCTION_REGISTERS:
+    if module.elf.machine not in _REGISTERS:
         raise UnsupportedRuntimeError("is read on x86-64 and arm64 only")
     integers = _integer_symbols(module.elf)
     try:
@@ -198,7 +188,7 @@ def _read_build(module: ElfModule) -> tuple[Build, bytes]:
     if (address := module.address_of(_BYTECODE_SIZES)) is not None:
         size = _OPERAND_SCALES * build.release.bytecode_count
         build.bytecode_sizes = module.elf.read_at(address, size)
-    return build, build.layout(_FUNCTION_REGISTERS[module.elf.machine])
+    return build, build.layout(*_REGISTERS[module.elf.machine])
 
 
 def _integer_symbols(elf: ElfFile) -> dict[bytes, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tidprof.arch import new_frame_reader
-from tidprof.profile.model import Frame, as_uncertain
+from tidprof.profile.model import JIT_STUB_FRAME, REGULAR_EXPRESSION_FRAME, Frame, as_uncertain
 from tidprof.runtimes.v8 import deoptimization
 from tidprof.runtimes.v8.functions import JsFunction, JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap, HeapObject
@@ -25,6 +25,8 @@ _BASELINE, _MAGLEV = "baseline", "maglev"
 # V8 numbers them in this order.
 # See src/objects/code-kind.h.
 _TIERS = dict(enumerate((_BASELINE, _MAGLEV, "turbofan")))
+# Likewise REGEXP and JS_TO_WASM_FUNCTION.
+_STAND_INS = {0: REGULAR_EXPRESSION_FRAME, 4: JIT_STUB_FRAME}
 # kCodeAlignment, in src/common/globals.h.
 _CODE_ALIGNMENT = 32
 _PAGE_SIZE = 4096
@@ -80,6 +82,8 @@ class CompiledCode:
     # For each inlining: the packed position of its call, and the function.
     inlinings: Sequence[tuple[int, JsFunction]] = ()
     calls: Calls | None = None
+    # For some kinds of code that have no function.
+    stand_in: Frame | None = None
 
     @property
     def has_unplaced_inlinings(self) -> bool:
@@ -213,17 +217,16 @@ class CodeIndex:
     def _read(self, address: int, thread: int, notes: list[Note]) -> CompiledCode:
         heap, build = self._heap, self._build
         start, header = self._find_start(address, thread, notes[0])
-        found = heap.load(int.from_bytes(header[_STREAM_CODE:][:8], "little"), build.code_type)
+        is_in_header = build.release.has_code_in_header
+        pointer = int.from_bytes(header[_STREAM_CODE:][:8], "little")
+        found = heap.load(start - len(header) + 1 if is_in_header else pointer, build.code_type)
         code = CompiledCode(start, start + found.u32(build.code_size), header)
-        if (
-            found.word(build.code_start) != start
-            or not address < code.end <= start + _MAX_CODE_SIZE
-        ):
+        is_its_code = is_in_header or found.word(build.code_start) == start
+        if not is_its_code or not address < code.end <= start + _MAX_CODE_SIZE:
             raise BadObjectError
-        tier = _TIERS.get(
-            (found.u32(build.code_flags) & build.code_kind_mask) - build.baseline_kind
-        )
-        if tier is not None:
+        kind = found.u32(build.code_flags) & build.code_kind_mask
+        code.stand_in = _STAND_INS.get(kind - build.release.regexp_kind)
+        if tier := _TIERS.get(kind - build.baseline_kind):
             code.tier = tier
             read_rest = self._read_baseline if tier == _BASELINE else self._read_optimised
             read_rest(code, found, thread, notes)

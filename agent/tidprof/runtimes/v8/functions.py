@@ -115,6 +115,16 @@ class JsFunctions:
             self._failures.add(search)
             raise
 
+    def script_file(self, pointer: int) -> tuple[int, str]:
+        """A script's id and its name."""
+        heap, build = self._heap, self._build
+        script = heap.load(pointer, build.script_type)
+        name = script.word(build.script_name)
+        file = printable(self._name(heap.load(name) if name & 1 else None))
+        if heap.load(pointer, build.script_type).word(build.script_name) != name:
+            raise BadObjectError
+        return script.word(build.script_id), file
+
     def key_at(self, thread: int, shared: int) -> int:
         return self._keys_at(thread, [shared])[0]
 

@@ -77,13 +77,17 @@ class Heap:
 
     def heads(self, pointers: list[int]) -> list[bytes]:
         """The first bytes of each of these objects, unchecked. Zeros where one cannot be read."""
-        size = len(pointers) * _HEAD_SIZE
-        if not self.budget.spend(size + _BYTES_PER_READ):
+        heads = self.gather([pointer & ~3 for pointer in pointers], _HEAD_SIZE)
+        return heads + [bytes(_HEAD_SIZE)] * (len(pointers) - len(heads))
+
+    def gather(self, addresses: list[int], size: int) -> list[bytes]:
+        """That many bytes at each address, up to the first that cannot be read."""
+        if not self.budget.spend(len(addresses) * size + _BYTES_PER_READ):
             raise BadObjectError
-        spans = [_HEAD_SIZE] * (2 * len(pointers))
-        spans[::2] = [pointer & ~3 for pointer in pointers]
-        data = self._memory.read_spans(spans).ljust(size, b"\0")
-        return [data[at : at + _HEAD_SIZE] for at in range(0, size, _HEAD_SIZE)]
+        spans = [size] * (2 * len(addresses))
+        spans[::2] = addresses
+        data = self._memory.read_spans(spans)
+        return [data[at : at + size] for at in range(0, len(data) - size + 1, size)]
 
     def exactly(self, address: int, size: int) -> bytes:
         data = self.read(address, size)

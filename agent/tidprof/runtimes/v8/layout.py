@@ -9,6 +9,9 @@ WITNESS_MASK = 0xFFFF
 MAX_LISTED_LOCALS = 75
 SCOPE_HAS_NAME = 3 << 12
 SCOPE_HAS_INFERRED_NAME = 1 << 14
+# `enum v8_role`
+WASM, REGEXP, WRAPPER = -1, -2, -3
+HASHED_MODULE_BYTES = 32
 
 
 class V8Layout(ctypes.Structure):
@@ -22,7 +25,9 @@ class V8Layout(ctypes.Structure):
             *("script_source", "script_id", "string_length"),
             *("scope_flags", "scope_local_count", "scope_locals"),
             *("first_function_type", "last_function_type", "script_type", "bytecode_type"),
-            "function_register",
+            *("function_register", "instance_register"),
+            *("instance_object", "module_object", "module_script", "wire_bytes", "module_type"),
+            *("wasm_marker", "regexp_marker", "out_of_wasm_marker"),
         )
     )
 
@@ -40,10 +45,15 @@ class Note(NamedTuple):
     def key(self) -> int:
         return self.function & ~WITNESS_MASK
 
+    @property
+    def is_javascript(self) -> bool:
+        return self.bytecode_offset >= 0
 
-NOTE = struct.Struct("<IIQQQ")
+
+NOTE = struct.Struct("<IiQQQ")
 _THREAD_SIZE = 8
-_LEAF_CANDIDATES = 3
+# The four candidates, two frames of WebAssembly, a wrapper and its caller.
+_NEAR_LEAF = 8
 
 
 class Notes:
@@ -61,9 +71,13 @@ class Notes:
         return self._at(self._fps.index(low_half)) if low_half and low_half in self._fps else None
 
     def near_leaf(self) -> list[Note]:
-        """The functions that the leaf may be entering or leaving, and the innermost frame's."""
-        count = min(self._fps[:_LEAF_CANDIDATES].count(0) + 1, len(self._fps))
-        return list(map(self._at, range(count)))
+        """What the leaf may be entering or leaving, and the frames up to the first JavaScript."""
+        found: list[Note] = []
+        for index in range(min(len(self._fps), _NEAR_LEAF)):
+            found.append(note := self._at(index))
+            if note.fp and note.is_javascript:
+                break
+        return found
 
     def _at(self, index: int) -> Note:
         return tuple.__new__(Note, NOTE.unpack_from(self.data, _THREAD_SIZE + index * NOTE.size))

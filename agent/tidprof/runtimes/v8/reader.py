@@ -1,5 +1,6 @@
-"""Puts JavaScript functions in the place of the frames that run them."""
+"""Puts functions of JavaScript and WebAssembly in the place of the frames that run them."""
 
+import contextlib
 import re
 import struct
 
@@ -7,15 +8,24 @@ from tidprof.arch import native
 from tidprof.kernel.hashing import mix, runtime_key
 from tidprof.kernel.records import RawSample
 from tidprof.profile.frame_pool import MachineFrame
-from tidprof.profile.model import INTERPRETED_TIER, JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.model import (
+    INTERPRETED_TIER,
+    JIT_MODULE,
+    JIT_STUB_FRAME,
+    REGULAR_EXPRESSION_FRAME,
+    UNKNOWN_JIT_FRAME,
+    CodeKind,
+    Frame,
+)
 from tidprof.runtimes.reader import Capture, Host, Named, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
 from tidprof.runtimes.v8.build import read_build
 from tidprof.runtimes.v8.code import CodeIndex, CompiledCode, NoCodeError
 from tidprof.runtimes.v8.functions import JsFunctions
 from tidprof.runtimes.v8.heap import BadObjectError, Heap
-from tidprof.runtimes.v8.layout import Note, Notes
+from tidprof.runtimes.v8.layout import REGEXP, WASM, Note, Notes
 from tidprof.runtimes.v8.thread_names import ThreadNames
+from tidprof.runtimes.v8.wasm import WasmModules
 
 # WebAssembly has no header to find, and looking is slow. Its pages may become JavaScript's.
 _FORGET_BARREN_AFTER_NS = 5_000_000_000
@@ -52,6 +62,7 @@ class V8Reader(Reader):
         self._barren_since = 0
         self._functions = JsFunctions(self._heap)
         self._codes = CodeIndex(self._heap, self._functions)
+        self._wasm = WasmModules(self._heap, self._functions)
         # Those of the sample that was looked at last.
         self._notes = Notes(b"")
 
@@ -61,6 +72,7 @@ class V8Reader(Reader):
         # the next drain's samples older still.
         self._functions.begin_drain()
         self._codes.begin_drain()
+        self._wasm.begin_drain()
         if now_ns - self._barren_since > _FORGET_BARREN_AFTER_NS:
             self._barren_pages.clear()
             self._barren_since = now_ns
@@ -73,7 +85,7 @@ class V8Reader(Reader):
         if (note := self._own_note(capture, index, _FUNCTION_SLOT)) is None:
             return address
         site = note.site
-        if index and capture.registers(index - 1)[2] == fp:
+        if note.is_javascript and index and capture.registers(index - 1)[2] == fp:
             # BPF took this for the frame of its frameless callee, and looked at that one's code.
             around = self._host.memory.read(address - 7, _CODE_AROUND.size)
             code = _CODE_AROUND.unpack(around.ljust(_CODE_AROUND.size, b"\0"))
@@ -84,10 +96,12 @@ class V8Reader(Reader):
         try:
             if frame.module == JIT_MODULE and frame.kind is not CodeKind.NATIVE:
                 frames, is_lasting = self._generated(capture, index, frame.tier)
-                return Named(frames or (frame,), is_lasting)
+                # Of code that is no function, a code map tells more.
+                is_vague = not frames or (frame.named and not frames[0].tier)
+                return Named((frame,) if is_vague else frames, is_lasting)
             if self._is_interpreter(frame):
                 note = self._own_note(capture, index, _OFFSET_SLOT)
-                if note is None or not note.bytecode_offset:
+                if note is None or note.bytecode_offset <= 0:
                     return Named((roles.marked(frame),), is_lasting=frame.named and index > 0)
                 frame = UNKNOWN_JIT_FRAME
                 return self._interpreted(capture, index, note)
@@ -123,6 +137,8 @@ class V8Reader(Reader):
         note = notes.on_frame(fp)
         if note is None or sp > fp - _FUNCTION_SLOT or not seen or _RETURNS_SOON(seen):
             return False
+        if note.bytecode_offset == WASM:
+            return pc - self._wasm.start_of_function(notes.thread, note, pc) >= _LONGEST_PROLOGUE
         code = self._code_of_leaf(notes, pc)
         is_own = code is not None and code.function is not None and code.function.key == note.key
         return is_own and code is not None and pc - code.start >= _LONGEST_PROLOGUE
@@ -159,11 +175,19 @@ class V8Reader(Reader):
         return Named((function.frame(INTERPRETED_TIER, offset),), function.positions is not None)
 
     def _generated(self, capture: Capture, index: int, tier: str) -> Named:
-        """It has no frames if the code is not JavaScript. `tier` is the code map's."""
+        """It has no frames if nothing is known of the code. `tier` is the code map's."""
         address, note = capture.registers(index)[0], self._own_note(capture, index, _FUNCTION_SLOT)
         if note is None:
-            return self._frameless(capture, address) if index < _LEAF_DEPTH else Named(())
+            return self._frameless(capture, index, address) if index < _LEAF_DEPTH else Named(())
         thread, is_last = self._notes.thread, not capture.registers(index + 1)
+        if note.bytecode_offset == WASM:
+            return Named(self._in_wasm(note, address, is_leaf=not index))
+        if not note.is_javascript:
+            if is_last:  # it may only seem to have a frame of its own
+                return Named((), is_lasting=False)
+            return Named(
+                (REGULAR_EXPRESSION_FRAME if note.bytecode_offset == REGEXP else JIT_STUB_FRAME,)
+            )
         try:
             code = self._codes.find(address, thread, [note])
         except BadObjectError as error:
@@ -175,21 +199,33 @@ class V8Reader(Reader):
         if code.function is None:
             if note.bytecode_offset and self._own_note(capture, index, _OFFSET_SLOT):
                 return self._interpreted(capture, index, note)
-            return Named((), is_lasting=False)
+            return Named((code.stand_in,), not is_last) if code.stand_in else Named((), False)
         self._host.findings.sources.add("v8")
         if index:
             return Named(self._codes.frames_in_call(code, address, thread))
         # With no caller to compare it with, it may only seem to have a frame of its own.
         return Named(self._codes.frames_at_leaf(code, address), is_lasting=not is_last)
 
-    def _frameless(self, capture: Capture, address: int) -> Named:
-        """Code in its prologue or epilogue, or code that is not JavaScript."""
-        code = self._code_of_leaf(self._notes_in(capture.notes), address)
-        frames = (code.function.frame(code.tier),) if code and code.function else ()
-        return Named(frames, is_lasting=False)
+    def _in_wasm(self, note: Note, address: int, is_leaf: bool) -> MachineFrame:
+        frames = self._wasm.frames_at(self._notes.thread, note, address, is_leaf)
+        self._host.findings.sources.add("v8")
+        return frames
+
+    def _frameless(self, capture: Capture, index: int, address: int) -> Named:
+        """Code in its prologue or epilogue, or code that has no frame which BPF knows."""
+        notes = self._notes_in(capture.notes)
+        for note in notes.near_leaf():
+            if note.bytecode_offset == WASM:
+                with contextlib.suppress(BadObjectError):
+                    return Named(self._in_wasm(note, address, not index), is_lasting=False)
+        if (code := self._code_of_leaf(notes, address)) is None:
+            return Named((), is_lasting=False)
+        frame = code.function.frame(code.tier) if code.function else code.stand_in
+        return Named((frame,) if frame else (), is_lasting=False)
 
     def _code_of_leaf(self, notes: Notes, address: int) -> CompiledCode | None:
-        candidates, page = notes.near_leaf(), address >> _PAGE_SHIFT
+        candidates = [note for note in notes.near_leaf() if note.is_javascript]
+        page = address >> _PAGE_SHIFT
         if not candidates or page in self._barren_pages:
             return None
         try:

@@ -17,7 +17,8 @@ _COLLECTOR = re.compile(
 _MACHINERY = re.compile(
     r"Builtins_(?:\w+Handler|JS(?:Construct|RunMicrotasks)?Entry(?:Trampoline)?"
     r"|Call(?:Function)?_ReceiverIs\w+|Construct(?:Function)?(?:_Baseline)?|JS\w*ConstructStub\w*"
-    r"|InterpreterPushArgs\w+|BaselineOutOfLinePrologue|BaselineLeaveFrame|CEntry_\w+)"
+    r"|InterpreterPushArgs\w+|BaselineOutOfLinePrologue|BaselineLeaveFrame|CEntry_\w+"
+    r"|(?:Generic)?JSToWasmWrapper\w*|WasmToJsWrapper\w*|WasmCEntry|WasmLiftoffFrameSetup)"
 )
 
 
