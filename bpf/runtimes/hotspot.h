@@ -16,14 +16,12 @@
 #define HOTSPOT_SENDER_SP -8
 #define HOTSPOT_LAST_SP -16
 #define HOTSPOT_METHOD -24
+#define HOTSPOT_BCP_ABOVE_END 8 /* of the frame's fixed part */
 #if HAS_LINK_REGISTER
-#define HOTSPOT_BCP -72
 #define HOTSPOT_REGISTER_BCP 22 /* rbcp, in cpu/aarch64/assembler_aarch64.hpp */
 #else
-#define HOTSPOT_BCP -64
 #define HOTSPOT_REGISTER_BCP 2 /* r13; see cpu/x86/templateTable_x86.cpp */
 #endif
-#define HOTSPOT_FIXED_FRAME (8 - HOTSPOT_BCP)
 
 /* The first eight bytes of a blob's name say what it is (share/code/codeBlob.cpp, nmethod.cpp). */
 #define BLOB_NMETHOD 0x00646f6874656d6e /* "nmethod" */
@@ -66,7 +64,10 @@ struct hotspot_layout {
 	u16 pool_holder;
 	u16 pool_size;
 	u16 class_name;
-	u16 symbol_tag;
+	u16 symbol_length;
+	u16 symbol_body;
+	u16 symbol_hash;
+	u16 fixed_frame;
 };
 
 /* One for each frame in generated code. A sample's first counts scans and collections. */
@@ -179,12 +180,13 @@ static __always_inline u32 leave_hotspot_frame(const struct context *context, u6
  */
 static __always_inline u64 symbol_tag(const struct context *context, u64 slot)
 {
-	u64 header = user_u64(context, slot) + hotspot_layout(context)->symbol_tag;
-	u64 hash_and_length = user_u32(context, header), end[HOTSPOT_HASHED_WORDS] = {};
-	u64 length = hash_and_length >> 16, size = clamp_below(length, sizeof(end));
-	u64 hash = mix(header, hash_and_length);
+	const struct hotspot_layout *layout = hotspot_layout(context);
+	u64 symbol = user_u64(context, slot), header = user_u64(context, symbol);
+	u64 length = (u16)(header >> (8 * layout->symbol_length & 63));
+	u64 hash = mix(symbol, length << 16 | (u16)(header >> (8 * layout->symbol_hash & 63)));
+	u64 end[HOTSPOT_HASHED_WORDS] = {}, size = clamp_below(length, sizeof(end));
 
-	read_bytes(context, end, size, header + sizeof(u32) + length - size);
+	read_bytes(context, end, size, symbol + layout->symbol_body + length - size);
 #pragma unroll
 	for (int i = 0; i < HOTSPOT_HASHED_WORDS; i++)
 		hash = mix(hash, end[i]);
@@ -200,7 +202,7 @@ static __always_inline bool note_interpreted(const struct context *context, bool
 	const struct hotspot_layout *layout = hotspot_layout(context);
 	struct frame_registers *frame = &context->walk->sample.next;
 
-	if (frame->sp + HOTSPOT_FIXED_FRAME > frame->fp)
+	if (frame->sp + layout->fixed_frame > frame->fp)
 		return false;
 	/*
 	 * Before a frame is built and after it is removed, the register may point at an older one.
@@ -217,7 +219,7 @@ static __always_inline bool note_interpreted(const struct context *context, bool
 	u64 bci = context->walk->registers[HOTSPOT_REGISTER_BCP] - code;
 
 	if (!is_leaf || bci >= code_size)
-		bci = user_u64(context, frame->fp + HOTSPOT_BCP) - code;
+		bci = user_u64(context, frame->fp - layout->fixed_frame + HOTSPOT_BCP_ABOVE_END) - code;
 	if (!code_size)
 		bci = HOTSPOT_NO_BCI;
 	else if (bci >= code_size)

@@ -17,6 +17,9 @@
 #define X86_REX_B 0x41 /* comes before a push or pop of r8 to r15 */
 #define X86_CMP_RSP_NEAR_R15 0x673b49 /* cmp rsp, [r15 + n] */
 #define X86_CMP_RSP_FAR_R15 0xa73b49
+#define X86_LOAD_POLL_PAGE 0x978b4d /* in JDK 11: mov r10, [r15 + n] */
+#define X86_POLL_R10 0x028541 /* test [r10], eax */
+#define X86_POLL_RIP 0x0585 /* in JDK 8: test [rip + n], eax */
 #define X86_SUB_RSP 0xec8148
 #define X86_SHORT_OPERAND 0x000200 /* the bit that tells sub rsp, imm8 from that */
 #define X86_ADD_RSP 0xc48348
@@ -53,10 +56,12 @@ static __always_inline u64 compiled_depth(const struct context *context, u64 blo
 
 	*saved_fp = !(frame->sp & 15);
 	if (!*saved_fp) {
-		/* ret, and the poll before it: cmp rsp, [r15 + n]; ja */
+		/* ret, and the poll before it. From JDK 16 that is cmp rsp, [r15 + n]; ja */
+		u16 pair = opcode;
 		bool is_returning = first == X86_RET || opcode == X86_CMP_RSP_FAR_R15 ||
-				    opcode == X86_CMP_RSP_NEAR_R15 ||
-				    ((opcode & 0xffff) == X86_JA && bytes >> 56 == X86_RET);
+				    opcode == X86_CMP_RSP_NEAR_R15 || opcode == X86_LOAD_POLL_PAGE ||
+				    opcode == X86_POLL_R10 ||
+				    ((pair == X86_JA || pair == X86_POLL_RIP) && bytes >> 56 == X86_RET);
 
 		return offset < complete || is_returning ? 8 : 0;
 	}

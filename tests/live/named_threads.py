@@ -1,10 +1,9 @@
 """The commands that start one workload of long-named threads, in each runtime."""
 
 import functools
-import subprocess
 
 from tests.live.test_cpython import python
-from tests.live.test_hotspot import JAVA, jdk_tool
+from tests.live.test_hotspot import JAVA, compile_for_all, jdk_tool
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS, build_directory
 
@@ -12,7 +11,7 @@ from tests.live.workloads import WORKLOADS, build_directory
 @functools.cache
 def _classes():
     sources = JAVA / "Named.java", JAVA / "Workload.java"
-    subprocess.run([jdk_tool(17, "javac"), "-d", build_directory(), *sources], check=True)
+    compile_for_all(build_directory(), *sources)
     return build_directory()
 
 

@@ -41,7 +41,7 @@ def test_jdk_11_is_not_told_of_a_command_that_it_lacks(tmp_path):
     subprocess.run([tool("jdk-11", "javac"), "Spin.java"], cwd=tmp_path, check=True)
     with Running(tool("jdk-11", "java"), "-cp", tmp_path, "Spin") as java:
         time.sleep(0.5)
-        with recording("-p", java.pid, "-d", 0.5) as recorded:
+        with recording("-p", java.pid, "-d", 0.5, "--no-runtimes") as recorded:
             pass
     notes = " ".join(recorded.summary["notes"])
 

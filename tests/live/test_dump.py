@@ -12,7 +12,7 @@ import pytest
 
 from tests.live.named_threads import command
 from tests.live.running import Running, run_tidprof
-from tests.live.test_hotspot import jdk_tool
+from tests.live.test_hotspot import OLD_VERSIONS, VERSIONS, jdk_tool
 from tests.live.test_thread_selection import block_all_signals, status_of
 from tests.live.tools import needing
 from tests.live.workloads import WORKLOADS, build
@@ -62,7 +62,7 @@ def test_a_deadlock_in_python_as_py_spy_sees_it(runtime):
     assert "repeat" in functions(ours["busy"])
 
 
-@pytest.mark.parametrize("version", [17, needing("jdk-21", 21), needing("jdk-25", 25)])
+@pytest.mark.parametrize("version", [*OLD_VERSIONS, *VERSIONS])
 def test_a_deadlock_in_java_as_jstack_sees_it(version):
     with deadlocked(f"jdk-{version}") as workload:
         ours = dump("-p", workload.pid, "--hide-native")

@@ -20,7 +20,7 @@ ORDERS = "kafka-consumer-orders-*"
 ORDERS_THREADS = {"kafka-consumer-orders-1", "kafka-consumer-orders-größe-函数"}
 JVM, PYTHON, NODE = "jdk-17", "python-3.11", "static-node-20"
 OTHER_VERSIONS = [
-    *(needing(f"jdk-{version}") for version in (21, 25)),
+    *(needing(f"jdk-{version}") for version in (8, 11, 21, 25)),
     *(needing(f"python-3.{minor}") for minor in (8, 9, 10, 12, 13, 14, 15)),
     *(needing(f"node-{version}") for version in (22, 24, 26)),
 ]

@@ -21,6 +21,7 @@ from tidprof.formats.labels import UNCERTAIN_LABEL
 JAVA = WORKLOADS / "java"
 DEBIANS_VERSION = 17
 VERSIONS = (DEBIANS_VERSION, needing("jdk-21", 21), needing("jdk-25", 25))
+OLD_VERSIONS = (needing("jdk-8", 8), needing("jdk-11", 11))
 # Compile in the foreground, so that what is compiled does not depend on the machine's load.
 STEADY = ("-Xbatch", "-XX:CompileCommand=quiet", "-XX:+UseSerialGC")
 OUTER, INLINED = "Sorting.outer(int, java.lang.String[])", "Sorting.inlined(int)"
@@ -34,7 +35,8 @@ CALLS_FLAGS = {
     "mixed": (*_CALLS, "-XX:TieredStopAtLevel=3", "-XX:CompileCommand=exclude,Calls::third"),
 }
 CHURN_FLAGS = (*STEADY, "-XX:ReservedCodeCacheSize=3m", "-XX:CompileThresholdScaling=0.1")
-each_version = pytest.mark.parametrize("version", VERSIONS)
+each_version = pytest.mark.parametrize("version", [*OLD_VERSIONS, *VERSIONS])
+each_recent_version = pytest.mark.parametrize("version", VERSIONS)
 
 
 def jdk_tool(version, name):
@@ -43,10 +45,15 @@ def jdk_tool(version, name):
     return tool(f"jdk-{version}", name)
 
 
+def compile_for_all(directory, *sources):
+    options = "-Xlint:-options", "-source", "8", "-target", "8"
+    subprocess.run([jdk_tool(17, "javac"), *options, "-d", directory, *sources], check=True)
+
+
 @pytest.fixture(scope="module")
 def classes(tmp_path_factory):
     directory = tmp_path_factory.mktemp("classes")
-    subprocess.run([jdk_tool(17, "javac"), "-d", directory, *JAVA.glob("*.java")], check=True)
+    compile_for_all(directory, *(path for path in JAVA.glob("*.java") if path.stem != "Flight"))
     return directory
 
 
@@ -127,6 +134,7 @@ def test_chain_through_a_native_callback(classes, version, flags, tier):
     assert_true_sorting(recorded.busy)
     assert recorded.total("frame_pointer_stacks", "busy") <= most_hits(count(recorded.busy), 0.004)
     assert "hotspot" in recorded.summary["sources"]
+    assert frames_named(recorded, "Workload$$Lambda.run()")
     for function, text in ((OUTER, "the call of inlined"), (INLINED, "the call of sort")):
         frames = frames_named(recorded, function)
         assert {frame.file for frame in frames} == {"Sorting.java"}
@@ -205,7 +213,8 @@ def test_code_that_jdk_17_frees_without_a_collection(classes):
 
 @each_version
 def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, version):
-    busy = record_java(classes, version, *CHURN_FLAGS, "-Xmx32m", "Churn", 1.5).busy
+    flags = "-XX:+IgnoreUnrecognizedVMOptions", *CHURN_FLAGS
+    busy = record_java(classes, version, *flags, "-Xmx32m", "Churn", 1.5).busy
     in_copies = [line for line in busy if re.search(r"Churn\.(even|odd)", str(line.frames))]
     assert_share(in_copies, is_whole_with("start_thread", "Churn.lap()"), 0.98)
     assert len(generations_in(busy)) > 20
@@ -217,7 +226,7 @@ def test_no_impossible_chain_while_code_and_classes_are_replaced(classes, versio
     assert_only_calls(busy, [("applyAsInt", "middle", "inner")], name_of)
 
 
-@each_version
+@each_recent_version
 def test_perf_map_doubles_nothing(classes, version):
     arguments = (*STEADY, "-XX:+PreserveFramePointer", "Sorting", sorting_library(), 1)
     recorded = record_java(classes, version, *arguments, has_perf_map=True)
@@ -256,7 +265,7 @@ def leaf_is(function):
     return lambda line: name_of(line.user_leaf) == function
 
 
-@each_version
+@each_recent_version
 @pytest.mark.parametrize("collector", ["G1", "Z"])
 def test_a_loop_that_was_inlined_has_its_own_time(classes, version, collector):
     arguments = "-Xbatch", f"-XX:+Use{collector}GC", "Inlining", "loop", 0.6

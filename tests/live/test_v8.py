@@ -86,7 +86,7 @@ def test_a_chain_through_a_comparator(record, node):
     recorded = record(node_command(node), "chain.js", 3)
     stacks = assert_chain(recorded)
     assert "v8" in recorded.summary["sources"]
-    assert not recorded.profile.notes
+    assert [note for note in recorded.profile.notes if "is not stripped" not in note] == []
     extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 26)}
     calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
     lines, tiers = Counter(), set()

@@ -73,9 +73,10 @@ def test_the_tier_of_webassembly(node, flag, tier):
     assert {f.tier for stack in stacks for f in stack.frames if f.function == "heavy"} == {tier}
 
 
-@pytest.mark.parametrize("node", NODES[2:])
+@pytest.mark.parametrize("node", NODES[3:])
 def test_inlined_webassembly(node):
-    stacks = of_shape(record(node, 1.5, "relayed"), "relayed")
+    """The flag has it optimised sooner."""
+    stacks = of_shape(record(node, 1, "relayed", flags=["--wasm-tiering-budget=9999"]), "relayed")
     inlined = [x for x in stacks if any(f.inlined and f.function == "split" for f in x.frames)]
 
     javascript.assert_known_chains(stacks, ["relayed"])

@@ -125,10 +125,10 @@ def test_an_adapter_hands_on_its_callers_stack_pointer():
 
 def test_the_interpreter_builds_and_removes_a_frame():
     entry = Codelet(0, b"", bytes.fromhex("90 58 4c8d74ccf8 6a00 50 55 488bec 4155"))
-    slots = [shapes.in_prologue(entry, pc, 0).pc for pc in (1, 2, 9, 10, 11, 14)]
+    slots = [shapes.in_prologue(entry, pc, 0, 72).pc for pc in (1, 2, 9, 10, 11, 14)]
     on_top = (SP, 0), 0
     assert slots == [on_top, (RAX, 0), (RAX, 0), on_top, ((SP, 8), 0), ((FP, 8), 0)]
-    assert shapes.in_prologue(entry, 16, shapes.FIXED_FRAME) is None
+    assert shapes.in_prologue(entry, 16, 72, 72) is None
     leaving = Codelet(0, b"", bytes.fromhex("c9 415d 488be3 41ffe5"))
     assert shapes.in_epilogue(leaving, 0) is None
     assert shapes.in_epilogue(leaving, 6) == ((R13, 0), (RBX, 0), (FP, 0))

@@ -9,9 +9,15 @@ from tidprof.runtimes.hotspot.methods import Methods
 
 METHOD, CONSTANTS, POOL, HOLDER, HOLDER_NAME, NAME, DESCRIPTOR = range(0x100, 0x800, 0x100)
 LAYOUT = Layout(
-    constants_name_index=8, constants_code_size=10, constants_size=16, pool_size=8, symbol_tag=2
+    constants_name_index=8,
+    constants_code_size=10,
+    constants_size=16,
+    pool_size=8,
+    symbol_hash=2,
+    symbol_length=4,
+    symbol_body=6,
 )
-OFFSETS = {"ConstMethod::_signature_index": 12, "Symbol::_length": 4, "Symbol::_body": 6}
+OFFSETS = {"ConstMethod::_signature_index": 12}
 # Every other field lies where there are only zeros.
 UNSET = 0x80
 
@@ -28,6 +34,9 @@ class Metaspace(Memory):
 
     def __call__(self, *names):
         return OFFSETS.get(names[0], UNSET)
+
+    def __contains__(self, name):
+        return True
 
     def read(self, address, size):
         return bytes(self.data[address : address + size])

@@ -1,5 +1,8 @@
 import java.lang.invoke.MethodHandles;
+import java.lang.reflect.Constructor;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.function.IntUnaryOperator;
 
 /**
@@ -8,6 +11,7 @@ import java.util.function.IntUnaryOperator;
  * called only by even if N is even, else by odd. args: seconds.
  */
 public class Churn {
+    static final boolean IS_OLD = Double.parseDouble(System.getProperty("java.class.version")) < 59;
     static byte[] template;
     static int generation;
     static int total;
@@ -16,8 +20,23 @@ public class Churn {
         String text = new String(template, StandardCharsets.ISO_8859_1);
         String name = String.format("Copy%05d", ++generation);
         byte[] bytes = text.replace("Copy00000", name).getBytes(StandardCharsets.ISO_8859_1);
-        Class<?> copy = MethodHandles.lookup().defineHiddenClass(bytes, true).lookupClass();
-        return (IntUnaryOperator) copy.getDeclaredConstructor().newInstance();
+        Class<?> copy = IS_OLD ? new Loader().define(bytes) : Hidden.define(bytes);
+        Constructor<?> constructor = copy.getDeclaredConstructor();
+        constructor.setAccessible(true);
+        return (IntUnaryOperator) constructor.newInstance();
+    }
+
+    static class Hidden {
+        static Class<?> define(byte[] bytes) throws Exception {
+            return MethodHandles.lookup().defineHiddenClass(bytes, true).lookupClass();
+        }
+    }
+
+    /** Where there are no hidden classes, a class can go only with its loader. */
+    static class Loader extends ClassLoader {
+        Class<?> define(byte[] bytes) {
+            return defineClass(null, bytes, 0, bytes.length);
+        }
     }
 
     static void even(IntUnaryOperator copy) {
@@ -40,7 +59,7 @@ public class Churn {
     }
 
     public static void main(String[] args) throws Exception {
-        template = Churn.class.getResourceAsStream("Copy00000.class").readAllBytes();
+        template = Files.readAllBytes(Paths.get(Churn.class.getResource("Copy00000.class").toURI()));
         Workload.run(Churn::lap, Double.parseDouble(args[0]));
     }
 }

@@ -41,11 +41,9 @@ public class Inlining {
     }
 
     public static void main(String[] args) throws Exception {
-        Runnable work = switch (args[0]) {
-            case "loop" -> () -> sink = hashAll(50);
-            case "straight" -> () -> sink = stirAll(sink);
-            default -> () -> sink = divideAll(sink);
-        };
+        Runnable work = () -> sink = divideAll(sink);
+        if (args[0].equals("loop")) work = () -> sink = hashAll(50);
+        if (args[0].equals("straight")) work = () -> sink = stirAll(sink);
         for (int lap = 0; lap < 20000; lap++) sink = hashAll(1);
         Workload.run(work, Double.parseDouble(args[1]));
     }

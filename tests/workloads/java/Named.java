@@ -105,10 +105,10 @@ public class Named {
         System.out.println("ready");
         System.in.read();
         switch (arguments[0]) {
-            case "steady" -> steady(seconds);
-            case "brief" -> brief(seconds);
-            case "renamed" -> renamed(seconds);
-            default -> deadlock();
+            case "steady": steady(seconds); break;
+            case "brief": brief(seconds); break;
+            case "renamed": renamed(seconds); break;
+            default: deadlock();
         }
         System.out.println("{\"used\": " + usedByOrders.get() / 1e9 + "}");
     }

@@ -1,10 +1,11 @@
 import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 
 /** The protocol of the tests: warm up, print "ready", await a line, work, print JSON. */
 class Workload {
     /** Spends this much of the thread's CPU time on the lap. */
     static void repeat(Runnable lap, double seconds) {
-        var threads = ManagementFactory.getThreadMXBean();
+        ThreadMXBean threads = ManagementFactory.getThreadMXBean();
         long end = threads.getCurrentThreadCpuTime() + (long) (seconds * 1e9);
         while (threads.getCurrentThreadCpuTime() < end) lap.run();
     }
@@ -26,6 +27,6 @@ class Workload {
         busy.start();
         busy.join();
         System.out.println("{}");
-        System.in.readAllBytes();
+        while (System.in.read() >= 0) {}
     }
 }

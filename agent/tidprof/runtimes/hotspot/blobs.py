@@ -31,6 +31,7 @@ _INSIDE_FIELDS = (
     ("CompiledMethod::_scopes_data_begin", 8),
     ("nmethod::_dependencies_offset", 4),
 )
+_JDK_8_FIELDS = (_INSIDE_FIELDS[0], ("nmethod::_scopes_data_offset", 4), _INSIDE_FIELDS[2])
 _OUTSIDE_FIELDS = (
     ("nmethod::_immutable_data", 8),
     ("nmethod::_scopes_data_offset", 4),
@@ -53,6 +54,8 @@ class Blob:
     known_since: int
     # The rest is for compiled methods only.
     method: Method | None = None
+    # Where that was, as its table of metadata has it.
+    method_address: int = 0
     tier: str = ""
     deopt_handlers: tuple[int, ...] = ()
     original_pc_offset: int = 0
@@ -64,6 +67,9 @@ class Blob:
     scopes: bytes = b""
     metadata: bytes = b""
     inlined: dict[int, Method | None] = field(default_factory=dict)
+
+    def is_own_method(self, index: int) -> bool:
+        return index > 0 and number(self.metadata, 8 * (index - 1)) == self.method_address
 
     def has_scope_at(self, position: int) -> bool:
         index = bisect_left(self.positions, position)
@@ -85,7 +91,8 @@ class Blobs:
         self._pc_size = vm("PcDesc") // 4 or 1
         self._pc_fields = vm("PcDesc::_pc_offset") // 4, vm("PcDesc::_scope_decode_offset") // 4
         self._has_outside_tables = "nmethod::_immutable_data" in vm
-        names = _OUTSIDE_FIELDS if self._has_outside_tables else _INSIDE_FIELDS
+        inside = _JDK_8_FIELDS if layout.relative_mask else _INSIDE_FIELDS
+        names = _OUTSIDE_FIELDS if self._has_outside_tables else inside
         self._table_fields = [(vm(name), size) for name, size in names]
         self._known = BoundedCache[tuple[int, int], Blob](_MAX_HELD_BYTES)
         # For a pc, the key of the blob that it was last seen in.
@@ -188,7 +195,8 @@ class Blobs:
             value = number(header, field, 4)
             return value if layout.relative_mask else (value - address) & LOW_HALF
 
-        blob.method = self._methods.at(number(header, self._method))
+        blob.method_address = number(header, self._method)
+        blob.method = self._methods.at(blob.method_address)
         blob.tier = _TIERS.get(number(header, self._level, 1), "")
         blob.deopt_handlers = position(layout.deopt_handler), position(layout.deopt_mh_handler)
         blob.original_pc_offset = number(header, layout.original_pc_offset, 4)
@@ -215,6 +223,7 @@ class Blobs:
                 (changing + metadata, changing + changing_size),
             ]
         metadata, scopes, pcs_end = values
+        scopes += address if self._layout.relative_mask else 0
         return [
             (address + pcs, address + pcs_end),
             (scopes, address + pcs),

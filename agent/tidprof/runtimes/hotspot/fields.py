@@ -15,7 +15,11 @@ _FLAGS_WITH_A_VALUE = ("initialized", "generic", "contended")
 
 def field_offsets(vm: VmStructs, class_name: str, *names: str) -> list[int] | None:
     """For a class of java.lang. None if it is not loaded yet. Raises UnpublishedError."""
-    holder = vm.static(f"vmClasses::_klasses[static_cast<int>(vmClassID::{class_name}_klass_knum)]")
+    places = (
+        f"vmClasses::_klasses[static_cast<int>(vmClassID::{class_name}_klass_knum)]",
+        f"SystemDictionary::_well_known_klasses[SystemDictionary::{class_name}_klass_knum]",
+    )
+    holder = read_number(vm.memory, vm(*places))
     pool = vm.field(holder, "InstanceKlass::_constants") if holder else 0
     if not pool:
         return None

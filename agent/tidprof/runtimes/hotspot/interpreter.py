@@ -10,6 +10,8 @@ _MAX_SIZE = 4 << 20
 _MAX_CODELETS = 1024
 # Once it is whole, the JVM gives back all but a segment of the space that is left.
 _MAX_UNUSED = 256
+# JDK 8 does not, but its bytecodes come last.
+_LAST_BYTECODE = b"_shouldnotreachhere"
 
 
 class Codelet(NamedTuple):
@@ -39,7 +41,7 @@ def read_interpreter(vm: VmStructs) -> Interpreter | None:
     queue = vm.static("AbstractInterpreter::_code")
     start = vm.field(queue, "StubQueue::_stub_buffer")
     size = vm.field(queue, "StubQueue::_queue_end", 4)
-    if size > _MAX_SIZE or vm.field(queue, "StubQueue::_buffer_limit", 4) - size > _MAX_UNUSED:
+    if size > _MAX_SIZE:
         return None
     data, offset = vm.memory.read(start, size), 0
     codelets: list[Codelet] = []
@@ -55,7 +57,12 @@ def read_interpreter(vm: VmStructs) -> Interpreter | None:
 
     # share/interpreter/templateInterpreterGenerator.cpp describes the pieces so.
     entries, returns = span(b"method entry point"), span(b"invoke return entry points")
-    running = range(returns.stop, span(b"deoptimization entry points").start)
-    if offset != size or not entries or not returns or not running:
+    resumptions = span(b"deoptimization entry points")
+    running = range(returns.stop, resumptions.start)
+    is_whole = vm.field(queue, "StubQueue::_buffer_limit", 4) - size <= _MAX_UNUSED
+    if entries and resumptions and resumptions.start < entries.start:
+        running = range(resumptions.stop, start + size)
+        is_whole = codelets[-1].description == _LAST_BYTECODE
+    if offset != size or not (is_whole and entries and returns and running):
         return None
     return Interpreter(range(start, start + size), running, entries, codelets)

@@ -19,6 +19,7 @@ from tidprof.runtimes.hotspot.interpreter import Interpreter
 from tidprof.runtimes.hotspot.layout import IN_CALLED_STUB, NO_BCI, describe
 from tidprof.runtimes.hotspot.methods import Method, Methods
 from tidprof.runtimes.hotspot.polls import poll_of_loop
+from tidprof.runtimes.hotspot.shapes import native as shapes
 from tidprof.runtimes.hotspot.structs import UnpublishedError, VmStructs, read_number
 
 INTERPRETER_FRAME = Frame("Interpreter", CodeKind.INTERPRETED, JIT_MODULE)
@@ -50,7 +51,9 @@ class Jvm:
         self.interpreter = interpreter
         self._has_sweeper = version < _FIRST_WITHOUT_SWEEPER
         self._scan_count = vm.address_of(_SCAN_COUNT) if self._has_sweeper else 0
-        self.layout = layout = describe(vm, interpreter, self._scan_count)
+        self.layout = layout = describe(
+            vm, interpreter, self._scan_count, shapes.fixed_frame(version)
+        )
         self.code = range(layout.code_start, layout.code_start + layout.code_size)
         self._excluded_bytes = int(version >= _FIRST_WITHOUT_ZERO_BYTES)
         self.methods = Methods(vm, layout, self._excluded_bytes)
@@ -149,7 +152,9 @@ class Jvm:
     def _scopes(self, blob: Blob, index: int) -> list[Scope]:
         if not 0 <= index < len(blob.scope_offsets):
             return []
-        return read_scopes(blob.scopes, blob.scope_offsets[index], self._excluded_bytes)[::-1]
+        scopes = read_scopes(blob.scopes, blob.scope_offsets[index], self._excluded_bytes)[::-1]
+        # Their encoding is not published, so this is what checks it in a later version.
+        return scopes if scopes and blob.is_own_method(scopes[0].method_index) else []
 
     def _shared(self, blob: Blob, before: list[Scope], after: list[Scope]) -> list[Frame]:
         """Only calls and safepoints have scopes. Between two, name what both agree on."""

@@ -16,8 +16,7 @@ NOTE = struct.Struct("IIQQ")
 # Added to the sp in the note of a leaf that has nothing on the stack.
 EMPTY_LEAF = 1
 _ABOVE_ALL_CODE = 1 << 62
-# A Symbol's hash is the upper half of its first field, and its length follows.
-# See share/oops/symbol.hpp.
+# From JDK 12 on, a Symbol's hash is the upper half of its first field. See share/oops/symbol.hpp.
 _HASH_OFFSET = 2
 
 _ADDRESSES = (
@@ -35,10 +34,15 @@ _PUBLISHED = {
     "blob_code": ("CodeBlob::_code_offset", "CodeBlob::_code_begin"),
     "blob_size": ("CodeBlob::_size",),
     "compile_id": ("nmethod::_compile_id",),
-    "deopt_handler": ("nmethod::_deopt_handler_offset", "CompiledMethod::_deopt_handler_begin"),
+    "deopt_handler": (
+        "nmethod::_deopt_handler_offset",
+        "CompiledMethod::_deopt_handler_begin",
+        "nmethod::_deoptimize_offset",
+    ),
     "deopt_mh_handler": (
         "nmethod::_deopt_mh_handler_offset",
         "CompiledMethod::_deopt_mh_handler_begin",
+        "nmethod::_deoptimize_mh_offset",
     ),
     "original_pc_offset": ("nmethod::_orig_pc_offset",),
     "method_constants": ("Method::_constMethod",),
@@ -49,6 +53,8 @@ _PUBLISHED = {
     "pool_holder": ("ConstantPool::_pool_holder",),
     "pool_size": ("ConstantPool",),
     "class_name": ("Klass::_name",),
+    "symbol_length": ("Symbol::_length",),
+    "symbol_body": ("Symbol::_body",),
 }
 
 
@@ -64,16 +70,19 @@ class Layout(Structure):
         ("relative_mask", c_uint32),
         ("segment_shift", c_uint16),
         *((name, c_uint16) for name in _PUBLISHED),
-        ("symbol_tag", c_uint16),
+        ("symbol_hash", c_uint16),
+        ("fixed_frame", c_uint16),
     )
 
 
-def describe(vm: VmStructs, interpreter: Interpreter, scan_count: int) -> Layout:
+def describe(vm: VmStructs, interpreter: Interpreter, scan_count: int, fixed_frame: int) -> Layout:
     layout = Layout(**{member: vm(*names) for member, names in _PUBLISHED.items()})
-    layout.symbol_tag = vm("Symbol::_hash_and_refcount") + _HASH_OFFSET
+    layout.symbol_hash = vm("Symbol::_identity_hash", "Symbol::_hash_and_refcount")
+    layout.symbol_hash += _HASH_OFFSET * ("Symbol::_hash_and_refcount" in vm)
+    layout.fixed_frame = fixed_frame
     layout.relative_mask = LOW_HALF if "CodeBlob::_code_offset" in vm else 0
-    layout.code_start = vm.static("CodeCache::_low_bound")
-    layout.code_size = vm.static("CodeCache::_high_bound") - layout.code_start
+    code_heaps, code = _code_cache(vm)
+    layout.code_start, layout.code_size = code.start, code.stop - code.start
     layout.interpreter_start, layout.interpreter_size = interpreter.code[0], len(interpreter.code)
     layout.running_start, layout.running_size = interpreter.running[0], len(interpreter.running)
     layout.call_stub_return = vm.static("StubRoutines::_call_stub_return_address")
@@ -82,14 +91,25 @@ def describe(vm: VmStructs, interpreter: Interpreter, scan_count: int) -> Layout
     # BPF reads it in every sample, and a read at 0 would cost a page fault.
     layout.scan_count = scan_count or layout.collection_count
 
-    array = vm.static("CodeCache::_heaps")
-    count = min(vm.field(array, "GrowableArrayBase::_len", 4), HEAPS)
-    items = vm.field(array, "GrowableArray<int>::_data")
     heaps = [(_ABOVE_ALL_CODE, 0)] * HEAPS
-    for index in range(count):
-        heap = read_number(vm.memory, items + 8 * index)
+    for index, heap in enumerate(code_heaps):
         start = vm.field(heap + vm("CodeHeap::_memory"), "VirtualSpace::_low")
         heaps[index] = start, vm.field(heap + vm("CodeHeap::_segmap"), "VirtualSpace::_low")
         layout.segment_shift = vm.field(heap, "CodeHeap::_log2_segment_size", 4) & 15
     layout.heap_starts[:], layout.segment_maps[:] = zip(*sorted(heaps), strict=True)
     return layout
+
+
+def _code_cache(vm: VmStructs) -> tuple[list[int], range]:
+    """Each CodeHeap, and the addresses that they have reserved."""
+    if "CodeCache::_heap" in vm:
+        heap = vm.static("CodeCache::_heap")
+        space = heap + vm("CodeHeap::_memory")
+        bounds = (vm.field(space, f"VirtualSpace::_{end}_boundary") for end in ("low", "high"))
+        return [heap], range(*bounds)
+    array = vm.static("CodeCache::_heaps")
+    length = array + vm("GrowableArrayBase::_len", "GenericGrowableArray::_len")
+    items = vm.field(array, "GrowableArray<int>::_data")
+    count = min(read_number(vm.memory, length, 4), HEAPS)
+    heaps = [read_number(vm.memory, items + 8 * index) for index in range(count)]
+    return heaps, range(vm.static("CodeCache::_low_bound"), vm.static("CodeCache::_high_bound"))

@@ -23,6 +23,7 @@ _MAX_SYMBOL, _USUAL_SYMBOL = 1024, 128
 # The lines of the largest method, at five bytes for each of its bytecodes.
 _MAX_LINE_TABLE = 5 << 16
 _MAX_HEADER = 256
+_POOLS_FILE = "ConstantPool::_source_file_name_index"
 _HASHED_END = struct.Struct("<4Q")
 
 
@@ -106,9 +107,8 @@ class Methods:
         self._has_lines = vm(
             "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table"
         )
-        self._file_index = vm("ConstantPool::_source_file_name_index")
-        self._symbol_length = vm("Symbol::_length")
-        self._symbol_body = vm("Symbol::_body")
+        self._is_file_in_pool = _POOLS_FILE in vm
+        self._file_index = vm(_POOLS_FILE, "InstanceKlass::_source_file_name_index")
         self._known = BoundedCache[tuple[int, int], Method](_MAX_METHODS)
         self._newest = BoundedCache[int, Method](_MAX_METHODS)
         self._bytecodes = BoundedCache[int, Bytecode](_MAX_METHODS)
@@ -188,18 +188,16 @@ class Methods:
 
     def _tag(self, symbol: int, trail: "_Trail") -> int:
         """As symbol_tag in bpf/runtimes/hotspot.h."""
-        header = symbol + self._layout.symbol_tag
-        data = self._memory.read(header, _USUAL_SYMBOL)
-        hash_and_length = number(data, 0, 4)
-        end_at = 4 + (hash_and_length >> 16)
-        size = min(hash_and_length >> 16, _HASHED_END.size - 1)
-        trail.note(header, data, 0, 4)
+        layout, data = self._layout, self._memory.read(symbol, _USUAL_SYMBOL)
+        own_hash = number(trail.note(symbol, data, layout.symbol_hash, 2), 0, 2)
+        length = number(trail.note(symbol, data, layout.symbol_length, 2), 0, 2)
+        end_at, size = layout.symbol_body + length, min(length, _HASHED_END.size - 1)
         if end_at <= len(data):
-            end = trail.note(header, data, end_at - size, size)
+            end = trail.note(symbol, data, end_at - size, size)
         else:
-            end = trail.read(header + end_at - size, size)
+            end = trail.read(symbol + end_at - size, size)
         words = _HASHED_END.unpack(end.ljust(_HASHED_END.size, b"\0"))
-        return mix(header, hash_and_length, *words) >> 32 | 1 if words[0] & 0xFF else 0
+        return mix(symbol, length << 16 | own_hash, *words) >> 32 | 1 if words[0] & 0xFF else 0
 
     def _read(self, bytecode: Bytecode) -> Method | None:
         code, _, header, pool, *names = bytecode[:6]
@@ -208,7 +206,10 @@ class Methods:
         if not holder or not name or not descriptor.startswith(b"("):
             return None
         file = b""
-        if index := read_number(self._memory, pool + self._file_index, 2):
+        owner = pool
+        if not self._is_file_in_pool:
+            owner = read_number(self._memory, pool + self._layout.pool_holder)
+        if index := read_number(self._memory, owner + self._file_index, 2):
             file = holder[: holder.rfind(b"/") + 1] + self._symbol(self._pool_entry(pool, index))
         table = b""
         if number(header, self._flags, 2) & self._has_lines:
@@ -223,4 +224,4 @@ class Methods:
 
     def _symbol(self, address: int) -> bytes:
         data = self._memory.read(address, _MAX_SYMBOL)
-        return data[self._symbol_body :][: number(data, self._symbol_length, 2)]
+        return data[self._layout.symbol_body :][: number(data, self._layout.symbol_length, 2)]

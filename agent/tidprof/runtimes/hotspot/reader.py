@@ -26,7 +26,6 @@ from tidprof.runtimes.reader import (
 )
 from tidprof.support.bounded_cache import BoundedCache
 
-_VERSION = "Abstract_VM_Version::_vm_major_version"
 _CALL_STUB = (Frame("call_stub", CodeKind.JIT, JIT_MODULE, is_machinery=True),)
 _MAX_CALLERS = 4096
 # A wrong step leads to no return address, or to a stale one and then to none.
@@ -76,8 +75,9 @@ class HotSpotReader(Reader):
             raise UnreadableNameError
         if self._thread_names is None:
             try:
-                version = self._vm.static(_VERSION, 4)
-                self._thread_names = ThreadNames(self._vm, version, native.LINK is not None)
+                self._thread_names = ThreadNames(
+                    self._vm, self._vm.version(), native.LINK is not None
+                )
             except UnpublishedError as error:
                 self._publishes_names = False
                 note = f"HotSpot does not publish {error}, so its threads have the kernel's names."
@@ -183,19 +183,37 @@ class HotSpotReader(Reader):
                     return
                 raise UnsupportedRuntimeError("does not publish its structures")
             self._vm = vm
+        version = 0
         try:
-            version = self._vm.static(_VERSION, 4)
-            if version and version not in shapes.VERSIONS:
-                known = ", ".join(map(str, shapes.VERSIONS))
-                raise UnsupportedRuntimeError(f"{version} is not a known version ({known})")
+            version = self._vm.version()
+            is_known = not version or version in shapes.VERSIONS
+            if not is_known and version < shapes.VERSIONS[-1]:
+                raise _unknown(version)
             interpreter = read_interpreter(self._vm) if version else None
-            if interpreter is not None:
-                self._jvm = Jvm(self._vm, interpreter, version)
-                self.description, self.layout = f"HotSpot {version}", bytes(self._jvm.layout)
-                if self._jvm.describes_all_code:
-                    self.advice_on_inlining = ""
+            self._table_readings += 1
+            if interpreter is None and (is_known or self._table_readings < _MAX_TABLE_READINGS):
+                return
+            if interpreter is None or not (is_known or shapes.is_familiar(interpreter)):
+                raise _unknown(version, "its interpreter has other frames")
+            self._jvm = Jvm(self._vm, interpreter, version)
         except UnpublishedError as error:
+            if version > shapes.VERSIONS[-1]:
+                raise _unknown(version, f"it does not publish {error}") from None
             raise UnsupportedRuntimeError(f"does not publish {error}") from None
+        self.description, self.layout = f"HotSpot {version}", bytes(self._jvm.layout)
+        if self._jvm.describes_all_code:
+            self.advice_on_inlining = ""
+        if not is_known:
+            self._host.findings.note(
+                f"HotSpot {version} is newer than tidprof knows. It is read by the layouts that it "
+                "publishes, and a frame that does not agree with them ends its stack."
+            )
+
+
+def _unknown(version: int, difference: str = "") -> UnsupportedRuntimeError:
+    known = ", ".join(map(str, shapes.VERSIONS))
+    reason = difference and f" and {difference}"
+    return UnsupportedRuntimeError(f"{version} is not a known version ({known}){reason}")
 
 
 def _find_note(notes: bytes, sp: int) -> int:

@@ -12,7 +12,13 @@ from tidprof.runtimes.hotspot.blobs import Blob
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF, NO_BCI, NOTE
 from tidprof.runtimes.hotspot.shapes import native as shapes
-from tidprof.runtimes.hotspot.shapes.caller import LAST_SP, METHOD, Caller, of_whole_frame
+from tidprof.runtimes.hotspot.shapes.caller import (
+    BCP_ABOVE_END,
+    LAST_SP,
+    METHOD,
+    Caller,
+    of_whole_frame,
+)
 from tidprof.runtimes.reader import Stepper
 
 # These rebuild the frames above them as they run. share/code/codeBlob.cpp names them.
@@ -101,6 +107,7 @@ class HotSpotStepper(Stepper):
 
     def _interpreted(self, state: MachineState, pc: int, sp: int, after_call: bool) -> Caller:
         interpreter, fp = self._jvm.interpreter, state.get(native.FP)
+        fixed_size: int = self._jvm.layout.fixed_frame
         may_be_calling = pc not in interpreter.running
         if not after_call:
             self._note(sp, 0, 0, 0)
@@ -108,15 +115,16 @@ class HotSpotStepper(Stepper):
             if caller := shapes.in_epilogue(codelet, pc):
                 return caller
             may_be_calling |= b"invoke" in codelet.description
-            if pc in interpreter.entries and (caller := shapes.in_prologue(codelet, pc, fp - sp)):
+            is_entry = pc in interpreter.entries
+            if is_entry and (caller := shapes.in_prologue(codelet, pc, fp - sp, fixed_size)):
                 self._note_method(sp, state.get(shapes.METHOD_REGISTER), None)
                 return caller
         # Where there is no frame, the register may point at an older one, which is in a call.
-        has_frame = sp + shapes.FIXED_FRAME <= fp
+        has_frame = sp + fixed_size <= fp
         if not has_frame or (not may_be_calling and state.read_word(fp + LAST_SP)):
             raise CutError(Cut.BAD_RETURN_ADDRESS if after_call else Cut.NO_UNWIND_INFO)
         pointers = [] if after_call else [state.get(shapes.BCP_REGISTER)]
-        pointers.append(state.read_word(fp + shapes.BCP))
+        pointers.append(state.read_word(fp - fixed_size + BCP_ABOVE_END))
         self._note_method(sp, state.read_word(fp + METHOD), pointers)
         return shapes.OF_INTERPRETED
 

@@ -11,6 +11,8 @@ _MAX_ENTRIES = 4096
 _MAX_STRIDE = 128
 _MAX_NAME = 128
 _PAGE_SIZE = 4096
+# JDK 8 has HotSpot 25, and JDK 7 has 24.
+_HOTSPOT_AHEAD = 17
 
 
 class UnpublishedError(Exception):
@@ -60,6 +62,12 @@ class VmStructs:
         """The library's initialisers fill the tables in, this one after that of the fields."""
         return "oopSize" in self._values and "Symbol::_length" in self._values
 
+    def version(self) -> int:
+        """That of the JDK. 0 until the JVM has started."""
+        major = self.static("Abstract_VM_Version::_vm_major_version", 4)
+        # Before JDK 9, which has several code heaps, HotSpot had numbers of its own.
+        return major - _HOTSPOT_AHEAD if major and "CodeCache::_heap" in self else major
+
     def __contains__(self, name: str) -> bool:
         return name in self._values
 
@@ -88,9 +96,10 @@ class VmStructs:
     @cached_property
     def _flags(self) -> dict[str, int]:
         """The address of each one's value."""
-        size, count = min(self("JVMFlag"), _MAX_STRIDE), self.static("JVMFlag::numFlags")
-        table = self.memory.read(self.static("JVMFlag::flags"), min(count, _MAX_ENTRIES) * size)
-        name, address = self("JVMFlag::_name"), self("JVMFlag::_addr")
+        flag = "JVMFlag" if "JVMFlag" in self else "Flag"
+        size, count = min(self(flag), _MAX_STRIDE), self.static(f"{flag}::numFlags")
+        table = self.memory.read(self.static(f"{flag}::flags"), min(count, _MAX_ENTRIES) * size)
+        name, address = self(f"{flag}::_name"), self(f"{flag}::_addr")
         flags = {
             self._text(number(table, start + name)): number(table, start + address)
             for start in range(0, len(table), size or 1)

@@ -1,21 +1,23 @@
 """The names of a JVM's threads, from the java.lang.Thread of each JavaThread."""
 
-from collections.abc import Sequence
-
 from tidprof.runtimes.hotspot.fields import field_offsets
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
+from tidprof.runtimes.hotspot.thread_list import thread_list
 from tidprof.runtimes.reader import MAX_THREAD_NAME, ThreadId, UnreadableNameError
 from tidprof.runtimes.thread_index import ThreadIndex
 from tidprof.support.weak_method import weakly
 from tidprof.targets.globs import NAME_BYTES
 
-_MAX_THREADS = 1 << 18
 # The fields that are read lie this near the start of their objects.
 _MAX_FIELD_OFFSET = 1024
 # Enough for most names, and for the array's header.
 _FIRST_READ = 128
 # By String.coder.
-_ENCODINGS = {0: "latin-1", 1: "utf-16-le"}
+_UTF_16 = 1
+_ENCODINGS = {0: "latin-1", _UTF_16: "utf-16-le"}
+_FIRST_WITH_BYTE_STRINGS = 9
+# Before it, a JavaThread has the address of its object, and the collector changes it there.
+_FIRST_WITH_HANDLES = 16
 # Generational ZGC keeps an address above 13 to 16 bits of colour. On x86-64 the highest of those
 # is the one of its four remapped bits that is set (gc/z/zAddress.hpp).
 _REMAPPED_SHIFT, _REMAPPED_MASK = 12, 15
@@ -31,7 +33,8 @@ class ThreadNames:
 
     def __init__(self, vm: VmStructs, version: int, is_arm64: bool) -> None:
         thread = field_offsets(vm, "Thread", "name", "eetop")
-        string = field_offsets(vm, "String", "value", "coder")
+        self._has_coder = version >= _FIRST_WITH_BYTE_STRINGS
+        string = field_offsets(vm, "String", "value", "coder" if self._has_coder else "hash")
         if thread is None or string is None or max(*thread, *string) > _MAX_FIELD_OFFSET:
             raise UnreadableNameError
         self._memory = vm.memory
@@ -39,11 +42,7 @@ class ThreadNames:
         self._os_thread = vm("Thread::_osthread", "JavaThread::_osthread")
         self._tid = vm("OSThread::_thread_id")
         self._handle = vm("JavaThread::_threadObj")
-        self._thread_list = vm("ThreadsSMRSupport::_java_thread_list")
-        self._list_length, self._list_items = (
-            vm("ThreadsList::_length"),
-            vm("ThreadsList::_threads"),
-        )
+        self._has_handle = version >= _FIRST_WITH_HANDLES
         heap = vm.static("Universe::_collectedHeap")
         self._collections = heap + vm("CollectedHeap::_total_collections")
         self._is_collecting = heap + vm(
@@ -52,7 +51,7 @@ class ThreadNames:
         self._is_arm64 = is_arm64
         self._describe_references(vm)
         self._describe_arrays(vm, version)
-        self._index = ThreadIndex(weakly(self._list_threads), weakly(self._tid_of))
+        self._index = ThreadIndex(thread_list(vm), weakly(self._tid_of))
 
     def find(self, thread: ThreadId) -> bytes | None:
         java_thread = self._index.find(thread.own_tid)
@@ -83,7 +82,8 @@ class ThreadNames:
     def _read_name(self, java_thread: int) -> tuple[bytes, int]:
         """The name, and the bits of all the references that led to it."""
         memory, size = self._memory, self._reference_size
-        root = read_number(memory, read_number(memory, java_thread + self._handle))
+        root = read_number(memory, java_thread + self._handle)
+        root = read_number(memory, root) if self._has_handle else root
         fields = memory.read(self._uncoloured(root), max(self._name, self._java_thread) + 8)
         if number(fields, self._java_thread) != java_thread:
             raise UnreadableNameError
@@ -91,8 +91,10 @@ class ThreadNames:
         fields = memory.read(self._address(string), max(self._characters, self._coder) + 8)
         array, coder = number(fields, self._characters, size), number(fields, self._coder, 1)
         data = memory.read(self._address(array), _FIRST_READ)
-        length = min(number(data, self._array_length, 4), MAX_THREAD_NAME << min(coder, 1))
-        end = self._array_data + length
+        length = number(data, self._array_length, 4)
+        if not self._has_coder:
+            coder, length = _UTF_16, 2 * length
+        end = self._array_data + min(length, MAX_THREAD_NAME << min(coder, 1))
         if end > len(data):
             data = memory.read(self._address(array), end)
         if end > len(data) or coder not in _ENCODINGS:
@@ -113,15 +115,15 @@ class ThreadNames:
 
     def _describe_references(self, vm: VmStructs) -> None:
         self._reference_size = 4 if vm.flag(b"UseCompressedOops") else 8
-        base = vm("CompressedOops::_base", "CompressedOops::_narrow_oop._base")
-        shift = vm("CompressedOops::_shift", "CompressedOops::_narrow_oop._shift")
+        owners = "CompressedOops::", "CompressedOops::_narrow_oop.", "Universe::_narrow_oop."
+        base, shift = (vm(*(owner + name for owner in owners)) for name in ("_base", "_shift"))
         self._heap_base = read_number(vm.memory, base)
         self._heap_shift = read_number(vm.memory, shift, 1)
         # The address of the mask that tells a reference which ZGC has yet to mend.
         self._stale_colours, self._has_low_colours = 0, False
         if not vm.flag(b"UseZGC"):
             return
-        # JDK 17 has only the first ZGC, 25 only the generational one, and 21 both.
+        # JDK 11 and 17 have only the first ZGC, 25 only the generational one, and 21 both.
         globals_name, mask = _Z_GLOBALS, "ZGlobalsForVMStructs::_ZAddressBadMask"
         if "XGlobalsForVMStructs" in vm and not vm.flag(b"ZGenerational"):
             globals_name, mask = (name.replace("Z", "X") for name in (globals_name, mask))
@@ -138,16 +140,6 @@ class ThreadNames:
         self._array_data = self._array_length + 4
         if version < _FIRST_WITH_UNALIGNED_ARRAYS:
             self._array_data += -self._array_data % 8
-
-    def _list_threads(self) -> Sequence[int]:
-        """The JVM replaces the whole list whenever a thread starts or ends."""
-        threads = read_number(self._memory, self._thread_list)
-        header = self._memory.read(threads, max(self._list_length, self._list_items) + 8)
-        size = 8 * min(number(header, self._list_length, 4), _MAX_THREADS)
-        data = self._memory.read(number(header, self._list_items), size)
-        if not size or len(data) < size or read_number(self._memory, self._thread_list) != threads:
-            raise UnreadableNameError
-        return memoryview(data).cast("Q")
 
     def _tid_of(self, java_thread: int) -> int:
         os_thread = read_number(self._memory, java_thread + self._os_thread)

@@ -16,6 +16,7 @@ from tidprof.profile.model import (
     UNKNOWN_JIT_FRAME,
     CodeKind,
     Frame,
+    as_uncertain,
 )
 from tidprof.runtimes.reader import Capture, Host, Named, Reader, ThreadId
 from tidprof.runtimes.v8 import roles
@@ -35,6 +36,7 @@ _LEAF_DEPTH = 2
 # How far below the frame pointer a frame must reach to hold its function, and its bytecode offset.
 # See src/execution/frame-constants.h.
 _FUNCTION_SLOT, _OFFSET_SLOT = 16, 40
+_UNKNOWN_INLINED = UNKNOWN_JIT_FRAME._replace(inlined=True)
 _CODE_AROUND = struct.Struct("<QQ")
 # On x86-64. Before `push rbp`, code checks whether it has been thrown away or should tier up
 # (src/compiler/backend/x64/code-generator-x64.cc, src/maglev/x64/maglev-assembler-x64.cc).
@@ -97,7 +99,7 @@ class V8Reader(Reader):
             if frame.module == JIT_MODULE and frame.kind is not CodeKind.NATIVE:
                 frames, is_lasting = self._generated(capture, index, frame.tier)
                 # Of code that is no function, a code map tells more.
-                is_vague = not frames or (frame.named and not frames[0].tier)
+                is_vague = not frames or (frame.named and not frames[-1].tier)
                 return Named((frame,) if is_vague else frames, is_lasting)
             if self._is_interpreter(frame):
                 note = self._own_note(capture, index, _OFFSET_SLOT)
@@ -179,11 +181,12 @@ class V8Reader(Reader):
         address, note = capture.registers(index)[0], self._own_note(capture, index, _FUNCTION_SLOT)
         if note is None:
             return self._frameless(capture, index, address) if index < _LEAF_DEPTH else Named(())
+        # With no caller to compare it with, it may only seem to have a frame of its own.
         thread, is_last = self._notes.thread, not capture.registers(index + 1)
         if note.bytecode_offset == WASM:
-            return Named(self._in_wasm(note, address, is_leaf=not index))
+            return Named(self._in_wasm(note, address, is_leaf=not index), not is_last)
         if not note.is_javascript:
-            if is_last:  # it may only seem to have a frame of its own
+            if is_last:
                 return Named((), is_lasting=False)
             return Named(
                 (REGULAR_EXPRESSION_FRAME if note.bytecode_offset == REGEXP else JIT_STUB_FRAME,)
@@ -195,7 +198,9 @@ class V8Reader(Reader):
             if is_last or (not index and isinstance(error, NoCodeError)):
                 raise
             capture.fell_short = True
-            return Named((self._functions.sampled(thread, note).frame(tier),), is_lasting=False)
+            own = self._functions.sampled(thread, note).frame(tier)
+            # Whatever was inlined in it has gone with the code.
+            return Named((_UNKNOWN_INLINED, own) if index else (as_uncertain(own),), False)
         if code.function is None:
             if note.bytecode_offset and self._own_note(capture, index, _OFFSET_SLOT):
                 return self._interpreted(capture, index, note)
@@ -203,7 +208,6 @@ class V8Reader(Reader):
         self._host.findings.sources.add("v8")
         if index:
             return Named(self._codes.frames_in_call(code, address, thread))
-        # With no caller to compare it with, it may only seem to have a frame of its own.
         return Named(self._codes.frames_at_leaf(code, address), is_lasting=not is_last)
 
     def _in_wasm(self, note: Note, address: int, is_leaf: bool) -> MachineFrame:

@@ -8,7 +8,7 @@ from tidprof.arch.exits import Way
 from tidprof.arch.inference import ReadCode
 from tidprof.arch.symbolic import is_known
 from tidprof.runtimes.hotspot.blobs import Blob
-from tidprof.runtimes.hotspot.interpreter import Codelet
+from tidprof.runtimes.hotspot.interpreter import Codelet, Interpreter
 from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
 
 # Later ones hand on the caller's stack pointer in another register.
@@ -17,9 +17,6 @@ VERSIONS = (17,)
 _SENDER_SP_REGISTER = 13
 BCP_REGISTER = 22
 METHOD_REGISTER = 12
-# An interpreter frame, from its frame pointer.
-# See cpu/aarch64/frame_aarch64.hpp.
-BCP, FIXED_FRAME = -72, 80
 
 # A safepoint poll in a loop: ldr wzr, [xN]
 # See read_polling_page in cpu/aarch64/macroAssembler_aarch64.cpp.
@@ -37,11 +34,21 @@ BY_FRAME_POINTER = linked_below(FP, 16)
 OF_INTERPRETED = BY_FRAME_POINTER._replace(sp=at(FP, SENDER_SP))
 
 
+def fixed_frame(version: int) -> int:
+    """How far an interpreter frame reaches below its frame pointer; see frame_aarch64.hpp."""
+    return 80
+
+
 def is_in_called_stub(blob: Blob, position: int, sp: int) -> bool:
     return position >= blob.stubs_position
 
 
-def in_prologue(codelet: Codelet, pc: int, frame_size: int) -> Caller | None:
+def is_familiar(interpreter: Interpreter) -> bool:
+    """No later version is."""
+    return False
+
+
+def in_prologue(codelet: Codelet, pc: int, frame_size: int, fixed_size: int) -> Caller | None:
     """For an interpreted method whose frame is not yet whole. `frame_size` is fp less sp."""
     match, offset = _PROLOGUE.search(codelet.code), pc - codelet.start
     if match is None or offset >= match.end():

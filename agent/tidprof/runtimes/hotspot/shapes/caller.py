@@ -9,6 +9,8 @@ from tidprof.arch.symbolic import SymbolicState, Value
 # An interpreter frame, from its frame pointer
 # (cpu/x86/frame_x86.hpp, cpu/aarch64/frame_aarch64.hpp).
 SENDER_SP, LAST_SP, METHOD = -8, -16, -24
+# The bytecode pointer is the last slot but one of its fixed part.
+BCP_ABOVE_END = 8
 
 
 class Caller(NamedTuple):

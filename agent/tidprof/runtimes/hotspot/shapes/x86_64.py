@@ -7,20 +7,17 @@ from tidprof.arch.inference import ReadCode
 from tidprof.arch.x86_64.conventions import FP, SP
 from tidprof.arch.x86_64.exits import exits
 from tidprof.runtimes.hotspot.blobs import Blob
-from tidprof.runtimes.hotspot.interpreter import Codelet
+from tidprof.runtimes.hotspot.interpreter import Codelet, Interpreter
 from tidprof.runtimes.hotspot.shapes.caller import SENDER_SP, Caller, at, linked_below
 
-# A safepoint poll in a loop: test %eax, (register)
+# A safepoint poll in a loop: test %eax, (register), or in JDK 8 one that goes by rip
 # See safePoint_poll_tls in cpu/x86/x86_64.ad.
-POLL = re.compile(rb"\x41?\x85(?:[\x00-\x03\x06\x07]|\x04\x24|\x45\x00)")
-VERSIONS = (17, 21, 25)
+POLL = re.compile(rb"\x41?\x85(?:[\x00-\x03\x06\x07]|\x04\x24|\x45\x00|\x05)")
+VERSIONS = (8, 11, 17, 21, 25)
 _RAX, _RDX, _RBX, _R13 = 0, 1, 3, 13
 # cpu/x86/templateTable_x86.cpp
 BCP_REGISTER = _R13
 METHOD_REGISTER = _RBX
-# An interpreter frame, from its frame pointer.
-# See cpu/x86/frame_x86.hpp.
-BCP, FIXED_FRAME = -64, 72
 
 # pop rax; lea r14, [rsp + rcx * 8 - 8]; the locals; push rax; push rbp; mov rbp, rsp
 # See cpu/x86/templateInterpreterGenerator_x86.cpp.
@@ -38,17 +35,31 @@ BY_FRAME_POINTER = linked_below(FP, 16)
 OF_INTERPRETED = BY_FRAME_POINTER._replace(sp=at(FP, SENDER_SP))
 
 
+def fixed_frame(version: int) -> int:
+    """How far an interpreter frame reaches below its frame pointer; see cpu/x86/frame_x86.hpp.
+
+    JDK 8 has no slot for the class's mirror.
+    """
+    return 64 if version <= 8 else 72
+
+
 def is_in_called_stub(blob: Blob, position: int, sp: int) -> bool:
     return position >= blob.stubs_position and bool(sp % 16)
 
 
-def in_prologue(codelet: Codelet, pc: int, frame_size: int) -> Caller | None:
+def is_familiar(interpreter: Interpreter) -> bool:
+    """Whether it builds and removes its frames as the known versions do."""
+    codes = [codelet.code for codelet in interpreter.codelets]
+    return any(map(_PROLOGUE.search, codes)) and any(map(_EPILOGUE.search, codes))
+
+
+def in_prologue(codelet: Codelet, pc: int, frame_size: int, fixed_size: int) -> Caller | None:
     """For an interpreted method whose frame is not yet whole. `frame_size` is fp less sp."""
     match, offset = _PROLOGUE.search(codelet.code), pc - codelet.start
     if match is None:
         return None
     if offset >= match.end():
-        if not 0 <= frame_size < FIXED_FRAME:
+        if not 0 <= frame_size < fixed_size:
             return None
         return OF_INTERPRETED if frame_size else BY_FRAME_POINTER._replace(sp=(_R13, 0))
     pushes_left = match.start(1) - offset
