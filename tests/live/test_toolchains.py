@@ -113,11 +113,16 @@ def go_command(version):
     return shutil.which("go") if version == "debian" else tool("go", "go")
 
 
-def record_go(version, directory, shapes, *flags, has_cgo):
+def build_go(version, directory, *flags, has_cgo=False):
     environment = os.environ | {"GOCACHE": str(CACHE / "go"), "CGO_ENABLED": str(int(has_cgo))}
     command = [go_command(version), "build", "-buildvcs=false", *flags, "-o", directory / "shapes"]
     subprocess.run(command, cwd=WORKLOADS / "go", env=environment | {"CC": "gcc"}, check=True)
-    return record_workload([directory / "shapes", *shapes], "--no-source", rate=999)
+    return directory / "shapes"
+
+
+def record_go(version, directory, shapes, *flags, has_cgo):
+    program = build_go(version, directory, *flags, has_cgo=has_cgo)
+    return record_workload([program, *shapes], "--no-source", rate=999)
 
 
 def assert_go_shapes(lines, shapes):
@@ -146,6 +151,19 @@ def test_stripped_go(version, tmp_path):
     assert_share(own, lambda line: not any("[shapes" in frame for frame in line.frames), 1)
     # While the runtime is between two stacks, nothing on either says where the other is.
     assert_share(recorded.lines, lambda line: line.cut in ("", "stack_switch"), 0.998)
+
+
+@pytest.mark.parametrize("version", ["debian", needing("go", "latest")])
+def test_stripped_go_keeps_its_inlined_functions(version, tmp_path):
+    recorded = record_workload([build_go(version, tmp_path, "-ldflags=-s -w"), "nested"], rate=999)
+    lines = [line for line in recorded.lines if "main.nested" in line.frames]
+    frames = {frame for _, stack in recorded.profile.stacks for frame in stack.frames}
+    source = (WORKLOADS / "go/shapes.go").read_text().splitlines()
+
+    assert_share(lines, lambda x: x.holds("main.nested", "main.relay_[i]", "main.stir_[i]"), 0.95)
+    assert {(f.file, source[f.line - 1].strip()) for f in frames if f.function == "main.relay"} == {
+        (str(WORKLOADS / "go/shapes.go"), "sink = stir(lap)")
+    }
 
 
 def test_cgo_in_go_1_19_is_cut_at_the_switch(tmp_path):

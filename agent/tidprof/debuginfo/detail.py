@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from tidprof.debuginfo.expansion import expand_frames, join_chains, wanted_addresses
+from tidprof.debuginfo.go_scopes import read_go_scopes
 from tidprof.debuginfo.reader import DetailError, Scope, read_dwarf
 from tidprof.elf.debug_files import find_supplement, has_dwarf, supplement_link
 from tidprof.elf.file import ElfFile
@@ -81,6 +82,8 @@ def _expand_module(
             _give_up(module, str(error), findings)
     if any(scopes.values()):
         findings.sources.add("dwarf")
+    elif go_table := file.go_table():
+        scopes = read_go_scopes(go_table, wanted_addresses(frames, file))
     elif downloaded is None:
         return {}
     return expand_frames(frames, scopes, file, symbols)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tidprof.elf.cfi import FunctionRules, RowIndex
 from tidprof.elf.file import EM_AARCH64, EM_X86_64, ElfFile
-from tidprof.elf.go_table import TOP_FRAME, WRITES_SP, GoFunction, GoTable, Height
+from tidprof.elf.go_table import TOP_FRAME, WRITES_SP, GoFunction, GoTable, Run
 from tidprof.elf.implied_rules import trampoline_rows
 from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Row, Saved
 
@@ -45,7 +45,7 @@ class _Convention(NamedTuple):
     # From a stack height: the frame's size, and where its return address and frame pointer are.
     layout: Callable[[int], tuple[int, int | None, int]]
     # Takes the first height above 0.
-    prologue: Callable[[ElfFile, Height], _Prologue | None]
+    prologue: Callable[[ElfFile, Run], _Prologue | None]
     # In code at one height, the offset from which the frame pointer is no longer the function's.
     unlinked: Callable[[bytes], int]
 
@@ -56,12 +56,12 @@ _X86_64_STORE = re.compile(rb"(\x48\x89(\x2c\x24|\x6c\x24.|\xac\x24....))\x48\x8
 _X86_64_RELOAD = re.compile(rb"\x48\x8b(?:\x2c\x24|\x6c\x24.)(\x48\x83\xc4.)\Z", re.DOTALL)
 
 
-def _x86_64_prologue(elf: ElfFile, first: Height) -> _Prologue | None:
+def _x86_64_prologue(elf: ElfFile, first: Run) -> _Prologue | None:
     code = elf.read_at(first.start - 1, 17)
-    if first.size == 8 and code.startswith(b"\x55\x48\x89\xe5"):  # push %rbp; mov %rsp, %rbp
+    if first.value == 8 and code.startswith(b"\x55\x48\x89\xe5"):  # push %rbp; mov %rsp, %rbp
         return _Prologue(first.start, first.start + 3)
     match = _X86_64_STORE.match(code[1:])
-    if match is None or int.from_bytes(match[2][2:], "little") != first.size - 8:
+    if match is None or int.from_bytes(match[2][2:], "little") != first.value - 8:
         return None
     return _Prologue(first.start + match.end(1), first.start + match.end())
 
@@ -125,13 +125,13 @@ class GoFrames(RowIndex):
         return FunctionRules(start, end, rows)
 
     def _rows(self, function: GoFunction) -> Iterator[Row]:
-        elf, name = self._table.elf, self._table.name(function)
+        elf, name = self._table.elf, self._table.name(function.name_offset)
         start, end, flags = function[:3]
         if (flags & TOP_FRAME and name != _SIGNAL_HANDLER) or name == _SCHEDULER_ROOT:
             yield Row(start, end, _root_rule(elf.machine))
             return
         heights = self._table.heights(function)
-        first = next((height for height in heights if height.size > 0), None)
+        first = next((height for height in heights if height.value > 0), None)
         prologue = first and _CONVENTIONS[elf.machine].prologue(elf, first)
         if name in _INJECTED:
             yield Row(start, end, CALLER_ELSEWHERE)
@@ -147,7 +147,7 @@ class GoFrames(RowIndex):
             yield Row(start, end, CALLER_ELSEWHERE)
 
 
-def _switching_rows(elf: ElfFile, height: Height, prologue: _Prologue) -> Iterator[Row]:
+def _switching_rows(elf: ElfFile, height: Run, prologue: _Prologue) -> Iterator[Row]:
     """Between its prologue and its epilogue, such a function's stack pointer tells nothing."""
     low, high, size = height
     if size <= 0:

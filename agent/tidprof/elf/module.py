@@ -47,9 +47,9 @@ class ElfModule:
         )
         self._addresses: dict[bytes, int | None] = {}
         self._texts: dict[tuple[bytes, str], int | None] = {}
-        self._go_table = cache(partial(_load_go_table, elf, path, findings))
+        self.go_table = cache(partial(_load_go_table, elf, path, findings))
         on_corrupt = partial(findings.problem, "bad_cfi")
-        self.frames = CallFrameInfo(elf, self.debug_file, self._go_table, on_corrupt)
+        self.frames = CallFrameInfo(elf, self.debug_file, self.go_table, on_corrupt)
 
     def symbol_at(self, address: int) -> Symbol | None:
         """Return the symbol that holds `address`: never one that is merely near it."""
@@ -95,7 +95,7 @@ class ElfModule:
 
     def _function_at(self, address: int) -> Symbol | None:
         # First, so that a Go function has one name whether or not its program is stripped.
-        if (go := self._go_table()) and (symbol := go.symbol_at(address)):
+        if (go := self.go_table()) and (symbol := go.symbol_at(address)):
             return symbol
         for tables in self._table_groups():
             for_address = [found for table in tables for found in table.holding(address)]

@@ -40,6 +40,26 @@ func prologues() {
 	}
 }
 
+func stir(value int) int {
+	for lap := 0; lap < 1000; lap++ {
+		value = value*31 ^ lap
+	}
+	return value
+}
+
+func relay(lap int) {
+	sink = stir(lap)
+}
+
+// The two above are inlined in it.
+//
+//go:noinline
+func nested() {
+	for lap := 0; lap < 20; lap++ {
+		relay(lap)
+	}
+}
+
 // Calls the vDSO on the thread's own stack.
 //
 //go:noinline
@@ -120,5 +140,5 @@ func main() {
 func init() {
 	shapes["leaf"], shapes["prologues"], shapes["clock"] = leaf, prologues, clock
 	shapes["allocate"], shapes["yield"], shapes["grow"] = allocate, yield, grow
-	shapes["signals"] = signals
+	shapes["signals"], shapes["nested"] = signals, nested
 }

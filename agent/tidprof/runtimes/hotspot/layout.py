@@ -23,7 +23,7 @@ _ADDRESSES = (
     *("interpreter_start", "interpreter_size", "running_start", "running_size"),
     *("call_stub_return", "collection_count", "scan_count"),
 )
-# Each with its names in the tables, the newest first.
+# Each with the names that it has had in the tables.
 # share/runtime/vmStructs.cpp makes those.
 _PUBLISHED = {
     "block_size": ("HeapBlock",),
@@ -36,6 +36,7 @@ _PUBLISHED = {
     "compile_id": ("nmethod::_compile_id",),
     "deopt_handler": (
         "nmethod::_deopt_handler_offset",
+        "nmethod::_deopt_handler_entry_offset",
         "CompiledMethod::_deopt_handler_begin",
         "nmethod::_deoptimize_offset",
     ),
@@ -43,6 +44,7 @@ _PUBLISHED = {
         "nmethod::_deopt_mh_handler_offset",
         "CompiledMethod::_deopt_mh_handler_begin",
         "nmethod::_deoptimize_mh_offset",
+        "nmethod::_deopt_handler_entry_offset",  # from JDK 26 on, one handler does for both
     ),
     "original_pc_offset": ("nmethod::_orig_pc_offset",),
     "method_constants": ("Method::_constMethod",),
