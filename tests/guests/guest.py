@@ -16,6 +16,7 @@ from tests.guests.inside.layout import (
     MODULES,
     NODE_ROOT,
     PACKAGE,
+    TREES,
 )
 from tests.live import workloads
 
@@ -44,6 +45,8 @@ class Job(NamedTuple):
     # Besides those that every guest has, which do not include bcc.
     debian_packages: tuple[str, ...] = ()
     with_runtimes: bool = False
+    # Each is a release of Debian and a package of it, to be run in a chroot.
+    trees: tuple[tuple[str, str], ...] = ()
     processors: tuple[str, ...] = emulator.COUNTED_TIME
     boot_options: tuple[str, ...] = ()
     pytest_options: tuple[str, ...] = ()
@@ -81,13 +84,16 @@ def run_job(job, kernel, package):
         bpf_programs.fill_code_cache(home / CODE_CACHE.name, machine, boot / "vmlinuz")
         if job.with_runtimes:
             _add_runtimes(home, machine)
+        (home / TREES.name).mkdir()
+        for release, name in job.trees:
+            _add_tree(home / TREES.name / name, machine, release, name)
         shutil.copytree(boot / "modules", home / MODULES.name)
         (home / "job.sh").write_text(_script(job))
         (tree / "etc/systemd/system/job.service").write_text(_JOB_UNIT)
 
         def boot_a_fresh_disk():
             disk.unlink(missing_ok=True)
-            subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "2G"], check=True)
+            subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "3G"], check=True)
             options = (*_SYSTEMD_OPTIONS, *job.boot_options)
             return emulator.boot(machine, job.processors, boot / "vmlinuz", disk, options)
 
@@ -107,9 +113,13 @@ def _add_tests(home, package, machine, programs):
     (libraries / "pytest.pth").write_text("/usr/lib/python3/dist-packages\n")
 
 
+def _add_tree(place, machine, release, package):
+    tree = debian.program_tree(machine.architecture, release, package)
+    subprocess.run(["cp", "--archive", "--link", tree, place], check=True)
+
+
 def _add_runtimes(home, machine):
-    node = debian.program_tree(machine.architecture, "trixie", "nodejs")
-    subprocess.run(["cp", "--archive", "--link", node, home / NODE_ROOT.name], check=True)
+    _add_tree(home / NODE_ROOT.name, machine, "trixie", "nodejs")
     sources = (workloads.WORKLOADS / "java").glob("*.java")
     subprocess.run(["javac", "--release", "17", "-d", home / CLASSES.name, *sources], check=True)
 

@@ -29,6 +29,19 @@ def test_runtimes_on_arm64(package_for):
 
 
 @pytest.mark.tier("rest")
+def test_scripts_on_arm64(package_for):
+    later = (("trixie", name) for name in ("ruby3.3", "php8.4-cli", "libmozjs-128-dev"))
+    job = Job("scripts", (), ("ruby", "php8.2-cli"), trees=(*later, ("bookworm", "nodejs")))
+    assert " aarch64" in run_job(job, KERNELS["arm64"], package_for("arm64"))
+
+
+@pytest.mark.tier("rest")
+def test_firefox_on_arm64(package_for):
+    job = Job("firefox", (), ("firefox-esr",))
+    assert " aarch64" in run_job(job, KERNELS["arm64"], package_for("arm64"))
+
+
+@pytest.mark.tier("rest")
 def test_what_befalls_a_host(package):
     job = Job("hosts", [SHAPES["x86_64"], LIVES], ("bindfs",), processors=REAL_TIME)
     assert "Linux 6.12." in run_job(job, KERNELS["6.12"], package)

@@ -40,17 +40,16 @@ ALL_CHAINS = [chain.split() for chain in (*CHAINS.values(), f"{RUN} fibre", "{ma
 line_of = functools.partial(scripts.line_of, SHAPES)
 
 
-def php(which, program="php"):
+def php(which, program="php", enter_trixie=None):
     version, *mode = which.split()
     settings = ["opcache.enable_cli=1", "opcache.jit_buffer_size=32M"] if mode else []
     settings += [f"opcache.jit={each}" for each in mode]
     if version == "8.5":
         start = [tool("php-8.5", program)]
     else:
-        start = [
-            *(in_release("trixie", "php8.4-fpm") if version == "8.4" else ()),
-            program + version,
-        ]
+        start = [program + version]
+        if version == "8.4":
+            start[:0] = enter_trixie or in_release("trixie", "php8.4-fpm")
         settings += ["zend_extension=opcache"] if mode else []
     # opcache leaves alone a file that has just changed, as those of a fresh checkout have.
     settings += ["opcache.file_update_protection=0"]

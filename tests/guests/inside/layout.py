@@ -9,7 +9,9 @@ MODULES = HOME / "modules"
 CLASSES = HOME / "classes"
 # Has the BPF programs that the host compiled.
 CODE_CACHE = HOME / "cache"
-# Debian 12 has node 18, whose structures are not read, so node runs in a chroot of Debian 13.
+# Has the packages that run in a chroot, each under its name.
+TREES = HOME / "trees"
+# Debian 13's node.
 NODE_ROOT = HOME / "node"
 # Tests that change the whole machine run only on one of this name.
 HOSTNAME = "tidprof-guest"

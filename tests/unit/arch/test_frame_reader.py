@@ -79,6 +79,12 @@ def test_code_with_no_frame_yet(source, frame_size, tmp_path):
     assert found.rule.cfa == Cfa(native.SP, frame_size)
 
 
+def test_a_prologue_that_ends_in_a_jump_to_its_body(tmp_path):
+    code = assemble("push %rbp; mov %rsp, %rbp; mov 8(%r14), %rax; jmp *16(%rax)", tmp_path)
+
+    assert infer(code, keeps_frame_pointer=True).rule.cfa == Cfa(native.SP, 8)
+
+
 def test_a_prologue_that_builds_its_callers_frame(tmp_path):
     found = infer(assemble("push %rbp; mov %rsp, %rbp; push %r15; ret", tmp_path))
 

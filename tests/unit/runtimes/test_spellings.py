@@ -4,6 +4,7 @@ from tidprof.profile.model import CodeKind
 from tidprof.runtimes.dotnet import DotNet
 from tidprof.runtimes.erlang import Erlang
 from tidprof.runtimes.runtime import CodeName
+from tidprof.runtimes.spidermonkey.runtime import SpiderMonkey
 from tidprof.runtimes.v8.runtime import V8
 from tidprof.runtimes.wasmtime import Wasmtime
 
@@ -25,6 +26,19 @@ SPELLINGS = [
         b"instance int32[] [App] A.B::C(class [System]D)[OptimizedTier1]",
         CodeName(b"A.B::C(class [System]D)", b"App", tier="OptimizedTier1"),
     ),
+    (V8, b"Stub:js-to-wasm:i:i", CodeName(b"js-to-wasm:i:i", kind=CodeKind.NATIVE)),
+    (SpiderMonkey, b"Ion: f/< (a (1).js:3:9)", CodeName(b"f/<", b"a (1).js", 3, "ion")),
+    (
+        SpiderMonkey,
+        b"Baseline: gr\\xF6\\xDFe (a.js:7:1)",
+        CodeName("größe".encode(), b"a.js", 7, "baseline"),
+    ),
+    (
+        SpiderMonkey,
+        b"Wasm: m.wasm: Function heavy [baseline] (WASM:1)",
+        CodeName(b"heavy", b"m.wasm", tier="baseline"),
+    ),
+    (SpiderMonkey, b"BlinterpOp: Call", CodeName(b"BlinterpOp: Call", kind=CodeKind.NATIVE)),
     (Erlang, b"$lists:map/2-CodeInfoPrologue", CodeName(b"lists:map/2")),
     (Wasmtime, b"wasm[0]::function[3]::run", CodeName(b"run")),
     (Wasmtime, b"wasm[0]::function[3]", CodeName(b"wasm[0]::function[3]")),

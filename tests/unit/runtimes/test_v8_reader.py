@@ -98,8 +98,9 @@ class World(Memory):
         notes = struct.pack("<Q", thread) + self.note
         frames = [CALLEE, CALLEE, frame, CALLEE]
         named = name_stack(self.reader, frames, registers, notes)
-        assert [*named[:2], *named[3:]] == [CALLEE] * 3
-        return named[2]
+        assert [*named[:2], named[-1]] == [CALLEE] * 3
+        self.inlined = named[2:-2]
+        return named[-2]
 
 
 def test_an_interpreted_frame():
@@ -183,6 +184,7 @@ def test_the_search_for_a_header_ends_at_released_memory():
     reads = world.reads
     assert world.frame(UNKNOWN_JIT_FRAME, address=BASE + 199 * 4096 + 500).function == "work"
     assert world.reads - reads <= 3
+    assert world.inlined == [UNKNOWN_JIT_FRAME._replace(inlined=True)]
 
 
 @given(st.data(), st.sampled_from([TRAMPOLINE, UNKNOWN_JIT_FRAME]))

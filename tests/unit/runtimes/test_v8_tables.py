@@ -44,9 +44,11 @@ def test_structs_and_constants_match_the_c():
         claims.append(f"offsetof(struct v8_note, {name}) == {offset}")
     shared = ("WITNESS_MASK", "MAX_LISTED_LOCALS", "SCOPE_HAS_NAME", "SCOPE_HAS_INFERRED_NAME")
     claims += [f"V8_{name} == {getattr(layout, name)}" for name in shared]
+    claims += [f"V8_{name} == {getattr(layout, name)}" for name in ("WASM", "REGEXP", "WRAPPER")]
     claims.append(f"HASH_MULTIPLIER == {hashing.MULTIPLIER}ULL")
     text = "".join(path.read_text() for path in BPF.rglob("*.h"))
     defines = re.findall(r"^#define (?:V8_|HASH_MULTIPLIER).*\n", text, re.M)
+    defines += re.findall(r"^enum v8_role .*\n", text, re.M)
     structs = [struct_in("runtimes/v8.h", name) for name in ("v8_layout", "v8_note")]
     assert_claims(claims, "".join(defines + structs))
 

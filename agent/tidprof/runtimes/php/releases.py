@@ -32,7 +32,7 @@ class Release(NamedTuple):
 
 _RELEASES = {
     "8.2": Release(488, 80, 88, 152, 72),
-    "8.3": Release(488, 84, 88, 144, 72),
+    "8.3": Release(488, 76, 80, 144, 72),
     "8.4": Release(),
     "8.5": Release(512),
 }

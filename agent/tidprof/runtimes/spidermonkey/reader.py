@@ -76,7 +76,7 @@ class SpiderMonkeyReader(ScriptReader):
         notes, caller = self._notes_in(capture.notes), capture.registers(index + 1)
         # A frame ends where its caller's begins, also while the frame pointer is not yet its own.
         note = notes.on_frame(caller[1] - 16, address) if caller else None
-        if note is None and (not caller or caller[2] != fp or native.LINK is not None):
+        if note is None and (not caller or caller[2] != fp):
             note = notes.on_frame(fp, address)
         if note is None and not index and notes.on_frame(fp, address):
             return stub_key(address)  # an inline cache that is about to return

@@ -15,8 +15,6 @@ from tidprof.runtimes.spidermonkey import layout
 
 # JS_GetImplementationVersion, in jsapi.cpp.
 VERSION_PREFIX = b"JavaScript-C"
-# By how much a pthread_mutex_t is larger on arm64.
-_LARGER_MUTEX = 8
 # From here on, all generated code has a frame-pointer frame by the time it calls.
 FIRST_WITH_FRAME_POINTERS = 115
 
@@ -89,6 +87,21 @@ _ALL = (
     ),
 )
 _RELEASES = {release.major: release for release in _ALL}
+# There, a pthread_mutex_t has 8 bytes more. A ScriptSource has one, and from 130 on so do a Code
+# and a CodeTailMetadata.
+_ON_ARM64 = {
+    128: _RELEASES[128]._replace(source_file=112),
+    153: _RELEASES[153]._replace(
+        source_file=112,
+        names=(512, 432),
+        name_bytes=(520, 272, 8),
+        file=(512, 16, 8),
+        module_kind=(512, 8),
+        code_blocks=496,
+        asm_js_names=(528, 104),
+        asm_js_file=(528, 168, 112, 0),
+    ),
+}
 
 
 def version_of(module: ElfModule) -> str:
@@ -109,8 +122,8 @@ def identify(module: ElfModule) -> Release:
         raise UnsupportedRuntimeError(f"{version} publishes no offsets, and is not {known}")
     if module.elf.machine == EM_X86_64:
         return release
-    if module.elf.machine == EM_AARCH64 and release.major == 128:
-        return release._replace(source_file=release.source_file + _LARGER_MUTEX)
+    if module.elf.machine == EM_AARCH64 and release.major in _ON_ARM64:
+        return _ON_ARM64[release.major]
     raise UnsupportedRuntimeError(f"{version} is read on x86-64 only")
 
 
