@@ -43,6 +43,12 @@ static __always_inline bool settle_sp(const struct rule *rule, struct frame_regi
 	return true;
 }
 
+/* As `is_call` in arch/aarch64/instructions.py: bl, or blr with or without authentication. */
+static __always_inline bool is_call_instruction(u32 word)
+{
+	return word >> 26 == 0x25 || (word & 0xfefff000) == 0xd63f0000;
+}
+
 /* No stub's rule depends on the pc. */
 static __always_inline u64 plt_cfa(u64 pc, u64 sp, u64 pushed_from)
 {

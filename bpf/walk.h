@@ -128,6 +128,23 @@ static __always_inline bool find_caller(const struct context *context, const str
 	       read_stack(context, &caller->pc, pc_slot);
 }
 
+/*
+ * A runtime's fibre, such as Ruby's, starts with no return address. Or on arm64 it is entered by a
+ * return, and so has no frame pointer and its own start as that address, which follows no call.
+ */
+static __always_inline bool is_start_of_fibre(const struct context *context,
+					      const struct frame_registers *caller)
+{
+#if HAS_LINK_REGISTER
+	u32 before;
+
+	if (caller->pc && !caller->fp)
+		return read_bytes(context, &before, sizeof(before), caller->pc - sizeof(before)) &&
+		       !is_call_instruction(before);
+#endif
+	return !caller->pc;
+}
+
 /* Records one frame and moves on to its caller. Anything doubtful is left to the agent. */
 static __always_inline u32 step(const struct context *context)
 {
@@ -179,8 +196,9 @@ static __always_inline u32 step(const struct context *context)
 	caller.pc &= ADDRESS_MASK;
 	sample->next = caller;
 	sample->user_frames++;
-	/* A runtime's fibre, such as Ruby's, starts with no return address. */
-	return !caller.pc && context->runtime && !uses_frame_pointer ? OUTCOME_WHOLE : STILL_WALKING;
+	if (uses_frame_pointer || !context->runtime)
+		return STILL_WALKING;
+	return is_start_of_fibre(context, &caller) ? OUTCOME_WHOLE : STILL_WALKING;
 }
 
 /* A runtime that takes its own steps first notes what the agent needs in order to take more. */

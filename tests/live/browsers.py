@@ -32,7 +32,7 @@ def firefox(address, program="firefox-esr", variables=()):
             *_APART, *command, env=os.environ | {"HOME": profile, **dict(variables)}
         ) as browser:
             browser.await_line("ready")
-            browser.page_pid = _busiest(browser.pid, b"-isForBrowser")
+            browser.page_pid = _busiest(browser.pid, "comm", b"file:// Content")
             yield browser
 
 
@@ -45,16 +45,16 @@ def chromium(address, *flags):
         command = "chromium", *options, "--remote-debugging-port=0", f"--user-data-dir={profile}"
         with Running(*_APART, *command, *flags, address) as browser:
             browser.await_line('"ready"', stream="stderr")
-            browser.page_pid = _busiest(browser.pid, b"--type=renderer")
+            browser.page_pid = _busiest(browser.pid, "cmdline", b"--type=renderer")
             yield browser
 
 
-def _busiest(pid, argument):
+def _busiest(pid, file, text):
     def times():
         found = {}
         for each in family(pid):
             with contextlib.suppress(OSError):
-                if argument in Path(f"/proc/{each}/cmdline").read_bytes():
+                if text in Path(f"/proc/{each}/{file}").read_bytes():
                     found[each] = cpu_seconds(each)
         return found
 

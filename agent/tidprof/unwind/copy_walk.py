@@ -4,8 +4,9 @@ from array import array
 from collections.abc import Container
 
 from tidprof.arch import native
+from tidprof.arch.inference import Inference
 from tidprof.arch.machine_state import MachineState
-from tidprof.elf.rules import FrameRule
+from tidprof.elf.rules import Cfa, FrameRule, RegisterRule, Saved
 from tidprof.kernel import abi
 from tidprof.kernel.records import RawSample
 from tidprof.process.addresses import ADDRESS_MASK
@@ -16,6 +17,17 @@ from tidprof.unwind.walk import NO_KEY, Walk
 
 # As in bpf/walk.h.
 _MAX_FRAME_POINTER_STEP = 1 << 20
+# On arm64, by SpiderMonkey's entry to WebAssembly: all the registers that a callee preserves.
+_MAX_SAVED_ABOVE_COPY = 320
+# Its regular expressions there push the frame pointer first, and then the return address
+# (createStackFrame in js/src/irregexp/RegExpNativeMacroAssembler.cpp).
+_INVERTED_FRAME_RULE = native.ENTRY_RULE._replace(
+    cfa=Cfa(native.FP, 24),
+    registers=(
+        RegisterRule(native.FP, Saved.AT_OFFSET, -24),
+        RegisterRule(native.ENTRY_RULE.return_register, Saved.AT_OFFSET, -32),
+    ),
+)
 _MAX_WORDS = abi.WORDS_PER_FRAME * abi.MAX_USER_FRAMES
 _HAS_LINK_REGISTER = native.LINK is not None
 _SP_BASED = abi.RuleKind.SP_BASED
@@ -93,12 +105,7 @@ class CopyWalk:
         while len(frames) <= _MAX_WORDS:
             if after_call and not (forced or rejoin_at or self._tracks_all_registers):
                 pc = self._run_quickly(state, pc)
-            if (
-                not pc
-                and after_call
-                and self._last_rule_is_published
-                and self._steps.may_meet_fibres
-            ):
+            if after_call and self._last_rule_is_published and self._is_start_of_fibre(state, pc):
                 return False
             self._last_rule_is_published = False
             if pc in self._runtimes_code:
@@ -127,7 +134,9 @@ class CopyWalk:
             elif inference is not None:
                 if after_call:
                     state.forget_scratch_registers()
-                if not inference.is_certain and not self._holds(state, step):
+                if not after_call and self._has_inverted_frame(state):
+                    rule, inference = _INVERTED_FRAME_RULE, Inference(_INVERTED_FRAME_RULE)
+                elif not inference.is_certain and not self._holds(state, step):
                     rule, inference = native.FRAME_POINTER_RULE, FRAME_POINTER_STEP.inference
             cfa = state.frame_address(rule)
             if rejoin_at and cfa == rejoin_at + 16:
@@ -149,9 +158,27 @@ class CopyWalk:
             pc, after_call, code = registers[native.PC], not rule.is_signal_frame, b""
         raise CutError(Cut.TOO_DEEP)
 
-    @staticmethod
-    def _settle_sp(state: MachineState, rule: FrameRule) -> bool:
-        sp = native.stack_pointer_beyond_step(rule, state.get(native.SP), state.get(native.FP))
+    def _is_start_of_fibre(self, state: MachineState, pc: int) -> bool:
+        """As in bpf/walk.h, which says why."""
+        if not self._steps.may_meet_fibres:
+            return False
+        if pc and _HAS_LINK_REGISTER and not state.get(native.FP):
+            return self._steps.follows_no_call(pc)
+        return not pc
+
+    def _has_inverted_frame(self, state: MachineState) -> bool:
+        if not (_HAS_LINK_REGISTER and self._may_meet_copies):
+            return False
+        inverted = Step(_INVERTED_FRAME_RULE, None)
+        return not self._holds(state, FRAME_POINTER_STEP) and self._holds(state, inverted)
+
+    def _settle_sp(self, state: MachineState, rule: FrameRule) -> bool:
+        lowest, pc = state.get(native.SP), state.get(native.PC)
+        sp = native.stack_pointer_beyond_step(rule, lowest, state.get(native.FP))
+        if sp is None and self._may_meet_copies:
+            # The frame began with the original of its return address, in 16 bytes of its own.
+            slots = range(lowest, lowest + _MAX_SAVED_ABOVE_COPY, 16)
+            sp = next((slot + 16 for slot in slots if state.read_word(slot) == pc), None)
         if sp is not None:
             state.set(native.SP, sp)
         return sp is not None

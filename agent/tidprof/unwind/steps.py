@@ -138,6 +138,10 @@ class Steps:
         step = self.at(pc, after_call=True)
         return step.rule is not None and step.rule.is_signal_frame
 
+    def follows_no_call(self, pc: int) -> bool:
+        preceding = self._read_code(pc - native.LONGEST_CALL, native.LONGEST_CALL)
+        return bool(preceding) and not native.follows_call(preceding)
+
     def is_call_with_frame(self, call: int) -> bool:
         """Whether a call ends at this address, in code that is trusted to have its frame there."""
         try:

@@ -99,7 +99,11 @@ class Walker:
         except UnknownRegisterError as error:
             return self._redo(sample, walk.result(error.reason))
         except CutError as error:
-            return walk.result(error.reason)
+            so_far = walk.result(error.reason)
+            # On arm64, the kernel's first step may have been over an inverted frame (copy_walk.py).
+            is_doubtful = native.LINK is not None and 0 < len(frames) <= 2 * FRAME_SIZE
+            is_redone = is_doubtful and error.reason is Cut.BAD_RETURN_ADDRESS
+            return self._redo(sample, so_far) if is_redone else so_far
         return walk.result()
 
     def _copy_walk(self, sample: RawSample, stepped: bool, tracks_all_registers: bool) -> CopyWalk:

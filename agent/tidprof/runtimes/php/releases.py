@@ -94,10 +94,14 @@ def _jit_region(module: ElfModule, bias: int, loop: range) -> JitRegion:
         cfa.register == native.FP,
         saved[return_register],
     )
+    slot = cfa.offset + returns
+    if native.LINK is not None and saved.get(native.FP) == returns - 8:
+        # On arm64 the code moves the stack pointer, and leaves the loop's frame record alone.
+        is_from_fp, slot = True, 8
     return JitRegion(
         callers_start=bias + code.start,
         callers_size=len(code),
-        return_slot=cfa.offset + returns,
+        return_slot=slot,
         is_from_fp=is_from_fp,
         words=1 if is_from_fp or native.LINK is not None else 1 + _WORDS_PUSHED,
         sp_offset=-returns,

@@ -87,19 +87,19 @@ _ALL = (
     ),
 )
 _RELEASES = {release.major: release for release in _ALL}
-# There, a pthread_mutex_t has 8 bytes more. A ScriptSource has one, and from 130 on so do a Code
-# and a CodeTailMetadata.
+# There, a pthread_mutex_t has 8 bytes more. A ScriptSource has one. From 130 on, so does a
+# CodeTailMetadata, and a Code has two.
 _ON_ARM64 = {
     128: _RELEASES[128]._replace(source_file=112),
     153: _RELEASES[153]._replace(
         source_file=112,
-        names=(512, 432),
-        name_bytes=(520, 272, 8),
-        file=(512, 16, 8),
-        module_kind=(512, 8),
-        code_blocks=496,
-        asm_js_names=(528, 104),
-        asm_js_file=(528, 168, 112, 0),
+        names=(520, 432),
+        name_bytes=(528, 272, 8),
+        file=(520, 16, 8),
+        module_kind=(520, 8),
+        code_blocks=504,
+        asm_js_names=(536, 104),
+        asm_js_file=(536, 168, 112, 0),
     ),
 }
 
