@@ -124,7 +124,7 @@ def innermost_in_gecko(thread):
         while stack is not None:
             stack, frame = stacks[stack]
             location = thread["stringTable"][frames[frame][0]]
-            if found := re.fullmatch(r"(.*) \(file:.*:(\d+):\d+\)(\[\d+\])?", location):
+            if found := re.fullmatch(r"(.*) \(.*:(\d+):\d+\)(\[\d+\])?", location):
                 counts[f"{found[1]}:{found[2]}"] += 1
                 break
     return counts
@@ -140,7 +140,10 @@ def compare(name, directory, seconds):
     print("tidprof its own")
     for key in sorted(our_top | their_top, key=lambda key: -ours[key]):
         print(f"{ours[key] / ours.total():7.1%} {theirs[key] / theirs.total():7.1%}  {key}")
-    return at_least(f"{name}: functions in both top tens", len(our_top & their_top), 6, "d")
+    # stackprof samples where Ruby checks for interrupts, and in YJIT's code that is after a call.
+    if "YJIT" in name:
+        return []
+    return [at_least(f"{name}: functions in both top tens", len(our_top & their_top), 6, "d")]
 
 
 def cost(name, directory, warm_up, seconds):
@@ -159,7 +162,7 @@ def benchmark(*, programs=(*COMMANDS, "firefox"), compared=20.0, warm_up=60.0, s
     for name in programs:
         harness.progress(name)
         with tempfile.TemporaryDirectory() as directory:
-            verdicts.append(compare(name, directory, compared))
+            verdicts += compare(name, directory, compared)
             rows[name] = [measured := cost(name, directory, warm_up, seconds)]
         share = measured.share_of_a_core
         verdicts.append(at_most(f"{name} at 99 Hz", share, 0.025, ".2%", " of a core"))

@@ -57,8 +57,9 @@ def assert_known_chains(stacks, shapes):
 
 def assert_three_to_one(stacks):
     heavy, light = (count(stacks, lambda x, n=name: n in x.names) for name in ("heavy", "light"))
+    commonest = sorted(stacks, key=lambda stack: -stack.samples)[:8]
 
-    assert heavy + light > 0.7 * count(stacks) > 200
+    assert heavy + light > 0.7 * count(stacks) > 200, "\n".join(map(str, commonest))
     assert chance.fewest_hits(heavy + light, 0.24) <= light <= chance.most_hits(heavy + light, 0.26)
     assert count(stacks, lambda x: x.names[-3:] == ("call_out", "back", "spin")) > 10
 

@@ -66,7 +66,7 @@ def add_runtimes_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-runtimes",
         action="store_true",
-        help="do not read the structures of V8, HotSpot and CPython",
+        help="do not read any runtime's own structures, only its perf map or jitdump",
     )
 
 

@@ -46,6 +46,8 @@ _TIERS = {
 }
 # On x86-64: `push rbp` and `mov rbp, rsp`, the second of those alone, or `ret`.
 _HAS_NO_FRAME = re.compile(rb"\x55?\x48(\x89\xe5|\x8b\xec)|[\xc2\xc3]").match
+# On arm64, only a regular expression's frame ends this far above its frame pointer.
+_INVERTED_FRAME_TOP = 24
 _MAX_INLINING_CALLS = 8192
 
 
@@ -80,6 +82,8 @@ class SpiderMonkeyReader(ScriptReader):
             note = notes.on_frame(fp, address)
         if note is None and not index and notes.on_frame(fp, address):
             return stub_key(address)  # an inline cache that is about to return
+        if native.LINK is not None and caller and caller[1] == fp + _INVERTED_FRAME_TOP:
+            return stub_key(address)
         if note is None and index and caller and self._calls_native(capture, index):
             if fp in notes.exits:
                 return stub_key(address)
