@@ -73,7 +73,7 @@ static __always_inline bool find_thread_state(const struct context *context,
 		search->words_left--;
 		search->position += 8;
 		if (!read_stack(context, &word, search->position - 8)) {
-			search->position += -search->position & (COPY_PAGE_SIZE - 1); /* an untouched page */
+			search->position += -search->position & (COPY_PAGE_SIZE - 1); /* untouched */
 		} else if (may_be_pointer(word) && is_thread_state(context, shape, search, word)) {
 			search->state = word;
 			search->words_left = 0;

@@ -324,7 +324,8 @@ static __always_inline bool collect_cpython(const struct context *context)
 		cursor->thread_pointer = kernel_u64(context->walk->task + OFFSET_THREAD_POINTER);
 		cursor->stack_pointer = context->walk->registers[REGISTER_SP];
 		cursor->stack_size = stack_in_use(context->walk);
-		cpython_enter_interpreter(context, user_u64(context, cpython_layout(context)->interpreters));
+		cpython_enter_interpreter(context,
+					  user_u64(context, cpython_layout(context)->interpreters));
 	}
 #pragma nounroll
 	for (int i = 0; i < searches && cursor->interpreter && !cursor->is_walking; i++) {

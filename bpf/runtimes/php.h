@@ -83,7 +83,8 @@ static __always_inline void php_note_frame(const struct context *context, struct
 	if (found->function.type == PHP_INTERNAL_FUNCTION) {
 		description->details[0] = user_u64(context, function + layout->function_handler);
 	} else {
-		read_bytes(context, &found->source, sizeof(found->source), function + layout->function_file);
+		read_bytes(context, &found->source, sizeof(found->source),
+			   function + layout->function_file);
 		line = php_line(context, function, found->frame.instruction);
 	}
 	if (found->function.scope)

@@ -219,11 +219,11 @@ static __always_inline void begin_activations(const struct context *context)
 {
 	struct spidermonkey_cursor *cursor = spidermonkey_cursor(context);
 	struct sample *sample = &context->walk->sample;
-	u64 state = cursor->context.state;
+	u64 state = cursor->context.state, link = spidermonkey_layout(context)->context.link;
 
 	add_script_note(context, NOTE_STATE, 0, 0);
 	cursor->phase = PHASE_ACTIVATIONS;
-	cursor->activation = state ? user_u64(context, state + spidermonkey_layout(context)->context.link) : 0;
+	cursor->activation = state ? user_u64(context, state + link) : 0;
 	cursor->frame_count = sample->user_frames;
 	if (sample->outcome >= OUTCOME_NO_MAPPING)
 		offer_frame(context, next_address(sample), sample->next.sp, sample->next.fp, 0);
@@ -264,7 +264,9 @@ static __always_inline bool collect_spidermonkey(const struct context *context)
 		begin_scan(context);
 	asm volatile("" ::: "memory");
 #pragma nounroll
-	for (int i = 0; i < SPIDERMONKEY_WORDS_PER_CALL / pieces && cursor->position < cursor->scan_end; i++) {
+	for (int i = 0; i < SPIDERMONKEY_WORDS_PER_CALL / pieces; i++) {
+		if (cursor->position >= cursor->scan_end)
+			break;
 		scan_word(context);
 		asm volatile("" ::: "memory");
 	}

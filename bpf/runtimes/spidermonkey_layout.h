@@ -118,7 +118,8 @@ static __always_inline u64 note_generated_frame(const struct context *context, s
 	frame->key = key;
 	add_to_signature(context, key);
 	if (notes) {
-		notes[0] = (struct script_note){ key, frame->registers.fp, address, role, SPIDERMONKEY_FRAME };
+		notes[0] = (struct script_note){ key, frame->registers.fp, address, role,
+						 SPIDERMONKEY_FRAME };
 		notes[1] = (struct script_note){ fingerprint, place, .kind = SPIDERMONKEY_FUNCTION };
 	}
 	return key;

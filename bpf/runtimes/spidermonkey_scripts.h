@@ -198,7 +198,8 @@ static __always_inline u8 role_in_script(const struct context *context, const st
 						  cursor->callee_fp == sp - 16;
 
 	is_linked &= callees_descriptor < LARGEST_DESCRIPTOR;
-	if (words->flags & FRAME_IN_BASELINE_INTERPRETER && words->interpreter_script == script->address &&
+	if (words->flags & FRAME_IN_BASELINE_INTERPRETER &&
+	    words->interpreter_script == script->address &&
 	    fp - sp >= offsetof(struct spidermonkey_frame, caller_fp)) {
 		*place = words->interpreter_pc - bytecode_of(context, script);
 		/* Ion's code may leave the register as it was. A script starts at the interpreter's. */
@@ -208,7 +209,8 @@ static __always_inline u8 role_in_script(const struct context *context, const st
 	}
 	*place = -1;
 	if (is_linked)
-		return (callees_descriptor & 15) <= LAST_SCRIPT_FRAME_TYPE ? ROLE_DISCARDED : ROLE_UNKNOWN;
+		return (callees_descriptor & 15) <= LAST_SCRIPT_FRAME_TYPE ? ROLE_DISCARDED :
+									     ROLE_UNKNOWN;
 	/* The frame by which code calls into C++ holds the arguments of that call. */
 	if (cursor->callee_fp || layout->ion_frame_size || !cursor->context.state || fp == sp ||
 	    fp == cursor->exits[0] || fp == cursor->exits[1])

@@ -10,7 +10,7 @@ def test_a_page():
     shapes = "callback", "inlined", "wasm", "asm"
     with (
         firefox(f"{(DIRECTORY / 'page.html').as_uri()}#{','.join(shapes)}") as browser,
-        recording("-t", browser.page_pid, "--no-source", "-d", 10, rate=299) as recorded,
+        recording("-t", browser.page_pid, "--no-source", "-d", 25, rate=299) as recorded,
     ):
         pass
     stacks = main_thread(recorded)

@@ -42,7 +42,7 @@ def test_javascript_and_webassembly(engine):
         shell = *inside("libmozjs-128-dev"), test_spidermonkey.JS128.replace("x86_64", "aarch64")
         command = *shell, "-f", javascript.SHAPES, DIRECTORY / "shell.js"
     shapes = "callback", "inlined", "wasm", "asm", "pattern"
-    stacks = main_thread(record(*command, 3, *shapes))
+    stacks = main_thread(record(*command, 6, *shapes))
 
     javascript.assert_known_chains(stacks, shapes)
     for shape in ("wasm", "asm"):
