@@ -52,7 +52,8 @@ def python(version):
 @functools.cache
 def record_shapes(version):
     shapes = ("callback", "construct", "generators+digest", "coroutines", "throw", "deep")
-    return record_workload([python(version), SHAPES, 0.6, *shapes, "too_deep"], rate=RATE)
+    # At this rate, BPF's time budget lets only one in ten of the deepest stacks be taken.
+    return record_workload([python(version), SHAPES, 0.6, *shapes, *["too_deep"] * 4], rate=RATE)
 
 
 def python_chain(line):

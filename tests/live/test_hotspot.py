@@ -192,6 +192,7 @@ def generations_in(lines):
     return generations
 
 
+@pytest.mark.tier("rest")
 def test_code_that_jdk_17_frees_without_a_collection(classes):
     no_collections = ("-XX:+DisableExplicitGC", "-Xms1g", "-Xmn900m", "-XX:MetaspaceSize=200m")
     flags = (*CHURN_FLAGS, *no_collections, "-XX:SweeperThreshold=0.1")

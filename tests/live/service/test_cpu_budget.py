@@ -91,6 +91,7 @@ def test_fewer_samples_are_kept_and_their_weights_give_the_true_times(tmp_path):
         assert sampled == pytest.approx(seconds, abs=5.5 * math.sqrt(seconds * heaviest))
 
 
+@pytest.mark.tier("rest")
 def test_thinned_waits_keep_their_time_and_their_stacks():
     """A thousand threads sleep for two to three seconds at a time, across the sweeps."""
     one_in, threads, seconds = 8, 1000, 6
@@ -151,6 +152,7 @@ def margin_of_one_in_four(seconds):
     return 5.5 * math.sqrt(seconds * 0.002 * 4)
 
 
+@pytest.mark.tier("rest")
 def test_thinned_births_and_renames_give_each_name_its_true_time(tmp_path):
     patterns = {"new": "new-in", "old": "old-in"}
     scrape, truth = thinned_scrape(tmp_path, [build("turnover.c"), 8], patterns)
@@ -162,6 +164,7 @@ def test_thinned_births_and_renames_give_each_name_its_true_time(tmp_path):
     assert scrape.total("tidprof_samples_total", target="new") < truth["new"] * 999 / 2
 
 
+@pytest.mark.tier("rest")
 def test_the_threads_that_are_followed_have_their_full_names(tmp_path):
     workload, pattern = command("python-3.11", "requests", 8), "kafka-consumer-orders-*"
     scrape, truth = thinned_scrape(tmp_path, workload, {"orders": pattern})
