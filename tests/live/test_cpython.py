@@ -165,7 +165,8 @@ def test_a_stack_too_deep_to_note_keeps_its_inner_frames_and_says_so(version):
         is_inner = re.fullmatch(r"(\[unknown python\] )*(descend ){300,}spin", chain)
         return is_inner and (line.cut or chain.startswith("[unknown python]"))
 
-    assert_share(record_shapes(version).of_thread("too_deep"), is_marked, 0.98)
+    lines = record_shapes(version).of_thread("too_deep")
+    assert_share([line for line in lines if line.holds("spin_[j]")], is_marked, 0.99)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

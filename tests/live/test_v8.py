@@ -20,9 +20,9 @@ from tests.live.workloads import WORKLOADS
 
 DEBIANS_18 = in_the_full_tier("debian-18")
 # The first has V8 in its executable, and the others in libnode.
-NODES = ["static-node-20", *(needing(f"node-{version}") for version in (20, 22, 24, 26))]
-OLDEST_AND_NEWEST = [DEBIANS_18, NODES[0], NODES[-1]]
-NODES.append(DEBIANS_18)
+WITH_SYMBOLS = ["static-node-20", *(needing(f"node-{number}") for number in (20, 22, 24, 26))]
+NODES = [DEBIANS_18, *WITH_SYMBOLS]
+OLDEST_AND_NEWEST = [*NODES[:2], NODES[-1]]
 MAP_FLAGS = ("--perf-basic-prof", "--interpreted-frames-native-stack")
 COLLECTOR = "(garbage collector)"
 LINES_IN_FAMILY = {"outer": 4, "inner": 3, "tiny": 2}
@@ -81,12 +81,12 @@ def assert_chain(recorded):
     return stacks
 
 
-@pytest.mark.parametrize("node", NODES)
+@pytest.mark.parametrize("node", WITH_SYMBOLS)
 def test_a_chain_through_a_comparator(record, node):
     recorded = record(node_command(node), "chain.js", 3)
     stacks = assert_chain(recorded)
     assert "v8" in recorded.summary["sources"]
-    assert [note for note in recorded.profile.notes if "is not stripped" not in note] == []
+    assert not recorded.profile.notes
     extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 26)}
     calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
     lines, tiers = Counter(), set()
@@ -219,6 +219,14 @@ def test_webassembly_never_gets_a_javascript_name(record, node):
 def test_a_stripped_executable(record, tmp_path):
     subprocess.run(["strip", "-o", tmp_path / "node", default_node()], check=True)
     assert_chain(record([tmp_path / "node"], "chain.js", 3))
+
+
+@pytest.mark.parametrize("node", [DEBIANS_18])
+def test_a_stripped_library(record, node):
+    stacks = assert_chain(record(node_command(node), "chain.js", 3))
+    middles = {frame for stack in stacks for frame in stack.frames if frame.function == "middle"}
+
+    assert {15, 16} <= {frame.line for frame in middles} <= {0, *range(12, 18)}
 
 
 def test_an_unknown_version_falls_back_on_the_map(record, tmp_path):
