@@ -5,16 +5,11 @@ import pytest
 from tests.guests.inside.layout import TREES
 from tests.live import javascript, scripts, test_php, test_ruby, test_spidermonkey, test_v8_shapes
 from tests.live.javascript import DIRECTORY, main_thread, of_shape
-from tests.live.recording import assert_share
 from tests.live.releases import in_tree
 
 
 def record(*command):
     return scripts.record_until_done(command, rate=299)
-
-
-def own_frames(stack):
-    return [frame for frame in stack.frames if frame.is_of_language]
 
 
 def inside(package):
@@ -48,12 +43,8 @@ def test_javascript_and_webassembly(engine):
         command = *shell, "-f", javascript.SHAPES, DIRECTORY / "shell.js"
     shapes = "callback", "inlined", "wasm", "asm", "pattern"
     stacks = main_thread(record(*command, 6, *shapes))
-    patterns = of_shape(stacks, "pattern")
 
-    javascript.assert_known_chains([x for x in stacks if "pattern" not in x.names], shapes)
-    # Ion may not say what it has inlined into its own `test`, but all code on the stack is known.
-    assert_share(patterns, lambda x: all(f.named or f.inlined for f in own_frames(x)), 0.99)
-    assert_share(stacks, lambda stack: not stack.cut, 0.995)
+    javascript.assert_known_chains(stacks, shapes)
     for shape in ("wasm", "asm"):
         javascript.assert_three_to_one(of_shape(stacks, shape))
     if engine == "node":

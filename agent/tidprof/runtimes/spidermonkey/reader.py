@@ -82,8 +82,8 @@ class SpiderMonkeyReader(ScriptReader):
             note = notes.on_frame(fp, address)
         if note is None and not index and notes.on_frame(fp, address):
             return stub_key(address)  # an inline cache that is about to return
-        if native.LINK is not None and caller and caller[1] == fp + _INVERTED_FRAME_TOP:
-            return stub_key(address)
+        if note is None and index <= 1 and _is_in_pattern(capture):
+            return stub_key(address)  # the pattern, or the stub that has called it
         if note is None and index and caller and self._calls_native(capture, index):
             if fp in notes.exits:
                 return stub_key(address)
@@ -192,3 +192,9 @@ class SpiderMonkeyReader(ScriptReader):
             return (frame,)
         # The call may be one of a function that was inlined.
         return (UNKNOWN_INLINED_FRAME, frame) if index else (as_uncertain(frame),)
+
+
+def _is_in_pattern(capture: Capture) -> bool:
+    """On arm64, where BPF finds neither a regular expression's frame nor that of its caller."""
+    leaf, caller = capture.registers(0), capture.registers(1)
+    return native.LINK is not None and bool(caller) and caller[1] == leaf[2] + _INVERTED_FRAME_TOP
