@@ -43,7 +43,7 @@ def chromium(address, *flags):
         # It starts as root only without its sandbox, and a perf map needs that too.
         options = "--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"
         command = "chromium", *options, "--remote-debugging-port=0", f"--user-data-dir={profile}"
-        with Running(*_APART, *command, *flags, address) as browser:
+        with Running(*_APART, *command, *flags, address, cwd=profile) as browser:
             browser.await_line('"ready"', stream="stderr")
             browser.page_pid = _busiest(browser.pid, "cmdline", b"--type=renderer")
             yield browser

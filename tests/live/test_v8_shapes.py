@@ -127,10 +127,12 @@ def assert_named_by_a_map(stacks):
 
 
 @pytest.mark.needs("deno")
-def test_deno_with_its_map():
+def test_deno_with_its_map(tmp_path):
     deno = tool("deno", "../@deno/linux-x64-glibc/deno")
     words = deno, "run", "-A", f"--v8-flags={MAP_FLAGS}", DIRECTORY / "node.mjs", 1
-    assert_named_by_a_map(main_thread(record_until_done([*words, "callback", "wasm", "pattern"])))
+    recorded = record_until_done([*words, "callback", "wasm", "pattern"], cwd=tmp_path)
+
+    assert_named_by_a_map(main_thread(recorded))
 
 
 @pytest.mark.parametrize("flag", [in_the_full_tier(f"--js-flags={MAP_FLAGS}")])
