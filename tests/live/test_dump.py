@@ -81,6 +81,15 @@ def test_a_deadlock_in_java_as_jstack_sees_it(version):
     assert any(name.startswith("Named.orders") for name in functions(ours["busy"]))
 
 
+def test_a_name_that_only_the_heap_has_is_read_between_long_collections():
+    """The kernel calls DestroyJavaVM `java`. Checking the heap makes collections last."""
+    checks = "-XX:+UnlockDiagnosticVMOptions -XX:+VerifyBeforeGC -XX:+VerifyAfterGC"
+    with deadlocked(f"jdk-17 -XX:+UseSerialGC -Xmn384k {checks}") as workload:
+        for _ in range(3):
+            assert "DestroyJavaVM" in dump("-p", workload.pid)
+            assert "DestroyJavaVM" in run_tidprof("threads", "-p", workload.pid).stdout
+
+
 def test_stacks_that_a_collection_spoils_are_taken_again_however_late_that_is_known():
     """As on a loaded host, a periodic sweep comes before the first stacks are handed out."""
     late_agent = (

@@ -12,7 +12,7 @@ from tidprof.process.subject import read_subject
 from tidprof.profile.findings import Findings
 from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
-from tidprof.runtimes.reader import ThreadId, UnreadableNameError
+from tidprof.runtimes.reader import NAME_PATIENCE_SECONDS, ThreadId, UnreadableNameError
 from tidprof.targets import census
 from tidprof.targets.globs import NAME_BYTES
 from tidprof.targets.matching import if_informative
@@ -35,10 +35,11 @@ def list_threads(target: Target, findings: Findings) -> list[ListedThread]:
     for process, process_stat in census.chosen_processes(target).items():
         pid, executable = process.id, printable(procfs.executable_name(process.id))
         program, subject = _open_program(pid, binaries, findings), read_subject(pid, executable)
+        deadline = time.monotonic() + NAME_PATIENCE_SECONDS
         for tid in procfs.thread_ids(pid):
             if stat := procfs.read_stat(pid, tid):
                 thread = Thread(pid, tid, printable(process_stat.name), printable(stat.name))
-                name = _read_name(program, tid, stat.name, findings)
+                name = _read_name(program, tid, stat.name, deadline, findings)
                 thread = with_full_name(thread, executable, subject, name, stat.name)
                 listed.append(ListedThread(thread, stat))
     return listed
@@ -73,12 +74,15 @@ def _open_program(pid: int, binaries: Binaries, findings: Findings) -> Program:
     return program
 
 
-def _read_name(program: Program, tid: int, kernel_name: bytes, findings: Findings) -> bytes | None:
+def _read_name(
+    program: Program, tid: int, kernel_name: bytes, deadline: float, findings: Findings
+) -> bytes | None:
     own_tid = program.reader and procfs.read_own_tid(program.pid, tid)
     if program.reader is None or not own_tid:
         return None
     try:
-        return program.reader.thread_name(ThreadId(tid, own_tid, tid == program.pid, kernel_name))
+        thread = ThreadId(tid, own_tid, tid == program.pid, kernel_name)
+        return program.reader.await_thread_name(thread, deadline)
     except UnreadableNameError:
         findings.note(
             f"Some threads of process {program.pid} have only the kernel's names, since its memory "

@@ -15,6 +15,7 @@ from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.cuts import Cut, may_improve
 from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.runtimes.reader import NAME_PATIENCE_SECONDS
 from tidprof.targets.target import Target
 
 _STEP_SECONDS = 0.005
@@ -28,6 +29,7 @@ def take_dump(pipeline: Pipeline, target: Target) -> Profile:
     profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode="wall")
     pipeline.uploads_rules = False
     pipeline.sampler.selection.leave_stacks_to_sweeps()
+    pipeline.await_names_for(NAME_PATIENCE_SECONDS)
     pipeline.start([dataclasses.replace(target, mode="wall")])
     threads = [each.thread for each in pipeline.first_threads if each.targets]
     collector = _Collector(threads)

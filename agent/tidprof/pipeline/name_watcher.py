@@ -33,6 +33,8 @@ class NameWatcher:
         self.processes: dict[ProcessKey, ProcessNames] = {}
         # Whether a thread has been renamed into a target since this was last cleared.
         self.has_admitted = False
+        # Until this `time.monotonic()`, a name that a collector is moving is waited for.
+        self.patient_until = 0.0
         self._watches_idle_threads = False
         self._infants: list[tuple[ProcessNames, int]] = []
         self._readings: list[ClockReading] = []
@@ -126,7 +128,7 @@ class NameWatcher:
         return is_running and age < (_INFANCY_NS if history.spells else START_UP_NS)
 
     def _look_up(self, process: ProcessNames, tid: int, history: NameHistory) -> bool:
-        is_running = process.look_up(tid, history)
+        is_running = process.look_up(tid, history, self.patient_until)
         if is_running:
             self._judge_again(process, tid, history)
         return is_running

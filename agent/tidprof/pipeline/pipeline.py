@@ -148,6 +148,10 @@ class Pipeline:
             self._tidy(began, readings)
         return batch
 
+    def await_names_for(self, seconds: float) -> None:
+        """For so long, wait for a name that is being moved, since no later look will follow."""
+        self._names.patient_until = time.monotonic() + seconds
+
     def retake_waits(self, pid: int) -> None:
         """If the process has a runtime, the next sweep takes its waiting threads' stacks again."""
         self._resolvers.retake_waits(pid)

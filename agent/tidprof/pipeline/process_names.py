@@ -59,8 +59,11 @@ class ProcessNames:
         history = self.note(identity, moment)
         history.born, history.inherited_name = moment, original_bytes(identity.thread.name)
 
-    def look_up(self, tid: int, history: NameHistory) -> bool:
-        """Add the thread's present names to its history. Returns False if it has ended."""
+    def look_up(self, tid: int, history: NameHistory, deadline: float = 0) -> bool:
+        """Add the thread's present names to its history. Returns False if it has ended.
+
+        A first look may wait for a collector, until that `time.monotonic()`.
+        """
         if self.reader is None:
             return True
         history.looked_at = time.monotonic_ns()
@@ -71,7 +74,7 @@ class ProcessNames:
             return False
         try:
             thread = ThreadId(tid, history.own_tid or 0, is_main, kernel_name, history.name)
-            name = self.reader.thread_name(thread)
+            name = self.reader.await_thread_name(thread, 0 if history.spells else deadline)
         except UnreadableNameError:
             return True
         now, last = time.monotonic_ns(), history.spells[-1] if history.spells else None

@@ -1,5 +1,6 @@
 """Reading a runtime's own structures, so that it needs no flag to be profiled."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 # In characters. A longer name of a thread is cut.
 MAX_THREAD_NAME = 512
+# How long a command that looks only once waits, in all, for collectors to stop moving names.
+NAME_PATIENCE_SECONDS = 2.0
+_NAME_RETRY_SECONDS = 0.001
 
 
 class UnsupportedRuntimeError(Exception):
@@ -32,6 +36,10 @@ class UnsupportedRuntimeError(Exception):
 
 class UnreadableNameError(Exception):
     """It cannot be told just now whether a thread has a name, or which."""
+
+
+class MovingNameError(UnreadableNameError):
+    """The runtime's collector is at work, and the name can be read once it has done."""
 
 
 class ThreadId(NamedTuple):
@@ -188,6 +196,15 @@ class Reader(ABC):
     @abstractmethod
     def thread_name(self, thread: ThreadId) -> bytes | None:
         """In UTF-8. None if the runtime has none for it. This may raise UnreadableNameError."""
+
+    def await_thread_name(self, thread: ThreadId, deadline: float) -> bytes | None:
+        """Like `thread_name`, but sits out collections until that `time.monotonic()`."""
+        while time.monotonic() < deadline:
+            try:
+                return self.thread_name(thread)
+            except MovingNameError:
+                time.sleep(_NAME_RETRY_SECONDS)
+        return self.thread_name(thread)
 
     def learn_from(self, dropped: RawSample) -> None:  # noqa: B027
         """For a sample that is dropped, if BPF leaves out of later notes what its have told."""

@@ -3,7 +3,7 @@
 from tidprof.runtimes.hotspot.fields import field_offsets
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
 from tidprof.runtimes.hotspot.thread_list import thread_list
-from tidprof.runtimes.reader import MAX_THREAD_NAME, ThreadId, UnreadableNameError
+from tidprof.runtimes.reader import MAX_THREAD_NAME, MovingNameError, ThreadId, UnreadableNameError
 from tidprof.runtimes.thread_index import ThreadIndex
 from tidprof.support.weak_method import weakly
 from tidprof.targets.globs import NAME_BYTES
@@ -57,27 +57,35 @@ class ThreadNames:
         java_thread = self._index.find(thread.own_tid)
         if java_thread is None:
             return None
-        name, _ = self._read_name(java_thread)
+        collections = read_number(self._memory, self._collections, 4)
+        try:
+            name, _ = self._read_name(java_thread)
+        except UnreadableNameError:
+            self._check_no_collection_since(collections)
+            raise
         # The kernel's name bears it out, since a thread gives it the start of its own.
         if name[:NAME_BYTES] != thread.kernel_name and name != thread.last_name:
-            self._confirm(java_thread, name)
+            self._confirm(java_thread, name, collections)
         return name
 
-    def _confirm(self, java_thread: int, name: bytes) -> None:
+    def _confirm(self, java_thread: int, name: bytes, collections: int) -> None:
         """While the collector moves objects, a reference may lead to some other string."""
-        collections = read_number(self._memory, self._collections, 4)
-        was_collecting = read_number(self._memory, self._is_collecting, 1)
-        again, references = self._read_name(java_thread)
+        self._check_no_collection_since(collections)
+        try:
+            again, references = self._read_name(java_thread)
+        finally:
+            self._check_no_collection_since(collections)
         # ZGC moves objects while threads run, and mends each reference only when it is next used.
         stale_colours = self._stale_colours and read_number(self._memory, self._stale_colours)
-        if (
-            again != name
-            or was_collecting
-            or read_number(self._memory, self._is_collecting, 1)
-            or read_number(self._memory, self._collections, 4) != collections
-            or (references & stale_colours and name != b"main")
-        ):
+        if again != name or (references & stale_colours and name != b"main"):
             raise UnreadableNameError
+
+    def _check_no_collection_since(self, collections: int) -> None:
+        if (
+            read_number(self._memory, self._is_collecting, 1)
+            or read_number(self._memory, self._collections, 4) != collections
+        ):
+            raise MovingNameError
 
     def _read_name(self, java_thread: int) -> tuple[bytes, int]:
         """The name, and the bits of all the references that led to it."""
