@@ -81,6 +81,12 @@ def assert_chain(recorded):
     return stacks
 
 
+def assert_called_by_the_sort(callers, cut):
+    # Inlined in code that V8 has freed, middle is unnamed. `assert_chain` bounds how often.
+    places = [place for place, name in enumerate(callers) if name in ("middle", UNNAMED)]
+    assert "Builtins_ArrayPrototypeSort" in callers[places[0] :] if places else cut, callers
+
+
 @pytest.mark.parametrize("node", WITH_SYMBOLS)
 def test_a_chain_through_a_comparator(record, node):
     recorded = record(node_command(node), "chain.js", 3)
@@ -90,11 +96,10 @@ def test_a_chain_through_a_comparator(record, node):
     extents = {"tiny": (4, 6), "compare": (8, 10), "middle": (12, 17), "top": (19, 26)}
     calls = {"Builtins_ArrayPrototypeSort": 15, "Builtins_JsonStringify": 16}
     lines, tiers = Counter(), set()
-    for frames, _, samples in stacks:
+    for frames, cut, samples in stacks:
         functions = [frame.function for frame in frames]
         if "compare" in functions:
-            between = functions[functions.index("middle") : functions.index("compare")]
-            assert "Builtins_ArrayPrototypeSort" in between
+            assert_called_by_the_sort(functions[: functions.index("compare")], cut)
         for frame in (frame for frame in frames if frame.function in extents):
             first, last = extents[frame.function]
             assert (frame.file, frame.start_line) == (str(WORKLOADS / "node/chain.js"), first)
