@@ -115,7 +115,9 @@ class History:
             # The record of the fork or exec was lost.
             image = self._begin(Image(pid, moment))
             self.reseed(image)
-        image.is_claimed = True
+        # The kernel counts an exec just after its record and before it maps anything
+        # (begin_new_exec in fs/exec.c), so until then BPF may be reporting the old program.
+        image.is_claimed = any(each.since <= moment for each in image.table_at(moment).mappings)
         return image
 
     def reseed(self, image: Image) -> bool:

@@ -65,6 +65,13 @@ def test_a_second_program_never_gets_the_first_ones_mappings():
     assert (inode_at(first, 3, 0x1000), inode_at(second, 4, 0x1000)) == (7, None)
 
 
+def test_the_old_program_seen_just_after_the_record_of_an_exec_takes_nothing_from_the_new():
+    history = history_of(Executed(1, CHILD), mapped(3, CHILD, 0x1000, 7))
+    history.claim(CHILD, 2)
+
+    assert inode_at(history.claim(CHILD, 4), 4, 0x1000) == 7
+
+
 def test_a_flood_of_records_displaces_only_old_ones():
     second, batches = 10**9, []
     history = History(batches.pop)
