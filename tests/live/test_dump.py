@@ -65,7 +65,9 @@ def test_a_deadlock_in_python_as_py_spy_sees_it(runtime):
 @pytest.mark.parametrize("version", [*OLD_VERSIONS, *VERSIONS])
 def test_a_deadlock_in_java_as_jstack_sees_it(version):
     with deadlocked(f"jdk-{version}") as workload:
-        ours = dump("-p", workload.pid, "--hide-native")
+        # Up to JDK 23, a thread that waits for a monitor wakes now and then to try it again.
+        dumps = (dump("-p", workload.pid, "--hide-native") for _ in range(5))
+        ours = next(each for each in dumps if {each[n]["state"] for n in TRANSFERS} == {"sleeping"})
         jstack = [jdk_tool(version, "jstack"), str(workload.pid)]
         text = subprocess.check_output(jstack, text=True).partition("Found one Java-level")[0]
 
@@ -73,7 +75,6 @@ def test_a_deadlock_in_java_as_jstack_sees_it(version):
     # jstack itself starts the listener, and compiler threads come and go.
     assert {n for n in theirs.keys() - ours.keys() if "Compiler" not in n} == {"Attach Listener"}
     for name in TRANSFERS:
-        assert ours[name]["state"] == "sleeping"
         places = [(f["function"].partition("(")[0], str(f["line"])) for f in ours[name]["frames"]]
         expected = re.findall(r"at (\S+)\(.*:(\d+)\)", theirs[name])
         assert expected[0][0] == "Named.transfer"

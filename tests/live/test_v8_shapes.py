@@ -1,6 +1,8 @@
 """WebAssembly, asm.js and regular expressions in V8, and the programs that embed it."""
 
 import functools
+import signal
+import time
 
 import pytest
 
@@ -94,6 +96,25 @@ def test_no_impossible_chain_among_discarded_modules(node):
 
     javascript.assert_possible(stacks, ["churn", "wasm"])
     assert len(named) >= 5
+
+
+@pytest.mark.parametrize("node", NODES[-1:])
+def test_no_function_is_taken_for_the_stub_that_has_its_address_by_now(node):
+    with Running(*command(node), 4, "churn") as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, rate=1999) as recorded:
+            workload.send()
+            for _ in range(50):
+                time.sleep(0.02)
+                recorded.tidprof.process.send_signal(signal.SIGSTOP)
+                time.sleep(0.06)
+                recorded.tidprof.process.send_signal(signal.SIGCONT)
+            workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    stacks = main_thread(recorded)
+
+    javascript.assert_possible(stacks, ["churn", "wasm"])
+    assert count(stacks, lambda stack: "reply" in stack.names) > 200
 
 
 @pytest.mark.parametrize("node", NODES)

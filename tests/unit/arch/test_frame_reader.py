@@ -27,13 +27,24 @@ def assemble(source, tmp_path):
     return elf.section_data(elf.section(".text"))
 
 
-def infer(code, after_call=False, keeps_frame_pointer=False):
+def infer(code, after_call=False, keeps_frame_pointer=False, offset=0):
     def read(address, size):
         return code[address - BASE :][:size] if address >= BASE else b""
 
     return FrameReader().infer(
-        BASE, read, after_call=after_call, keeps_frame_pointer=keeps_frame_pointer
+        BASE + offset, read, after_call=after_call, keeps_frame_pointer=keeps_frame_pointer
     )
+
+
+@pytest.mark.parametrize("keeps_frame_pointer", [True, False])
+def test_each_step_of_a_prologue_whose_function_is_too_long_to_follow(
+    keeps_frame_pointer, tmp_path
+):
+    code = assemble("push %rbp; mov %rsp, %rbp" + "; inc %eax" * 5000, tmp_path)
+    found = [infer(code, keeps_frame_pointer=keeps_frame_pointer, offset=at) for at in (0, 1)]
+
+    assert [each.rule.cfa for each in found] == [Cfa(native.SP, 8), Cfa(native.SP, 16)]
+    assert RegisterRule(native.FP, Saved.AT_OFFSET, -16) in found[1].rule.registers
 
 
 def test_agrees_with_the_compiler_at_every_instruction():

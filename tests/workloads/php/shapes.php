@@ -89,6 +89,16 @@ function run(float $seconds, array $shapes)
 {
     foreach ($shapes as $shape) {
         $work = "Shop\\$shape";
-        for ($end = microtime(true) + $seconds; microtime(true) < $end;) $work();
+        // A busy machine may give it little of any one stretch of time.
+        for ($end = cpu_seconds() + $seconds; ($left = $end - cpu_seconds()) > 0;) {
+            for ($until = microtime(true) + $left; microtime(true) < $until;) $work();
+        }
     }
+}
+
+function cpu_seconds(): float
+{
+    $used = getrusage();
+    $whole = $used['ru_utime.tv_sec'] + $used['ru_stime.tv_sec'];
+    return $whole + ($used['ru_utime.tv_usec'] + $used['ru_stime.tv_usec']) / 1e6;
 }

@@ -22,6 +22,7 @@ _LONGEST_PROLOGUE = 16
 _READ_SIZE = 256
 _MAX_KNOWN_CALLEES = 8192
 _DEAD_ENDS = {Mnemonic.INT3, Mnemonic.HLT, Mnemonic.UD2, Mnemonic.INVALID}
+_PUSH_RBP = b"\x55"
 _NOT_CALLS = {Mnemonic.SYSCALL, Mnemonic.SYSENTER}
 _MAY_GO_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
 _WAYS_OUT = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH}
@@ -102,6 +103,8 @@ class FrameReader:
                     if instruction.op0_register == Register.RBP and _has_new_frame(machine):
                         if machine.get(FP, 8) in called_at:
                             break
+                        fallback = _through_frame(machine) or fallback
+                    elif instruction.ip == pc and _is_in_prologue(pc, machine, read, framed_calls):
                         fallback = _through_frame(machine) or fallback
                 elif flow == FlowControl.CONDITIONAL_BRANCH:
                     paths.append((instruction.near_branch_target, machine.copy(), called_at))
@@ -185,6 +188,11 @@ def _is_tail_call(jump: Instruction, previous: int) -> bool:
 
 def _has_new_frame(machine: Machine) -> bool:
     return machine.get(FP)[0] == SP and machine.load(machine.get(FP)) == (FP, 0)
+
+
+def _is_in_prologue(pc: int, machine: Machine, read: ReadCode, keeps_frame_pointer: bool) -> bool:
+    """Whether the one instruction that has run, at `pc`, is the `mov rbp, rsp` after `push rbp`."""
+    return machine.get(FP) == (SP, 0) and (keeps_frame_pointer or read(pc - 1, 1) == _PUSH_RBP)
 
 
 def _through_frame(machine: Machine) -> Inference | None:

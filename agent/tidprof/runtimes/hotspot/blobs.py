@@ -137,6 +137,14 @@ class Blobs:
             code = self._code.put(key, code if self._is_there(blob) else b"", len(code) + 1)
         return code
 
+    def read_code(self, blob: Blob, address: int, size: int) -> bytes:
+        """From the copy where there is one, since a method may be freed at any time."""
+        copy, start = self.code_of(blob), address - blob.span.start
+        if 0 <= start < len(copy):
+            return copy[start : start + size]
+        code = self._memory.read(address, size)
+        return code if self._is_there(blob) else b""
+
     def _start_of(self, pc: int) -> int:
         layout = self._layout
         heap = bisect_right(layout.heap_starts, pc) - 1

@@ -1,5 +1,7 @@
 """Reads one JVM: gives the kernel its layout, and names the frames that were noted."""
 
+import functools
+
 from tidprof.arch import native
 from tidprof.kernel.abi import WORDS_PER_FRAME, Outcome
 from tidprof.kernel.hashing import mix, runtime_key
@@ -167,10 +169,8 @@ class HotSpotReader(Reader):
         key = pc, blob.identity, sp % 16
         if (known := self._callers.find(key)) is None:
             assert self._jvm is not None
-            caller = shapes.by_instructions(blob, pc, sp, fp, self._host.memory.read)
-            if self._jvm.blobs.holding(pc) is not blob:
-                return None  # those were another method's instructions
-            known = self._callers.put(key, (caller,))
+            read = functools.partial(self._jvm.blobs.read_code, blob)
+            known = self._callers.put(key, (shapes.by_instructions(blob, pc, sp, fp, read),))
         return known[0]
 
     def _start(self) -> None:

@@ -100,6 +100,7 @@ class Build:
         self.interpreter_data_type = published("type_InterpreterData__")
         self.code_type = published("type_Code__")
         self.stream_type = published(f"type_{stream}__")
+        self.wasm_export_types = self._types("WasmExportedFunctionData")
         self.byte_array_types = self._types("ByteArray", "TrustedByteArray")
         self.array_types = self._types(
             *("FixedArray", "TrustedFixedArray", "ProtectedFixedArray"),

@@ -38,6 +38,8 @@ _RELEASED_PAGE = bytes(_PAGE_SIZE)
 _MAX_CODE_SIZE = 1 << 20
 # V8 limits inlining by the size of bytecode, which allows a few hundred tiny functions.
 _MAX_INLININGS = 2048
+# Exports with the same signature share a wrapper.
+_MAX_EXPORTS = 64
 # Roughly what a piece of code, an inlining or a call takes in the agent, apart from tables.
 _CODE_BYTES, _INLINING_BYTES, _CALL_BYTES = 700, 200, 100
 # In a longer loop, the few instructions without a position take little of the time.
@@ -84,6 +86,8 @@ class CompiledCode:
     calls: Calls | None = None
     # For some kinds of code that have no function.
     stand_in: Frame | None = None
+    # The keys of the modules' exports whose frames it has been seen to run in.
+    exports: tuple[int, ...] = ()
 
     @property
     def has_unplaced_inlinings(self) -> bool:
@@ -160,6 +164,16 @@ class CodeIndex:
             self._failures[search] = type(error)
             raise
         self._remember(code)
+        return code
+
+    def find_in_frame(self, address: int, thread: int, note: Note) -> CompiledCode:
+        """For code that has built the frame which the note is on. Raises BadObjectError."""
+        code = self.find(address, thread, [note])
+        # A stub says nothing of whose it is, and may lie where the function's freed code was.
+        if code.stand_in and note.key not in code.exports:
+            if not self._functions.is_export_of_module(thread, note):
+                raise BadObjectError
+            code.exports = (*code.exports[-_MAX_EXPORTS:], note.key)
         return code
 
     def _is_there(self, code: CompiledCode) -> bool:

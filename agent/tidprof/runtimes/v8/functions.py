@@ -115,6 +115,11 @@ class JsFunctions:
             self._failures.add(search)
             raise
 
+    def is_export_of_module(self, thread: int, note: layout.Note) -> bool:
+        """Whether it is what JavaScript calls to enter WebAssembly or asm.js."""
+        data = self._find(thread, note.shared, note.key).shared.word(_SHARED_DATA)
+        return self._heap.load(data).type in self._build.wasm_export_types
+
     def script_file(self, pointer: int) -> tuple[int, str]:
         """A script's id and its name."""
         heap, build = self._heap, self._build

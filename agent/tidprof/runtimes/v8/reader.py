@@ -192,7 +192,7 @@ class V8Reader(Reader):
                 (REGULAR_EXPRESSION_FRAME if note.bytecode_offset == REGEXP else JIT_STUB_FRAME,)
             )
         try:
-            code = self._codes.find(address, thread, [note])
+            code = self._codes.find_in_frame(address, thread, note)
         except BadObjectError as error:
             # The note will do, unless this could be other code that runs in its caller's frame.
             if is_last or (not index and isinstance(error, NoCodeError)):
@@ -223,6 +223,11 @@ class V8Reader(Reader):
                 with contextlib.suppress(BadObjectError):
                     return Named(self._in_wasm(note, address, not index), is_lasting=False)
         if (code := self._code_of_leaf(notes, address)) is None:
+            return Named((), is_lasting=False)
+        # Prologues look alike, so this one may have taken the place of the one that ran.
+        # A function that is being entered is in its register, which BPF notes first.
+        is_entering = address - code.start < _LONGEST_PROLOGUE
+        if is_entering and code.function and code.function.key != notes.near_leaf()[0].key:
             return Named((), is_lasting=False)
         frame = code.function.frame(code.tier) if code.function else code.stand_in
         return Named((frame,) if frame else (), is_lasting=False)
