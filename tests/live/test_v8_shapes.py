@@ -99,7 +99,7 @@ def test_no_impossible_chain_among_discarded_modules(node):
 
 
 @pytest.mark.parametrize("node", NODES[-1:])
-def test_no_function_is_taken_for_the_stub_that_has_its_address_by_now(node):
+def test_no_impossible_chain_when_code_is_read_long_after_it_ran(node):
     with Running(*command(node), 4, "churn") as workload:
         workload.await_line("ready")
         with recording("-p", workload.pid, rate=1999) as recorded:

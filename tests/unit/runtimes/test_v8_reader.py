@@ -142,6 +142,46 @@ def test_reused_memory_gives_an_unnamed_frame(change, frame):
     assert world.findings.problems == {"moved_object": 1}
 
 
+def with_code(world, kind):
+    """Puts a piece of code in the heap. Returns an address in it, and its Code."""
+    build = read_build(node_26())[0]
+    code = world.new(build.code_type, {})
+    stream_map = world.add({0: world.meta_map, 8: build.stream_type << 32})
+    world.data += bytes(-(len(world.data) + build.stream_header) % 32)
+    start = world.add({0: stream_map, 8: code}) - 1 + build.stream_header
+    world.data += b"\x90" * 4096
+    for offset, value in ((build.code_size, 256), (build.code_flags, kind)):
+        struct.pack_into("<I", world.data, code - 1 - BASE + offset, value)
+    world.change(code, {build.code_start: start})
+    return start + 200, code
+
+
+@pytest.mark.parametrize("is_export", [False, True])
+def test_a_wrapper_at_the_address_of_a_functions_freed_code_does_not_hide_it(is_export):
+    world, build = World(), read_build(node_26())[0]
+    world.note = NOTE.pack(FP, 0, *NOTE.unpack(world.note)[2:])
+    if is_export:
+        world.change(world.shared, {8: world.new(min(build.wasm_export_types), {})})
+    address, _ = with_code(world, build.release.regexp_kind + 4)
+
+    frame = world.frame(UNKNOWN_JIT_FRAME, address=address)
+    assert frame.function == ("[jit stub]" if is_export else "work")
+
+
+@pytest.mark.parametrize("is_as_sampled", [False, True])
+def test_baseline_code_is_believed_only_if_bpf_saw_the_same_bytes(is_as_sampled):
+    world, build = World(), read_build(node_26())[0]
+    *_, shared, function = NOTE.unpack(world.note)
+    seen = int.from_bytes(b"\x90" * 8, "little")
+    world.note = NOTE.pack(FP, 0, mix(function, seen, seen * is_as_sampled, 0), shared, function)
+    address, code = with_code(world, build.baseline_kind)
+    world.change(world.shared, {8: code})
+
+    frame = world.frame(UNKNOWN_JIT_FRAME, address=address)
+    assert (frame.function, frame.tier) == ("work", "baseline" if is_as_sampled else "")
+    assert [each.named for each in world.inlined] == ([] if is_as_sampled else [False])
+
+
 def test_another_threads_function_is_not_taken():
     assert World().frame(thread=THREAD + 1) == UNKNOWN_JIT_FRAME
 

@@ -90,6 +90,10 @@ class CompiledCode:
     exports: tuple[int, ...] = ()
 
     @property
+    def is_baseline(self) -> bool:
+        return self.tier == _BASELINE
+
+    @property
     def has_unplaced_inlinings(self) -> bool:
         """Before node 26, Maglev inlines but records no positions."""
         return not self.steps.starts and bool(self.inlinings or (self.calls and self.calls.inlined))
@@ -108,7 +112,7 @@ class CompiledCode:
         if self.has_unplaced_inlinings:
             return (as_uncertain(self.function.frame(self.tier)),)
         raw = self.steps.at(address - self.start)
-        if raw is not None and self.tier == _BASELINE:
+        if raw is not None and self.is_baseline:
             raw = (self.function.positions or NO_OFFSETS).at(raw)
         position, frames = unpack_position(raw or 0), []
         # An inlining is always listed after the one that it is in, so this ends.

@@ -83,16 +83,12 @@ class V8Reader(Reader):
         return self._thread_names.find(thread)
 
     def key_of(self, capture: Capture, index: int) -> int:
-        address, _, fp = capture.registers(index)
+        address = capture.registers(index)[0]
         if (note := self._own_note(capture, index, _FUNCTION_SLOT)) is None:
             return address
-        site = note.site
-        if note.is_javascript and index and capture.registers(index - 1)[2] == fp:
-            # BPF took this for the frame of its frameless callee, and looked at that one's code.
-            around = self._host.memory.read(address - 7, _CODE_AROUND.size)
-            code = _CODE_AROUND.unpack(around.ljust(_CODE_AROUND.size, b"\0"))
-            site = mix(note.function, *code, note.bytecode_offset)
-        return runtime_key(site ^ address)
+        if note.is_javascript and _has_frameless_callee(capture, index):
+            return runtime_key(_site(note, self._code_around(address)) ^ address)
+        return runtime_key(note.site ^ address)
 
     def name(self, capture: Capture, index: int, frame: Frame) -> Named:
         try:
@@ -158,6 +154,16 @@ class V8Reader(Reader):
             return None
         return self._notes_in(capture.notes).on_frame(fp)
 
+    def _code_around(self, address: int) -> bytes:
+        return self._host.memory.read(address - 7, _CODE_AROUND.size)
+
+    def _has_other_code_by_now(self, capture: Capture, index: int, note: Note) -> bool:
+        """For a frame in a call, whether the bytes there differ from those that BPF saw."""
+        if not index or _has_frameless_callee(capture, index):
+            return False
+        around = self._code_around(capture.registers(index)[0])
+        return bool(around) and _site(note, around) != note.site
+
     def _is_interpreter(self, frame: Frame) -> bool:
         if frame.named:
             return frame.function.startswith("Builtins_InterpreterEnt")
@@ -193,6 +199,9 @@ class V8Reader(Reader):
             )
         try:
             code = self._codes.find_in_frame(address, thread, note)
+            # A dead function's pointer to its baseline code may lead to another's by now.
+            if code.is_baseline and self._has_other_code_by_now(capture, index, note):
+                raise BadObjectError
         except BadObjectError as error:
             # The note will do, unless this could be other code that runs in its caller's frame.
             if is_last or (not index and isinstance(error, NoCodeError)):
@@ -244,6 +253,16 @@ class V8Reader(Reader):
         except BadObjectError:
             pass
         return None
+
+
+def _has_frameless_callee(capture: Capture, index: int) -> bool:
+    """BPF has then taken this for the callee's frame, and looked at that one's code."""
+    return index > 0 and capture.registers(index - 1)[2] == capture.registers(index)[2]
+
+
+def _site(note: Note, around: bytes) -> int:
+    code = _CODE_AROUND.unpack(around.ljust(_CODE_AROUND.size, b"\0"))
+    return mix(note.function, *code, note.bytecode_offset)
 
 
 def _is_javascript(frames: MachineFrame) -> bool:
