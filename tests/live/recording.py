@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import signal
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +63,22 @@ def assert_share(lines, condition, true_share, minimum_samples=200):
     misses, allowed = count(others), chance.most_hits(total, 1 - true_share)
     listed = "\n".join(map(str, worst))
     assert misses <= allowed, f"{misses} of {total} samples miss, and {allowed} may:\n{listed}"
+
+
+def record_while_held_up(command, *options, pauses, running, stopped):
+    """The agent is stopped again and again, so it reads code long after the samples were taken."""
+    with Running(*command) as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, *options, rate=1999) as recorded:
+            workload.send()
+            for _ in range(pauses):
+                time.sleep(running)
+                recorded.tidprof.process.send_signal(signal.SIGSTOP)
+                time.sleep(stopped)
+                recorded.tidprof.process.send_signal(signal.SIGCONT)
+            workload.await_json()
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    return recorded
 
 
 class Recorded:

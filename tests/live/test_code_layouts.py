@@ -53,7 +53,8 @@ def test_musls_memcpy_whose_symbol_has_no_size(tmp_path):
         pass
 
     assert count(recorded.lines, lambda x: x.holds("main", "memcpy")) > count(recorded.lines) / 2
-    assert recorded.summary["total"]["unnamed_frames"] == 0
+    # A sample in the middle of exec has an address in no file, which rightly has no name.
+    assert not [x for x in recorded.lines if any(f.startswith("[copy+") for f in x.frames)]
 
 
 def test_generated_code_beside_a_second_mapping_of_a_file_is_not_named_from_that_file():

@@ -5,14 +5,13 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.live.chains import UNNAMED, is_possible
 from tests.live.chance import most_hits
-from tests.live.recording import assert_share, count, recording
+from tests.live.recording import assert_share, count, record_while_held_up, recording
 from tests.live.running import Running
 from tests.live.tools import needing, tool
 from tests.live.workloads import WORKLOADS, build
@@ -196,18 +195,8 @@ def generations_in(lines):
 def test_code_that_jdk_17_frees_without_a_collection(classes):
     no_collections = ("-XX:+DisableExplicitGC", "-Xms1g", "-Xmn900m", "-XX:MetaspaceSize=200m")
     flags = (*CHURN_FLAGS, *no_collections, "-XX:SweeperThreshold=0.1")
-    with Running(jdk_tool(17, "java"), "-cp", classes, *flags, "Churn", 4) as workload:
-        workload.await_line("ready")
-        with recording("-p", workload.pid, "--thread", "busy", rate=1999) as recorded:
-            workload.send()
-            # The agent then reads the code long after the samples were taken.
-            for _ in range(20):
-                time.sleep(0.1)
-                recorded.tidprof.process.send_signal(signal.SIGSTOP)
-                time.sleep(0.2)
-                recorded.tidprof.process.send_signal(signal.SIGCONT)
-            workload.await_json()
-            recorded.tidprof.process.send_signal(signal.SIGINT)
+    churn = jdk_tool(17, "java"), "-cp", classes, *flags, "Churn", 4
+    recorded = record_while_held_up(churn, "--thread", "busy", pauses=20, running=0.1, stopped=0.2)
 
     assert len(generations_in(recorded.lines)) > 20
 

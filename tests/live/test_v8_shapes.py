@@ -1,15 +1,13 @@
 """WebAssembly, asm.js and regular expressions in V8, and the programs that embed it."""
 
 import functools
-import signal
-import time
 
 import pytest
 
 from tests.live import javascript
 from tests.live.browsers import chromium
 from tests.live.javascript import DIRECTORY, main_thread, of_shape
-from tests.live.recording import assert_share, count, recording
+from tests.live.recording import assert_share, count, record_while_held_up, recording
 from tests.live.running import Running, run_tidprof
 from tests.live.scripts import record_until_done, stacks_of
 from tests.live.test_dump import dump
@@ -100,17 +98,8 @@ def test_no_impossible_chain_among_discarded_modules(node):
 
 @pytest.mark.parametrize("node", NODES[-1:])
 def test_no_impossible_chain_when_code_is_read_long_after_it_ran(node):
-    with Running(*command(node), 4, "churn") as workload:
-        workload.await_line("ready")
-        with recording("-p", workload.pid, rate=1999) as recorded:
-            workload.send()
-            for _ in range(50):
-                time.sleep(0.02)
-                recorded.tidprof.process.send_signal(signal.SIGSTOP)
-                time.sleep(0.06)
-                recorded.tidprof.process.send_signal(signal.SIGCONT)
-            workload.await_json()
-            recorded.tidprof.process.send_signal(signal.SIGINT)
+    churn = *command(node), 4, "churn"
+    recorded = record_while_held_up(churn, pauses=50, running=0.02, stopped=0.06)
     stacks = main_thread(recorded)
 
     javascript.assert_possible(stacks, ["churn", "wasm"])
