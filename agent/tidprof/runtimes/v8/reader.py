@@ -261,6 +261,7 @@ def _has_frameless_callee(capture: Capture, index: int) -> bool:
 
 
 def _site(note: Note, around: bytes) -> int:
+    """The `site` that BPF would have noted, had it seen these bytes of code."""
     code = _CODE_AROUND.unpack(around.ljust(_CODE_AROUND.size, b"\0"))
     return mix(note.function, *code, note.bytecode_offset)
 
