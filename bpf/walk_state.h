@@ -4,7 +4,7 @@
 #define WINDOW_SIZE 2048
 /* For a runtime that takes its own steps: laps of the walk that may pass without finding a frame. */
 #define MAX_SPARE_LAPS 192
-/* An outcome of such a step. It asks for step_NAME_leaf, which runs once, outside the walk's loop. */
+/* An outcome of such a step. It asks for step_NAME_leaf, a rare step outside the walk's loop. */
 #define AT_RUNTIME_LEAF 0xfe
 #define MAX_THREAD_POINTER_DISTANCE (256 << 10)
 #define LARGEST_STACK (64 << 20)

@@ -16,7 +16,8 @@
 #define HOTSPOT_SENDER_SP -8
 #define HOTSPOT_LAST_SP -16
 #define HOTSPOT_METHOD -24
-#define HOTSPOT_BCP_ABOVE_END 8 /* of the frame's fixed part */
+#define HOTSPOT_LOCALS_ABOVE_END 16 /* of the frame's fixed part, as is the next */
+#define HOTSPOT_BCP_ABOVE_END 8
 #if HAS_LINK_REGISTER
 #define HOTSPOT_REGISTER_BCP 22 /* rbcp, in cpu/aarch64/assembler_aarch64.hpp */
 #else
@@ -43,6 +44,12 @@ struct hotspot_layout {
 	u64 call_stub_return;
 	u64 collection_count;
 	u64 scan_count; /* if the JVM shows none, any address that can be read */
+	/* How a reference in the Java heap becomes an address. */
+	u64 reference_mask;
+	u64 heap_base;
+	u64 colour_mask; /* the bits that generational ZGC sets even in a null */
+	u64 colour_bits; /* the address of how many low bits to drop, or 0 */
+	u64 stale_colours; /* the address of the mask that tells an outdated reference, or 0 */
 	u32 relative_mask; /* all ones if a blob keeps offsets, not addresses, of its parts */
 	u16 segment_shift;
 	u16 block_size;
@@ -68,6 +75,14 @@ struct hotspot_layout {
 	u16 symbol_body;
 	u16 symbol_hash;
 	u16 fixed_frame;
+	u16 heap_shift;
+	/* Fields of Continuation and StackChunk. All are 0 unless virtual threads are followed. */
+	u16 continuation_tail;
+	u16 continuation_mounted;
+	u16 chunk_parent;
+	u16 chunk_sp;
+	u16 chunk_bottom;
+	u16 chunk_frames;
 };
 
 /* One for each frame in generated code. A sample's first counts scans and collections. */
@@ -84,6 +99,13 @@ struct hotspot_cursor {
 	u64 blob;
 	u64 blob_name;
 	u64 key; /* of the frame that was noted last */
+	/* For hotspot_continuations.h. */
+	u64 chunk;
+	u64 chunk_end; /* 0 while the walk is on the thread's own stack */
+	u64 entry;
+	u64 barrier_key;
+	u64 frames_before_barrier;
+	struct frame_registers barrier;
 };
 
 BPF_ARRAY(hotspot_seen, u64, 1 << HOTSPOT_SEEN_BITS);
@@ -295,7 +317,11 @@ static __always_inline s64 blob_frame_size(const struct context *context, u64 bl
 	return (s32)user_u32(context, blob + hotspot_layout(context)->blob_frame_size) * 8LL;
 }
 
-static __always_inline u32 step_hotspot(const struct context *context)
+#if !HAS_LINK_REGISTER
+#include "runtimes/hotspot_continuations.h"
+#endif
+
+static __always_inline u32 step_hotspot_frame(const struct context *context)
 {
 	const struct hotspot_layout *layout = hotspot_layout(context);
 	struct hotspot_cursor *cursor = hotspot_cursor(context);
@@ -313,6 +339,14 @@ static __always_inline u32 step_hotspot(const struct context *context)
 		/* On arm64 the frame may begin in the unused end of an interpreted caller's. */
 		if (HAS_LINK_REGISTER && sp < top)
 			sp = top;
+#if !HAS_LINK_REGISTER
+		if (cursor->chunk_end) {
+			u64 slot = frame->fp - layout->fixed_frame + HOTSPOT_LOCALS_ABOVE_END;
+			u64 end = frame->fp + 8 * (user_u64(context, slot) + 1);
+
+			return leave_frozen_frame(context, top, frame->fp + 8 * sp, end);
+		}
+#endif
 	} else if (frame->pc == layout->call_stub_return) {
 		is_java = false;
 		cursor->key = runtime_key(0);
@@ -328,12 +362,29 @@ static __always_inline u32 step_hotspot(const struct context *context)
 			return OUTCOME_FOR_AGENT;
 		if (!(sample->flags & SAMPLE_AT_RETURN_ADDRESS))
 			return AT_RUNTIME_LEAF;
+		top = sp = frame->sp + blob_frame_size(context, blob);
+#if !HAS_LINK_REGISTER
+		if (cursor->chunk_end)
+			return leave_frozen_frame(context, top, sp, top + 16);
+		if (name == BLOB_ROUTINES && is_return_barrier(context))
+			return AT_RUNTIME_LEAF;
+#endif
 		/* These two rebuild the frames above them as they run. */
 		if (name == BLOB_DEOPTIMIZATION || name == BLOB_UNCOMMON_TRAP || frame->sp & 15)
 			return OUTCOME_FOR_AGENT;
-		top = sp = frame->sp + blob_frame_size(context, blob);
 	}
 	return leave_hotspot_frame(context, top, sp, true, is_java);
+}
+
+static __always_inline u32 step_hotspot(const struct context *context)
+{
+	u32 outcome = step_hotspot_frame(context);
+
+#if !HAS_LINK_REGISTER
+	if (outcome == OUTCOME_FOR_AGENT && hotspot_cursor(context)->chunk_end)
+		return give_up_continuation(context);
+#endif
+	return outcome;
 }
 
 #include "runtimes/hotspot_MACHINE.h"

@@ -91,6 +91,8 @@ static __always_inline u32 step_hotspot_leaf(const struct context *context)
 	u64 top = frame->sp;
 	bool saved_fp = false;
 
+	if (context->walk->sample.flags & SAMPLE_AT_RETURN_ADDRESS)
+		return step_continuation(context);
 	if (is_nmethod(cursor->blob_name)) {
 		top += compiled_depth(context, cursor->blob, &saved_fp);
 	} else if (cursor->blob_name == BLOB_VTABLE) {

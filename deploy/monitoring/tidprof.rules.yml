@@ -22,6 +22,12 @@ groups:
           sum without (outcome) (rate(tidprof_stacks_total{outcome="whole"}[5m]))
           / (target:tidprof_stacks:rate5m > 0)
 
+      # Nothing can be done about a virtual thread that was sampled while its frames were moved.
+      - record: target:tidprof_cut_stacks:ratio_rate5m
+        expr: >-
+          sum without (outcome) (rate(tidprof_stacks_total{outcome!~"whole|callers_on_heap"}[5m]))
+          / (target:tidprof_stacks:rate5m > 0)
+
       - record: instance:tidprof_samples_lost:rate5m
         expr: sum without (reason) (rate(tidprof_samples_lost_total[5m]))
 
@@ -59,7 +65,7 @@ groups:
 
       - alert: TidprofStacksCut
         expr: >-
-          1 - target:tidprof_whole_stacks:ratio_rate5m > 0.1
+          target:tidprof_cut_stacks:ratio_rate5m > 0.1
           and target:tidprof_stacks:rate5m > 1
         for: 5m
         labels:

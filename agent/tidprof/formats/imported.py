@@ -2,7 +2,7 @@
 
 from tidprof.formats.labels import UNCERTAIN_LABEL, cut_reason
 from tidprof.profile.model import CodeKind, Frame, Stack
-from tidprof.profile.waits import WAIT_KINDS
+from tidprof.profile.waits import WAIT_CAUSES, WAIT_KINDS
 
 # For a file that counts samples without saying how often they were taken.
 ASSUMED_RATE = 99
@@ -15,7 +15,8 @@ def marked_stack(frames: tuple[Frame, ...]) -> Stack:
     if cut:
         frames = frames[1:]
     if frames and frames[-1].function in WAIT_KINDS:
-        frames = (*frames[:-1], frames[-1]._replace(kind=CodeKind.WAITING))
+        start = -2 if len(frames) > 1 and frames[-2].function in WAIT_CAUSES else -1
+        frames = (*frames[:start], *(f._replace(kind=CodeKind.WAITING) for f in frames[start:]))
     return Stack(_with_doubts(frames), cut)
 
 

@@ -4,7 +4,7 @@ import json
 
 from tidprof.profile.model import Profile, Thread
 from tidprof.profile.quality import Quality, combine, profile_rate, quality_by_thread
-from tidprof.profile.waits import WAIT_KINDS
+from tidprof.profile.waits import WAIT_CAUSES, WAIT_KINDS
 
 # Rises only when a key is removed or changes its meaning.
 VERSION = 1
@@ -52,6 +52,9 @@ def _figures(quality: Quality) -> dict[str, object]:
         "sampled_cpu_seconds": quality.on_cpu_ns / 1e9,
         "off_cpu_seconds": quality.waited_ns.total() / 1e9,
         "wait_seconds": {key: quality.waited_ns[name] / 1e9 for name, key in WAIT_KINDS.items()},
+        "wait_cause_seconds": {
+            key: quality.caused_ns[name] / 1e9 for name, key in WAIT_CAUSES.items()
+        },
         "accounted_cpu_seconds": quality.accounted_ns / 1e9,
         "whole_stacks": quality.whole_stacks,
         "cut_stacks": dict(sorted(quality.cut_stacks.items())),

@@ -46,7 +46,8 @@ class Namer:
         """Forget all frames, and go on with the pool that is now in use."""
         pool = self._symbols.pool
         self.table = FrameTable(pool)
-        self.recent = RecentStacks()
+        # Waits have stacks of their own, since those may hold a cause.
+        self.recent, self.recent_waits = RecentStacks(), RecentStacks()
         self.nameless.clear()
         self._endings = Memo[tuple[str, bool], FrameId](
             lambda ending: pool.id_of(Ending(str(ending[0]), ending[1]))
@@ -65,6 +66,7 @@ class Namer:
         if changed:
             self.table.forget(changed)
             self.recent.clear()
+            self.recent_waits.clear()
 
     def look_up(self, frames: bytes) -> list[FrameId]:
         """The id of each frame of a walk, or an empty one where its key is new."""
@@ -92,9 +94,12 @@ class Namer:
         if self._has_met_unwinder or (MAY_BE_HALF_DELIVERED and sample.kernel_frames):
             self._drop_false_callers(sample, capture)
         if program.reader is not None:
+            cause = None if sample.weight else program.reader.cause_of_wait(capture)
             program.reader.arrange(capture)
             if capture.callees or capture.dropped:
                 capture.weave()
+            if cause is not None:
+                capture.ids.insert(0, self.table.id_of(cause))
         if program.unread_interpreters:
             self._mark_unread_scripts(capture)
         self.shortfalls += capture.fell_short
@@ -105,7 +110,8 @@ class Namer:
             pool = self.table.pool
             stack = pool.pack(program.runtime.amend(pool.unpack(stack)))
         if walk.is_repeatable and capture.is_lasting and not capture.fell_short:
-            self.recent.remember(sample, stack, walk.return_offset)
+            recent = self.recent if sample.weight else self.recent_waits
+            recent.remember(sample, stack, walk.return_offset)
         return stack
 
     def _resolve(self, capture: Capture, index: int) -> FrameId:

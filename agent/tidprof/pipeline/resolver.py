@@ -215,7 +215,7 @@ class Resolver:
                 self._move_to(time)
             if has_jit:
                 self._advance(time, map_size(sample))
-            stack = namer.recent.find(sample)
+            stack = (namer.recent if weight else namer.recent_waits).find(sample)
             if stack is None:
                 stack = self._name(sample, earlier_walk)
                 pause()

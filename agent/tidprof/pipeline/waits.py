@@ -119,9 +119,11 @@ class Waits:
 
 @functools.lru_cache(maxsize=4096)
 def _ending_in(stack: Stack, leaf: Frame) -> Stack:
-    frames = list(stack.frames)
+    frames = [frame for frame in stack.frames if frame.kind is not CodeKind.WAITING]
+    # A thread that has been woken waits for a CPU alone, wherever it is.
+    causes = [f for f in stack.frames if f.kind is CodeKind.WAITING] if leaf != _RUNNABLE else []
     while frames and frames[-1].kind is CodeKind.KERNEL:
         if frames[-1].named and not frames[-1].function.startswith(_SCHEDULER_PREFIXES):
             break
         frames.pop()
-    return Stack((*frames, leaf), stack.cut, stack.used_frame_pointer)
+    return Stack((*frames, *causes, leaf), stack.cut, stack.used_frame_pointer)

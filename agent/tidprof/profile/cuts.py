@@ -19,6 +19,7 @@ class Cut(StrEnum):
     BAD_RETURN_ADDRESS = "bad_return_address"
     STACK_NOT_COPIED = "stack_not_copied"
     STACK_SWITCH = "stack_switch"
+    CALLERS_ON_HEAP = "callers_on_heap"
     CODE_REPLACED = "code_replaced"
     AGENT_FAILED = "agent_failed"
     WAIT_NOT_CAPTURED = "wait_not_captured"

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tidprof.profile.model import Profile, Stack, Thread
-from tidprof.profile.waits import wait_of
+from tidprof.profile.waits import cause_of, wait_of
 
 # Below these shares the picture is missing enough to mislead, so the reader is warned.
 GOOD_WHOLE_SHARE = 0.95
@@ -44,6 +44,8 @@ class Quality:
     unnamed_frames: int = 0
     # By the name of the WAITING frame.
     waited_ns: Counter[str] = field(default_factory=Counter)
+    # The part of that whose cause is known, by the name of the frame that gives it.
+    caused_ns: Counter[str] = field(default_factory=Counter)
     cut_ns: int = 0
     # In stacks with frames of a language that a runtime runs; in those where one has no name;
     # and in those whose leaf may be another function that was inlined there.
@@ -81,6 +83,8 @@ def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
         quality.sampled_ns += weight.nanoseconds
         if wait := wait_of(stack):
             quality.waited_ns[wait] += weight.nanoseconds
+            if cause := cause_of(stack):
+                quality.caused_ns[cause] += weight.nanoseconds
         elif profile.mode == "off-cpu":
             quality.waited_ns[_ANY_WAIT] += weight.nanoseconds
         if stack.cut:
@@ -93,7 +97,7 @@ def quality_by_thread(profile: Profile) -> dict[Thread, Quality]:
         quality.in_language_ns += has_language * weight.nanoseconds
         quality.language_missing_ns += lacks_language * weight.nanoseconds
         quality.uncertain_ns += is_uncertain * weight.nanoseconds
-        quality.named_frames += (named - bool(wait)) * weight.samples
+        quality.named_frames += (named - bool(wait) - bool(cause_of(stack))) * weight.samples
         quality.unnamed_frames += (len(stack.frames) - named) * weight.samples
     for thread, nanoseconds in profile.accounted_ns.items():
         threads[thread].accounted_ns = nanoseconds
@@ -120,6 +124,7 @@ def combine(parts: Iterable[Quality]) -> Quality:
         total.samples += part.samples
         total.sampled_ns += part.sampled_ns
         total.waited_ns.update(part.waited_ns)
+        total.caused_ns.update(part.caused_ns)
         total.cut_ns += part.cut_ns
         total.in_language_ns += part.in_language_ns
         total.language_missing_ns += part.language_missing_ns
@@ -200,10 +205,11 @@ def _wait_verdict(total: Quality) -> Verdict:
     text = f"waited {duration_text(total.waited_ns.total())}"
     if total.waited_ns.keys() == {_ANY_WAIT}:
         return Verdict(text)
-    kinds = [
-        f"{name.strip('[]')} {duration_text(ns)}" for name, ns in total.waited_ns.most_common()
-    ]
-    return Verdict(f"{text} ({', '.join(kinds)})")
+    kinds, causes = (
+        ", ".join(f"{name.strip('[]')} {duration_text(ns)}" for name, ns in each.most_common())
+        for each in (total.waited_ns, total.caused_ns)
+    )
+    return Verdict(f"{text} ({kinds}){causes and ', of that '}{causes}")
 
 
 def _whole_verdict(total: Quality, mode: str) -> Verdict:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from tidprof.profile.model import CodeKind, Frame, Profile, Stack, Weight
 from tidprof.profile.per_frame import PerFrame
-from tidprof.profile.waits import self_index, wait_of
+from tidprof.profile.waits import cause_of, self_index, wait_of
 
 
 @dataclass(slots=True)
@@ -20,7 +20,7 @@ class FunctionTotal:
     # Nanoseconds by tier. Code without a tier is under "".
     self_by_tier: Counter[str] = field(default_factory=Counter)
     total_by_tier: Counter[str] = field(default_factory=Counter)
-    # The part of the self time that was spent waiting, by the name of the WAITING frame.
+    # The part of the self time that was spent waiting, by the name of its cause or else its kind.
     self_by_wait: Counter[str] = field(default_factory=Counter)
     # The part of the self time that may belong to functions inlined in this one.
     uncertain_ns: int = 0
@@ -59,7 +59,10 @@ def weights_by_stack(profile: Profile) -> dict[Stack, Weight]:
 def function_totals(
     profile: Profile, key: Callable[[Frame], Hashable] = attrgetter("identity")
 ) -> list[FunctionTotal]:
-    """Most self time first. A recursive function counts once, in its innermost call's tier."""
+    """Most self time first. A recursive function counts once, in its innermost call's tier.
+
+    The frames that say what a wait was are no functions, and are left out.
+    """
     functions: dict[Hashable, FunctionTotal] = {}
     tiers: dict[tuple[int, str], _Tier] = {}
 
@@ -78,15 +81,16 @@ def function_totals(
         for tier in dict(calls).values():
             tier.nanoseconds += nanoseconds
             tier.samples += samples
-        if calls:
-            leaf = calls[index := self_index(stack)][1]
+        if (index := self_index(stack)) >= 0:
+            leaf = calls[index][1]
             leaf.function.uncertain_ns += stack.frames[index].is_uncertain * nanoseconds
             leaf.function.self_by_tier[leaf.name] += nanoseconds
             leaf.function.self_samples += samples
-            if wait := wait_of(stack):
+            if wait := cause_of(stack) or wait_of(stack):
                 leaf.function.self_by_wait[wait] += nanoseconds
     for tier in tiers.values():
         if tier.nanoseconds or tier.samples:
             tier.function.total_by_tier[tier.name] = tier.nanoseconds
             tier.function.total_samples += tier.samples
-    return sorted(functions.values(), key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))
+    code = [each for each in functions.values() if each.frame.kind is not CodeKind.WAITING]
+    return sorted(code, key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))

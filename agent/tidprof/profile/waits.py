@@ -2,7 +2,7 @@
 
 import re
 
-from tidprof.profile.model import CodeKind, Frame, Stack
+from tidprof.profile.model import CodeKind, Frame, Module, Stack
 from tidprof.profile.modules import is_part_of_runtime, is_system_library
 
 # The WAITING frames' names, and their keys in the summary.
@@ -11,6 +11,10 @@ WAIT_KINDS = {
     "[uninterruptible]": "uninterruptible",
     "[waiting for CPU]": "waiting_for_cpu",
 }
+# What a runtime's thread sleeps for. Such a frame comes just before the kind.
+GIL_WAIT = Frame("[waiting for GIL]", CodeKind.WAITING, Module("[runtime]"))
+MONITOR_WAIT = GIL_WAIT._replace(function="[waiting for monitor]")
+WAIT_CAUSES = {GIL_WAIT.function: "gil", MONITOR_WAIT.function: "monitor"}
 _RUNNABLE = "[waiting for CPU]"
 _INTERRUPT_ENTRY = re.compile(r"asm_(sysvec|common_interrupt)|el0t_64_irq")
 
@@ -21,8 +25,14 @@ def wait_of(stack: Stack) -> str:
     return frames[-1].function if frames and frames[-1].kind is CodeKind.WAITING else ""
 
 
+def cause_of(stack: Stack) -> str:
+    """The name of the frame that says what the stack waited for; empty if that is not known."""
+    frames = stack.frames
+    return frames[-2].function if len(frames) > 1 and frames[-2].kind is CodeKind.WAITING else ""
+
+
 def self_index(stack: Stack) -> int:
-    """Which frame the stack's time is the self time of; -1 if it has no frames.
+    """Which frame the stack's time is the self time of; -1 if it has no code.
 
     Every wait ends in the scheduler, and most pass through the same few wrappers in the C
     library or a runtime, so a wait belongs to the code that called those.
@@ -30,10 +40,10 @@ def self_index(stack: Stack) -> int:
     frames, wait = stack.frames, wait_of(stack)
     if not wait:
         return len(frames) - 1
-    outwards = range(len(frames) - 2, -1, -1)
+    outwards = range(len(frames) - 2 - bool(cause_of(stack)), -1, -1)
     user = [index for index in outwards if frames[index].kind is not CodeKind.KERNEL]
     if not user:
-        return len(frames) - 1
+        return outwards.start
     if wait == _RUNNABLE and _was_preempted(frames[user[0]], frames[user[0] + 1]):
         return user[0]
     # A runtime is known by being among the callers of the code that it runs.

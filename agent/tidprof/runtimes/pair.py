@@ -45,6 +45,10 @@ class ReaderPair(Reader):
             if capture.cut:
                 del capture.callees[index]
 
+    def cause_of_wait(self, capture: Capture) -> Frame | None:
+        first = self._first.cause_of_wait(capture)
+        return first or self._second.cause_of_wait(_for_second(capture))
+
     def leaf_has_frame(self, sample: RawSample) -> bool:
         return self._first.leaf_has_frame(sample) or self._second.leaf_has_frame(_second(sample))
 

@@ -189,6 +189,10 @@ class Reader(ABC):
     def arrange(self, capture: Capture) -> None:  # noqa: B027
         """Add, drop or change frames by what only the whole stack shows, for each new stack."""
 
+    def cause_of_wait(self, capture: Capture) -> Frame | None:
+        """For the stack of a thread that is off the CPU, before `arrange`: one of WAIT_CAUSES."""
+        return None
+
     def leaf_has_frame(self, sample: RawSample) -> bool:
         """True if the generated code at the leaf is sure to have a frame-pointer frame just now."""
         return False

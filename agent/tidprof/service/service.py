@@ -233,10 +233,10 @@ class Service:
         self.totals.sampling_rate = self._started_with.frequency / rarest
 
     def _pass_on(self, batch: Batch, began: int, swept: bool) -> Drain:
-        parts = self._target_slots.split(batch)
+        parts = self._target_slots.split(batch) | self._target_slots.split_waits(batch)
         self.totals.add(parts, began)
         complete_until = min(self._pipeline.complete_until, self._pipeline.waits_complete_until)
-        return Drain(parts | self._target_slots.split_waits(batch), began, swept, complete_until)
+        return Drain(parts, began, swept, complete_until)
 
     def _take_stock(self) -> None:
         threads = defaultdict(list)

@@ -27,17 +27,16 @@ def read_source(machine: str, runtimes: Sequence[str]) -> str:
 
     Each of `runtimes` has a header of that name in bpf/runtimes, and its position is its kind.
     """
-    headers = {name: (SOURCE_DIRECTORY / f"runtimes/{name}.h").read_text() for name in runtimes}
-
-    def with_includes(name: str) -> str:
+    def with_includes(name: str, headers: dict[str, str]) -> str:
         text = _repeat_for_runtimes((SOURCE_DIRECTORY / name).read_text(), headers)
         return f'#line 1 "{name}"\n' + re.sub(
             r'#include "(.+)"',
-            lambda found: with_includes(found[1].replace("MACHINE", machine)),
+            lambda found: with_includes(found[1].replace("MACHINE", machine), headers),
             text,
         )
 
-    return with_includes("tidprof.c")
+    # A runtime's function may be in a file that its header includes.
+    return with_includes("tidprof.c", {n: with_includes(f"runtimes/{n}.h", {}) for n in runtimes})
 
 
 def _repeat_for_runtimes(text: str, headers: dict[str, str]) -> str:

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.profile.frame_pool import FrameId, MachineFrame
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame, Module
+from tidprof.profile.modules import is_system_library
+from tidprof.profile.waits import GIL_WAIT
 from tidprof.runtimes.cpython import lines, machinery
 from tidprof.runtimes.cpython.builds import Build
 from tidprof.runtimes.cpython.functions import UNKNOWN_FRAME, PythonFunctions
+from tidprof.runtimes.cpython.gil import GilCode
 from tidprof.runtimes.cpython.layout import Layout
 from tidprof.runtimes.cpython.placement import LOOP, NativeStack, placement_for
 from tidprof.runtimes.cpython.qualified_names import QualifiedNames
@@ -38,6 +41,7 @@ class CPythonReader(ScriptReader):
         self.description = f"CPython {build.version}"
         self._place = placement_for(build.minor)
         self._thread_names = ThreadNames(host, build)
+        self._gil = GilCode(host.module)
         self._may_make_tail_calls = build.minor >= _FIRST_WITH_TAIL_CALLS
         self._may_have_jit = build.minor >= _FIRST_WITH_JIT
         # With no anchors, the calls of the loop are counted, and none may be missed.
@@ -58,6 +62,14 @@ class CPythonReader(ScriptReader):
         if not frame.named and any(frame.address in part for part in self._loop_parts):
             frame = frame._replace(function=f"{LOOP}.cold", named=True)
         return Named((machinery.marked(frame),))
+
+    def cause_of_wait(self, capture: Capture) -> Frame | None:
+        callers = (index for index in range(len(capture.ids)) if not _is_in_libc(capture, index))
+        index = next(callers, 0)
+        if not (index and self._is_in_interpreter(capture, index)):
+            return None
+        is_for_gil = self._gil.waits_in(capture.frame(index), capture.frame(index - 1))
+        return GIL_WAIT if is_for_gil else None
 
     def arrange(self, capture: Capture) -> None:
         states = notes.parse(self._frame_notes(capture.notes))
@@ -123,6 +135,10 @@ class CPythonReader(ScriptReader):
         if start < end and self._may_have_jit and self._host.module.has_text(b"PYTHON_JIT\0"):
             capture.dropped.update(range(start, end))
             run[0] = table.rewritten(_as_compiled)[run[0]]
+
+
+def _is_in_libc(capture: Capture, index: int) -> bool:
+    return is_system_library(capture.frame(index).module)
 
 
 def _is_never(_index: int) -> bool:

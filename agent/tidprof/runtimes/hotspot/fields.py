@@ -15,11 +15,24 @@ _FLAGS_WITH_A_VALUE = ("initialized", "generic", "contended")
 
 def field_offsets(vm: VmStructs, class_name: str, *names: str) -> list[int] | None:
     """For a class of java.lang. None if it is not loaded yet. Raises UnpublishedError."""
-    places = (
+    return fields_in(vm, read_number(vm.memory, class_slot(vm, class_name)), class_name, *names)
+
+
+def class_slot(vm: VmStructs, class_name: str) -> int:
+    """Its place in the JVM's array of the classes that it needs itself. Few are published."""
+    return vm(
         f"vmClasses::_klasses[static_cast<int>(vmClassID::{class_name}_klass_knum)]",
         f"SystemDictionary::_well_known_klasses[SystemDictionary::{class_name}_klass_knum]",
     )
-    holder = read_number(vm.memory, vm(*places))
+
+
+def symbol_text(vm: VmStructs, symbol: int) -> str:
+    size = min(vm.field(symbol, "Symbol::_length", 2), _MAX_NAME)
+    return vm.memory.read(symbol + vm("Symbol::_body"), size).decode("latin-1")
+
+
+def fields_in(vm: VmStructs, holder: int, class_name: str, *names: str) -> list[int] | None:
+    """As `field_offsets`, for the InstanceKlass at `holder`."""
     pool = vm.field(holder, "InstanceKlass::_constants") if holder else 0
     if not pool:
         return None
@@ -27,8 +40,7 @@ def field_offsets(vm: VmStructs, class_name: str, *names: str) -> list[int] | No
     try:
         for index, offset in (_from_stream if _STREAM in vm else _from_array)(vm, holder):
             symbol = read_number(vm.memory, pool + vm("ConstantPool") + 8 * index)
-            size = min(vm.field(symbol, "Symbol::_length", 2), _MAX_NAME)
-            offsets[vm.memory.read(symbol + vm("Symbol::_body"), size).decode("latin-1")] = offset
+            offsets[symbol_text(vm, symbol)] = offset
         return [offsets[name] for name in names]
     except (LookupError, TypeError):
         raise UnpublishedError(f"the fields of {class_name}") from None

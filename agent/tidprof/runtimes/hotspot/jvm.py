@@ -97,7 +97,10 @@ class Jvm:
         if position == IN_CALLED_STUB:
             return (_CALLED_STUB,)
         if blob.method is None:
-            return (Frame(printable(blob.name), CodeKind.JIT, JIT_MODULE),)
+            # Such a stub only passes a method's call on to the JVM.
+            is_machinery = bool(blob.frame_size) and not is_leaf
+            name = printable(blob.name)
+            return (Frame(name, CodeKind.JIT, JIT_MODULE, is_machinery=is_machinery),)
         if is_leaf and not self.describes_all_code and blob.tier != "native":
             return self._interrupted_frames(blob, blob.method, position)
         if is_leaf:

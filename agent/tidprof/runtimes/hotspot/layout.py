@@ -23,6 +23,12 @@ _ADDRESSES = (
     *("interpreter_start", "interpreter_size", "running_start", "running_size"),
     *("call_stub_return", "collection_count", "scan_count"),
 )
+# Filled in by continuations.py.
+_REFERENCES = ("reference_mask", "heap_base", "colour_mask", "colour_bits", "stale_colours")
+_CONTINUATIONS = (
+    *("heap_shift", "continuation_tail", "continuation_mounted"),
+    *("chunk_parent", "chunk_sp", "chunk_bottom", "chunk_frames"),
+)
 # Each with the names that it has had in the tables.
 # share/runtime/vmStructs.cpp makes those.
 _PUBLISHED = {
@@ -68,12 +74,13 @@ class Layout(Structure):
         ("code_size", c_uint64),
         ("heap_starts", c_uint64 * HEAPS),
         ("segment_maps", c_uint64 * HEAPS),
-        *((name, c_uint64) for name in _ADDRESSES),
+        *((name, c_uint64) for name in (*_ADDRESSES, *_REFERENCES)),
         ("relative_mask", c_uint32),
         ("segment_shift", c_uint16),
         *((name, c_uint16) for name in _PUBLISHED),
         ("symbol_hash", c_uint16),
         ("fixed_frame", c_uint16),
+        *((name, c_uint16) for name in _CONTINUATIONS),
     )
 
 

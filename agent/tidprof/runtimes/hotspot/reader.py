@@ -6,11 +6,16 @@ from tidprof.arch import native
 from tidprof.kernel.abi import WORDS_PER_FRAME, Outcome
 from tidprof.kernel.hashing import mix, runtime_key
 from tidprof.kernel.records import RawSample
+from tidprof.profile.frame_pool import MachineFrame
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame
+from tidprof.profile.waits import MONITOR_WAIT
+from tidprof.runtimes.hotspot import continuations
 from tidprof.runtimes.hotspot.blobs import Blob
+from tidprof.runtimes.hotspot.continuations import Continuations
 from tidprof.runtimes.hotspot.interpreter import read_interpreter
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, LOW_HALF, NOTE
+from tidprof.runtimes.hotspot.monitors import is_entering_monitor
 from tidprof.runtimes.hotspot.shapes import native as shapes
 from tidprof.runtimes.hotspot.shapes.caller import Caller
 from tidprof.runtimes.hotspot.stepper import HotSpotStepper
@@ -50,6 +55,7 @@ class HotSpotReader(Reader):
         self._host = host
         self._vm: VmStructs | None = None
         self._jvm: Jvm | None = None
+        self._continuations: Continuations | None = None
         self._thread_names: ThreadNames | None = None
         self._publishes_names = True
         self._table_readings = 0
@@ -62,6 +68,8 @@ class HotSpotReader(Reader):
             self._jvm.blobs.begin_batch()
             self._jvm.methods.begin_batch()
             self.version = self._jvm.methods.replacements
+            if self._continuations and self._continuations.describe_once_loaded():
+                self.layout = bytes(self._jvm.layout)
         elif not self.has_given_up:
             try:
                 self._start()
@@ -141,13 +149,24 @@ class HotSpotReader(Reader):
             if address + bool(index) == jvm.layout.call_stub_return:
                 return Named(_CALL_STUB)
             return Named((UNKNOWN_JIT_FRAME,), is_lasting=False)
-        if note[1] in jvm.code:
+        if self._continuations and (entry := self._continuations.entry_frame_for(capture, index)):
+            frames: MachineFrame = (entry,)
+        elif note[1] in jvm.code:
             frames = jvm.blob_frames(*note, capture.time, is_leaf=not index)
         else:
             frames = jvm.interpreted_frames(*note, capture.time)
         if frames[-1].named:
             self._host.findings.sources.add("hotspot")
         return Named(frames, is_lasting=frames[-1].named)
+
+    def arrange(self, capture: Capture) -> None:
+        if self._continuations:
+            self._continuations.drop_callers_in_flux(capture)
+
+    def cause_of_wait(self, capture: Capture) -> Frame | None:
+        jvm = self._jvm
+        is_contended = jvm and is_entering_monitor(capture, jvm.interpreter, jvm.code)
+        return MONITOR_WAIT if is_contended else None
 
     def _note_on(self, capture: Capture, index: int, sp: int) -> tuple[int, int, int] | None:
         """The frame's position, subject and identity. Of two notes on it, the later counts."""
@@ -200,6 +219,9 @@ class HotSpotReader(Reader):
             if version > shapes.VERSIONS[-1]:
                 raise _unknown(version, f"it does not publish {error}") from None
             raise UnsupportedRuntimeError(f"does not publish {error}") from None
+        if version in continuations.VERSIONS and native.LINK is None:
+            self._continuations = Continuations(self._vm, self._jvm, version)
+            self._continuations.describe_once_loaded()
         self.description, self.layout = f"HotSpot {version}", bytes(self._jvm.layout)
         if self._jvm.describes_all_code:
             self.advice_on_inlining = ""

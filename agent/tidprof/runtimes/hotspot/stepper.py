@@ -9,6 +9,7 @@ from tidprof.kernel.records import RawSample
 from tidprof.process.addresses import ADDRESS_MASK
 from tidprof.profile.cuts import Cut, CutError
 from tidprof.runtimes.hotspot.blobs import Blob
+from tidprof.runtimes.hotspot.continuations import moves_continuations
 from tidprof.runtimes.hotspot.jvm import Jvm
 from tidprof.runtimes.hotspot.layout import EMPTY_LEAF, IN_CALLED_STUB, LOW_HALF, NO_BCI, NOTE
 from tidprof.runtimes.hotspot.shapes import native as shapes
@@ -65,6 +66,8 @@ class HotSpotStepper(Stepper):
             caller, is_java = shapes.BY_FRAME_POINTER, False
         else:
             blob = self._blob_at(pc, sp)
+            if moves_continuations(blob):
+                raise CutError(Cut.CALLERS_ON_HEAP)
             caller, is_java = self._in_blob(state, blob, after_call), blob.method is not None
         registers = {
             native.PC: evaluate(caller.pc, state) & ADDRESS_MASK,

@@ -1,6 +1,7 @@
 """The names of a JVM's threads, from the java.lang.Thread of each JavaThread."""
 
 from tidprof.runtimes.hotspot.fields import field_offsets
+from tidprof.runtimes.hotspot.references import References
 from tidprof.runtimes.hotspot.structs import VmStructs, number, read_number
 from tidprof.runtimes.hotspot.thread_list import thread_list
 from tidprof.runtimes.reader import MAX_THREAD_NAME, MovingNameError, ThreadId, UnreadableNameError
@@ -18,10 +19,6 @@ _ENCODINGS = {0: "latin-1", _UTF_16: "utf-16-le"}
 _FIRST_WITH_BYTE_STRINGS = 9
 # Before it, a JavaThread has the address of its object, and the collector changes it there.
 _FIRST_WITH_HANDLES = 16
-# Generational ZGC keeps an address above 13 to 16 bits of colour. On x86-64 the highest of those
-# is the one of its four remapped bits that is set (gc/z/zAddress.hpp).
-_REMAPPED_SHIFT, _REMAPPED_MASK = 12, 15
-_Z_GLOBALS = "ZGlobalsForVMStructs::_instance_p"
 _FIRST_WITH_UNALIGNED_ARRAYS = 23
 
 
@@ -48,8 +45,7 @@ class ThreadNames:
         self._is_collecting = heap + vm(
             "CollectedHeap::_is_stw_gc_active", "CollectedHeap::_is_gc_active"
         )
-        self._is_arm64 = is_arm64
-        self._describe_references(vm)
+        self._references = References(vm, is_arm64)
         self._describe_arrays(vm, version)
         self._index = ThreadIndex(thread_list(vm), weakly(self._tid_of))
 
@@ -76,7 +72,7 @@ class ThreadNames:
         finally:
             self._check_no_collection_since(collections)
         # ZGC moves objects while threads run, and mends each reference only when it is next used.
-        stale_colours = self._stale_colours and read_number(self._memory, self._stale_colours)
+        stale_colours = self._references.read_stale_colours()
         if again != name or (references & stale_colours and name != b"main"):
             raise UnreadableNameError
 
@@ -89,55 +85,30 @@ class ThreadNames:
 
     def _read_name(self, java_thread: int) -> tuple[bytes, int]:
         """The name, and the bits of all the references that led to it."""
-        memory, size = self._memory, self._reference_size
+        memory, size = self._memory, self._references.size
         root = read_number(memory, java_thread + self._handle)
         root = read_number(memory, root) if self._has_handle else root
-        fields = memory.read(self._uncoloured(root), max(self._name, self._java_thread) + 8)
+        fields = memory.read(
+            self._references.uncoloured(root), max(self._name, self._java_thread) + 8
+        )
         if number(fields, self._java_thread) != java_thread:
             raise UnreadableNameError
         string = number(fields, self._name, size)
-        fields = memory.read(self._address(string), max(self._characters, self._coder) + 8)
+        fields = memory.read(
+            self._references.address(string), max(self._characters, self._coder) + 8
+        )
         array, coder = number(fields, self._characters, size), number(fields, self._coder, 1)
-        data = memory.read(self._address(array), _FIRST_READ)
+        data = memory.read(self._references.address(array), _FIRST_READ)
         length = number(data, self._array_length, 4)
         if not self._has_coder:
             coder, length = _UTF_16, 2 * length
         end = self._array_data + min(length, MAX_THREAD_NAME << min(coder, 1))
         if end > len(data):
-            data = memory.read(self._address(array), end)
+            data = memory.read(self._references.address(array), end)
         if end > len(data) or coder not in _ENCODINGS:
             raise UnreadableNameError
         text = data[self._array_data : end].decode(_ENCODINGS[coder], "backslashreplace")
         return text.encode(), root | string | array
-
-    def _address(self, reference: int) -> int:
-        if self._reference_size == 8:
-            return self._uncoloured(reference)
-        return reference and self._heap_base + (reference << self._heap_shift)
-
-    def _uncoloured(self, reference: int) -> int:
-        if not self._has_low_colours:
-            return reference
-        remapped = _REMAPPED_MASK if self._is_arm64 else reference >> _REMAPPED_SHIFT
-        return reference >> _REMAPPED_SHIFT + (remapped & _REMAPPED_MASK).bit_length()
-
-    def _describe_references(self, vm: VmStructs) -> None:
-        self._reference_size = 4 if vm.flag(b"UseCompressedOops") else 8
-        owners = "CompressedOops::", "CompressedOops::_narrow_oop.", "Universe::_narrow_oop."
-        base, shift = (vm(*(owner + name for owner in owners)) for name in ("_base", "_shift"))
-        self._heap_base = read_number(vm.memory, base)
-        self._heap_shift = read_number(vm.memory, shift, 1)
-        # The address of the mask that tells a reference which ZGC has yet to mend.
-        self._stale_colours, self._has_low_colours = 0, False
-        if not vm.flag(b"UseZGC"):
-            return
-        # JDK 11 and 17 have only the first ZGC, 25 only the generational one, and 21 both.
-        globals_name, mask = _Z_GLOBALS, "ZGlobalsForVMStructs::_ZAddressBadMask"
-        if "XGlobalsForVMStructs" in vm and not vm.flag(b"ZGenerational"):
-            globals_name, mask = (name.replace("Z", "X") for name in (globals_name, mask))
-        elif mask not in vm:
-            mask, self._has_low_colours = "ZGlobalsForVMStructs::_ZPointerLoadBadMask", True
-        self._stale_colours = vm.field(vm.static(globals_name), mask)
 
     def _describe_arrays(self, vm: VmStructs, version: int) -> None:
         """The length follows the object's header (oops/arrayOop.hpp)."""

@@ -36,6 +36,9 @@ FAMILIES = {
     "tidprof_thread_runqueue_seconds_total": Family(
         _BY_THREAD, "Time spent runnable but waiting for a CPU."
     ),
+    "tidprof_thread_gil_wait_seconds_total": Family(
+        _BY_THREAD, "Time spent asleep for CPython's GIL, in targets with waits."
+    ),
     "tidprof_target_cpu_seconds_total": Family(
         ("target",), "CPU time of all the target's threads by the kernel's accounting."
     ),
@@ -144,6 +147,7 @@ def _read_totals(totals: Totals) -> Values:
             "tidprof_samples_total": target_totals.samples.show(),
             "tidprof_thread_cpu_seconds_total": target_totals.cpu.show(),
             "tidprof_thread_runqueue_seconds_total": target_totals.runqueue.show(),
+            "tidprof_thread_gil_wait_seconds_total": target_totals.gil_wait.show(),
             "tidprof_target_cpu_seconds_total": {(): target_totals.total_cpu},
             "tidprof_delay_seconds_total": target_totals.delays.show(),
             "tidprof_function_cpu_seconds_total": target_totals.functions.show(),

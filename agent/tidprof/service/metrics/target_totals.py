@@ -4,11 +4,12 @@ import functools
 from collections import Counter, defaultdict
 from operator import itemgetter
 
-from tidprof.pipeline.batch import PackedSample, Usage
+from tidprof.pipeline.batch import PackedSample, Sample, Usage
 from tidprof.profile.cuts import Cut
 from tidprof.profile.frame_pool import ID_SIZE, FrameId, FramePool, Memo
 from tidprof.profile.model import CodeKind, Frame, Module, Thread, Weight
 from tidprof.profile.stolen_time import HostTime, stolen_share
+from tidprof.profile.waits import GIL_WAIT, cause_of
 from tidprof.service.config.settings import MetricSettings
 from tidprof.service.metrics.function_labels import function_labels
 from tidprof.service.metrics.series import OTHER, Counters, Ranking
@@ -29,6 +30,7 @@ class TargetTotals:
         self.samples = Counters()
         self.cpu = Counters()
         self.runqueue = Counters()
+        self.gil_wait = Counters()
         # By process and kind.
         self.delays = Counters()
         # By function and module.
@@ -92,6 +94,12 @@ class TargetTotals:
             self.runqueue.add(key, runqueue[labels])
             self.samples.add(key, 0)
 
+    def add_waits(self, waits: list[Sample], now: int) -> None:
+        for wait in waits:
+            if cause_of(wait.stack) == GIL_WAIT.function:
+                key = self._place(self._labels(names_of(wait.thread)), 0, now)
+                self.gil_wait.add(key, wait.weight)
+
     def add_delays(self, process: str, delays: dict[str, int], now: int) -> None:
         label = self._naming.process_label(process)
         if not self._processes.admits(label, 0, now, self._settings.max_processes):
@@ -116,7 +124,7 @@ class TargetTotals:
         processes = self._processes.review(idle_since, settings.max_processes) - {OTHER}
         if not threads and not processes:
             return
-        for counters in (self.samples, self.cpu, self.runqueue):
+        for counters in (self.samples, self.cpu, self.runqueue, self.gil_wait):
             for process, thread in counters.labels():
                 if process in processes:
                     counters.retire((process, thread), _ALL_OTHERS)

@@ -94,6 +94,8 @@ class Totals:
                         target_totals.add_samples(batch.pool, batch.samples, now)
                     if batch.usage:
                         target_totals.add_usage(batch.usage, now)
+                    if batch.waits:
+                        target_totals.add_waits(batch.waits, now)
             if now - self._reviewed_at >= REVIEW_INTERVAL_NS:
                 self._reviewed_at = now
                 for target_totals in self.by_target.values():
