@@ -12,6 +12,7 @@ _HELP = {
     "hide_native": "keep only the program's own language, in stacks that have any",
     "hide_kernel": "leave out the kernel's frames",
     "all_frames": "show a runtime's own native frames, which tables and pages start without",
+    "hide_idle": "in the waiting modes, leave out the threads that only wait for work",
 }
 
 

@@ -20,7 +20,7 @@ _KEEP_FRAME_POINTER = re.compile(
     rb"|sigfwd|callCgo\w+)"
 )
 # A signal handler makes it look as if these had been called, from any instruction at all.
-_INJECTED = (b"runtime.asyncPreempt", b"runtime.sigpanic0", b"runtime.sigpanic")
+INJECTED = (b"runtime.asyncPreempt", b"runtime.sigpanic0", b"runtime.sigpanic")
 # The scheduler starts afresh here, and the goroutine that called it may be running elsewhere.
 _SCHEDULER_ROOT = b"runtime.mcall"
 # Go's own tracebacks stop here, but it returns to the kernel's signal frame like any handler.
@@ -133,7 +133,7 @@ class GoFrames(RowIndex):
         heights = self._table.heights(function)
         first = next((height for height in heights if height.value > 0), None)
         prologue = first and _CONVENTIONS[elf.machine].prologue(elf, first)
-        if name in _INJECTED:
+        if name in INJECTED:
             yield Row(start, end, CALLER_ELSEWHERE)
         elif not flags & WRITES_SP:
             for low, high, size in heights:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rich.text import Text
@@ -12,7 +12,7 @@ from tidprof.formats.summary import describe_thread
 from tidprof.formats.terminal_text import KIND_STYLES
 from tidprof.profile.model import CodeKind, Frame, Profile, Thread
 from tidprof.profile.quality import plural
-from tidprof.profile.waits import WAIT_KINDS, wait_of
+from tidprof.profile.waits import WAIT_CAUSES, WAIT_KINDS, cause_of, wait_of
 
 # Rises only when a key is removed or changes its meaning.
 VERSION = 1
@@ -28,6 +28,8 @@ class Group(NamedTuple):
     # From the innermost outwards.
     frames: tuple[Frame, ...]
     cut: str
+    # The name of the frame that says what they wait for, if there is one.
+    cause: str
 
 
 def group_threads(profile: Profile, stopped: Collection[int]) -> list[Group]:
@@ -37,8 +39,9 @@ def group_threads(profile: Profile, stopped: Collection[int]) -> list[Group]:
         frames = tuple(f for f in reversed(stack.frames) if f.kind is not CodeKind.WAITING)
         state = WAIT_KINDS.get(wait_of(stack), "running" if frames else "unknown")
         state = "stopped" if thread.tid in stopped else state
-        key = thread.pid, state, stack.cut, tuple(map(_frame_parts, frames))
-        groups.setdefault(key, Group([], state, frames, stack.cut)).threads.append(thread)
+        cause = cause_of(stack)
+        key = thread.pid, state, cause, stack.cut, tuple(map(_frame_parts, frames))
+        groups.setdefault(key, Group([], state, frames, stack.cut, cause)).threads.append(thread)
     # What hangs is seldom a whole pool, so the largest groups come last.
     return sorted(
         groups.values(), key=lambda g: (g.threads[0].pid, _STATES.index(g.state), len(g.threads))
@@ -58,13 +61,14 @@ def text_lines(groups: list[Group]) -> Iterator[Text]:
         yield Text()
 
 
-def render_json(groups: list[Group], profile: Profile) -> bytes:
+def render_json(groups: list[Group], profile: Profile, more: Mapping[str, object]) -> bytes:
     stacks = [
         {
             "threads": list(map(describe_thread, group.threads)),
             "state": group.state,
+            "waiting_for": WAIT_CAUSES.get(group.cause, ""),
             "cut": group.cut,
-            "frames": list(map(_frame_entry, group.frames)),
+            "frames": list(map(frame_entry, group.frames)),
         }
         for group in groups
     ]
@@ -72,6 +76,7 @@ def render_json(groups: list[Group], profile: Profile) -> bytes:
         "version": VERSION,
         "unix_seconds": profile.start_ns / 1e9,
         "stacks": stacks,
+        **more,
         "notes": profile.notes,
     }
     return (json.dumps(dump, indent=2, ensure_ascii=False) + "\n").encode()
@@ -79,13 +84,18 @@ def render_json(groups: list[Group], profile: Profile) -> bytes:
 
 def _group_lines(group: Group) -> Iterator[Text]:
     state = group.state.replace("_", " ").replace("cpu", "CPU")
+    state += group.cause and f", {group.cause.strip('[]')}"
     for thread in group.threads:
         yield Text.assemble((thread_name(thread), "bold"), f" (tid {thread.tid}): {state}")
-    for frame in group.frames:
+    yield from stack_lines(group.frames, group.cut)
+
+
+def stack_lines(innermost_first: Iterable[Frame], cut: str) -> Iterator[Text]:
+    for frame in innermost_first:
         function, place = _frame_parts(frame)
         yield Text.assemble("    ", (function, KIND_STYLES[frame.kind]), (place, "dim"))
-    if group.cut:
-        yield Text(f"    {cut_label(group.cut)}", "red")
+    if cut:
+        yield Text(f"    {cut_label(cut)}", "red")
 
 
 def _frame_parts(frame: Frame) -> tuple[str, str]:
@@ -96,7 +106,7 @@ def _frame_parts(frame: Frame) -> tuple[str, str]:
     return visible(frame.function), f" ({place})" if place else ""
 
 
-def _frame_entry(frame: Frame) -> dict[str, object]:
+def frame_entry(frame: Frame) -> dict[str, object]:
     return {
         "function": frame.function,
         "file": frame.file,

@@ -10,11 +10,13 @@ from collections.abc import Iterable
 
 from tidprof.debuginfo.detail import add_source_detail
 from tidprof.kernel.records import RawSample, Records, WaitReport
+from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import Sample
 from tidprof.pipeline.pipeline import Pipeline
 from tidprof.process import procfs
 from tidprof.profile.cuts import Cut, may_improve
 from tidprof.profile.model import Profile, Stack, Thread
+from tidprof.profile.suspended import ASYNCIO_TASK, GOROUTINE, Task, kinds_in, note_on
 from tidprof.runtimes.reader import NAME_PATIENCE_SECONDS
 from tidprof.targets.target import Target
 
@@ -24,7 +26,7 @@ _MAX_FLAWED_STACKS, _MAX_EMPTY_ROUNDS = 3, 10
 _NOT_CAPTURED = Stack((), Cut.WAIT_NOT_CAPTURED.value)
 
 
-def take_dump(pipeline: Pipeline, target: Target) -> Profile:
+def take_dump(pipeline: Pipeline, target: Target, wants_tasks: bool) -> tuple[Profile, list[Task]]:
     """One stack for each thread. That of a thread off the CPU ends in its kind of wait."""
     profile = Profile(time.time_ns(), pipeline.sampler.period_ns, mode="wall")
     pipeline.uploads_rules = False
@@ -34,15 +36,40 @@ def take_dump(pipeline: Pipeline, target: Target) -> Profile:
     threads = [each.thread for each in pipeline.first_threads if each.targets]
     collector = _Collector(threads)
     collector.run(pipeline)
+    tasks = _read_all_tasks(pipeline) if wants_tasks else []
     pipeline.abandon()
     for thread in threads:
         if sample := collector.samples.get(thread.tid):
             profile.add(sample.thread, sample.stack, 1)
         elif _is_alive(thread):
             profile.add(thread, _NOT_CAPTURED, 1)
-    add_source_detail(profile, pipeline.symbols)
-    profile.notes = pipeline.findings.notes
-    return profile
+    tasks = _with_source_detail(profile, tasks, pipeline.symbols)
+    unlisted = kinds_in(profile) - ({ASYNCIO_TASK, GOROUTINE} if wants_tasks else set())
+    profile.notes = pipeline.findings.notes + list(map(note_on, sorted(unlisted)))
+    return profile, tasks
+
+
+def _read_all_tasks(pipeline: Pipeline) -> list[Task]:
+    from tidprof.pipeline.suspended_tasks import read_tasks
+
+    keys = sorted({each.process for each in pipeline.first_threads if each.targets})
+    tasks = []
+    for program in filter(None, map(pipeline.program_of, keys)):
+        program.move_to(time.monotonic_ns())
+        tasks += read_tasks(program, pipeline.symbols)
+    return tasks
+
+
+def _with_source_detail(profile: Profile, tasks: list[Task], symbols: Symbols) -> list[Task]:
+    """Each distinct stack of a task joins the profile meanwhile, so that files are read once."""
+    stacks = dict.fromkeys(task.stack for task in tasks)
+    stand_ins = {Thread(0, number, "", ""): stack for number, stack in enumerate(stacks)}
+    for thread, stack in stand_ins.items():
+        profile.add(thread, stack, 1)
+    add_source_detail(profile, symbols)
+    detailed = {stand_ins[thread]: stack for thread, stack in profile.stacks if not thread.pid}
+    profile.stacks = {key: weight for key, weight in profile.stacks.items() if key[0].pid}
+    return [task._replace(stack=detailed[task.stack]) for task in tasks]
 
 
 class _Collector:

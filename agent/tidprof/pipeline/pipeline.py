@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
+from tidprof.address_space.program import Program
 from tidprof.kernel import abi
 from tidprof.kernel.records import ClockReading, Identity, ProcessKey, Records
 from tidprof.kernel.sampler import Sampler
@@ -155,6 +156,9 @@ class Pipeline:
     def retake_waits(self, pid: int) -> None:
         """If the process has a runtime, the next sweep takes its waiting threads' stacks again."""
         self._resolvers.retake_waits(pid)
+
+    def program_of(self, key: ProcessKey) -> Program | None:
+        return self._resolvers.program_of(key)
 
     def stop(self) -> list[Batch]:
         """End sampling, and return all that is left."""

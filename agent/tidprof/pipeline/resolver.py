@@ -13,7 +13,7 @@ from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.batch import PackedSample
 from tidprof.pipeline.urgency import Urgency
 from tidprof.process import procfs
-from tidprof.profile.cuts import may_improve
+from tidprof.profile.cuts import Cut, may_improve
 from tidprof.profile.frame_pool import ID_SIZE, FrameId, MachineFrame, PackedStack
 from tidprof.unwind.rule_uploader import RuleUploader
 from tidprof.unwind.walk import Walk
@@ -232,7 +232,7 @@ class Resolver:
         elif walk.frames is not sample.user_frames:
             ids = namer.look_up(walk.frames)
         stack = namer.name(sample, walk, ids)
-        if not sample.weight and namer.shortfalls > shortfalls:
+        if not sample.weight and (namer.shortfalls > shortfalls or walk.cut == Cut.CODE_REPLACED):
             self._wants_retake |= may_improve(namer.table.pool.unpack(stack))
         return stack
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tidprof.profile.model import CodeKind, Profile
 from tidprof.profile.quality import Quality, is_time_off, plural, total_quality
+from tidprof.profile.suspended import notes_on_missing_waits
 
 # Below this share of the time, a flaw is not worth the user's attention.
 _NOTICEABLE = 0.05
@@ -22,6 +23,7 @@ def advise(profile: Profile, stints: int = 0, busier_children: int = 0) -> list[
     """`stints` is how often the threads were given a CPU."""
     total = total_quality(profile)
     advice = [*_about_names(profile, total), *_about_missing_time(profile, total, stints)]
+    advice += notes_on_missing_waits(profile)
     if busier_children:
         return [*advice, about_children(busier_children)]
     return [*advice, *_about_few_samples(profile, total)]

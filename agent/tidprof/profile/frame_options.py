@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tidprof.profile.filters import map_stacks
+from tidprof.profile.idle import without_idle_threads
 from tidprof.profile.interpreter_frames import InterpreterFrames
 from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack
 
@@ -17,7 +18,7 @@ _WHOLE_KERNEL = Frame("[kernel]", CodeKind.KERNEL, Module("[kernel]"))
 
 @dataclass(frozen=True, slots=True)
 class FrameOptions:
-    """Which kinds of frame the user wants left out.
+    """Which kinds of frame the user wants left out, and whether idle threads too.
 
     The fields are named after the options.
     """
@@ -26,6 +27,7 @@ class FrameOptions:
     hide_native: bool = False
     hide_kernel: bool = False
     all_frames: bool = False
+    hide_idle: bool = False
 
     @property
     def conflict(self) -> tuple[str, str] | None:
@@ -36,6 +38,8 @@ class FrameOptions:
 
     def for_files(self, profile: Profile) -> Profile:
         """The profile itself, if that has nothing to leave out."""
+        if self.hide_idle:
+            profile = without_idle_threads(profile)
         if self.hide_interpreter:
             profile = without_interpreter(profile)
         if self.hide_native:

@@ -145,6 +145,7 @@ def total_quality(profile: Profile) -> Quality:
 def quality_line(profile: Profile, total: Quality) -> list[Verdict]:
     """The clauses shown under every profile, given its `total_quality`."""
     verdicts = [_wait_verdict(total)] if total.waited_ns else []
+    verdicts += [Verdict(f"of that, {_listed(total.caused_ns)}")] if total.caused_ns else []
     if profile.mode != "off-cpu" and profile.is_accounted:
         verdicts.append(_time_verdict(total, profile))
     if profile.is_imported:
@@ -205,11 +206,11 @@ def _wait_verdict(total: Quality) -> Verdict:
     text = f"waited {duration_text(total.waited_ns.total())}"
     if total.waited_ns.keys() == {_ANY_WAIT}:
         return Verdict(text)
-    kinds, causes = (
-        ", ".join(f"{name.strip('[]')} {duration_text(ns)}" for name, ns in each.most_common())
-        for each in (total.waited_ns, total.caused_ns)
-    )
-    return Verdict(f"{text} ({kinds}){causes and ', of that '}{causes}")
+    return Verdict(f"{text} ({_listed(total.waited_ns)})")
+
+
+def _listed(waits: Counter[str]) -> str:
+    return ", ".join(f"{name.strip('[]')} {duration_text(ns)}" for name, ns in waits.most_common())
 
 
 def _whole_verdict(total: Quality, mode: str) -> Verdict:

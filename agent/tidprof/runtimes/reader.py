@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,8 +16,10 @@ from tidprof.profile.findings import Findings
 from tidprof.profile.frame_pool import FrameId, MachineFrame
 from tidprof.profile.frame_table import FrameTable
 from tidprof.profile.model import Frame
+from tidprof.profile.suspended import Task
 
 if TYPE_CHECKING:
+    from tidprof.elf.file import ElfFile
     from tidprof.elf.module import ElfModule
 
 # In characters. A longer name of a thread is cut.
@@ -209,6 +211,10 @@ class Reader(ABC):
             except MovingNameError:
                 time.sleep(_NAME_RETRY_SECONDS)
         return self.thread_name(thread)
+
+    def suspended_tasks(self, files: Sequence["ElfFile"]) -> list[Task]:
+        """`files` are all those that the process has loaded."""
+        return []
 
     def learn_from(self, dropped: RawSample) -> None:  # noqa: B027
         """For a sample that is dropped, if BPF leaves out of later notes what its have told."""

@@ -51,7 +51,7 @@ tests:
               summary: Thread worker-* of web waits for a CPU for 75% of the time that it could run.
               profile: https://a/profile?from=600&to=1200&target=web&thread=worker-%2A
 
-  - name: cut stacks, but not a few, and not in a target with hardly any samples
+  - name: cut stacks, but not a few, not those of virtual threads, and not in a target with hardly any samples
     interval: 1m
     input_series:
       - series: tidprof_stacks_total{instance="a:9947",target="jvm",outcome="whole"}
@@ -64,6 +64,8 @@ tests:
         values: 0+3000x30
       - series: tidprof_stacks_total{instance="a:9947",target="web",outcome="too_deep"}
         values: 0+100x30
+      - series: tidprof_stacks_total{instance="a:9947",target="web",outcome="callers_on_heap"}
+        values: 0+1000x30
       - series: tidprof_stacks_total{instance="a:9947",target="cron",outcome="whole"}
         values: 0+1x30
       - series: tidprof_stacks_total{instance="a:9947",target="cron",outcome="too_deep"}

@@ -21,6 +21,11 @@ def test_a_new_header_gets_a_kind_and_only_the_calls_that_it_defines(tmp_path, m
     assert "collect_hotspot" not in source
 
 
+def test_a_function_in_a_file_that_the_header_includes_is_called():
+    for machine in ("x86_64", "aarch64"):
+        assert "= step_hotspot_leaf(context)" in inputs.read_source(machine, BPF_HEADERS)
+
+
 def test_listing_the_headers_leaves_numpy_for_later():
     """It starts threads, which would keep the capabilities that the service gives up."""
     code = "import sys, tidprof.service.service, tidprof.cli.record; print('numpy' in sys.modules)"

@@ -6,16 +6,28 @@ import pytest
 from tests.unit.formats.examples import LIBC, MAIN, native, script, wait, waiting_profile
 from tidprof.cli.terminal_report import print_report
 from tidprof.formats import summary
+from tidprof.formats.folded import reader as folded_reader
 from tidprof.formats.folded import writer as folded
 from tidprof.profile.advice import advise
 from tidprof.profile.model import CodeKind, Module, Stack
 from tidprof.profile.quality import quality_line, total_quality
 from tidprof.profile.totals import function_totals
-from tidprof.profile.waits import self_index
+from tidprof.profile.waits import GIL_WAIT, self_index
 
 
 def line_of(profile):
     return quality_line(profile, total_quality(profile))
+
+
+def test_kinds_and_causes_are_no_functions():
+    profile = waiting_profile()
+    profile.add(MAIN, Stack((wait(),)), 10**9)
+    profile.add(MAIN, Stack((native("burn"), GIL_WAIT, wait())), 10**9)
+    for read_back in (profile, folded_reader.parse(folded.render(profile), folded_reader.Hints())):
+        totals = {each.frame.function: each for each in function_totals(read_back)}
+        assert not [name for name in totals if name.startswith("[")]
+        assert totals["burn"].self_by_wait == {"[waiting for GIL]": 10**9}
+        assert "of that, waiting for GIL 1.00 s" in [each.text for each in line_of(read_back)]
 
 
 def test_a_wait_is_charged_to_the_code_that_waits():
@@ -34,7 +46,7 @@ def test_a_wait_is_charged_to_the_code_that_waits():
         ([native("start", module=LIBC), native("poll", module=LIBC), wait()], "poll"),
         ([native("main"), script("nap", ""), native("time_sleep"), wait()], "nap"),
         ([native("main"), script("f", ""), native("query", module=Module("db")), wait()], "query"),
-        ([wait()], "[sleeping]"),
+        ([native("main"), script("burn", ""), native("take_gil"), GIL_WAIT, wait()], "burn"),
     ],
 )
 def test_waits_without_ordinary_callers(frames, charged):

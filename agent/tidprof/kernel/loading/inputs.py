@@ -27,6 +27,7 @@ def read_source(machine: str, runtimes: Sequence[str]) -> str:
 
     Each of `runtimes` has a header of that name in bpf/runtimes, and its position is its kind.
     """
+
     def with_includes(name: str, headers: dict[str, str]) -> str:
         text = _repeat_for_runtimes((SOURCE_DIRECTORY / name).read_text(), headers)
         return f'#line 1 "{name}"\n' + re.sub(

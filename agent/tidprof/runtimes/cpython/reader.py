@@ -1,12 +1,14 @@
 """Puts one process's Python frames among its native ones."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from tidprof.elf.file import ElfFile
 from tidprof.kernel.abi import WORDS_PER_FRAME
 from tidprof.profile.frame_pool import FrameId, MachineFrame
 from tidprof.profile.model import JIT_MODULE, UNKNOWN_JIT_FRAME, CodeKind, Frame, Module
 from tidprof.profile.modules import is_system_library
+from tidprof.profile.suspended import Task
 from tidprof.profile.waits import GIL_WAIT
 from tidprof.runtimes.cpython import lines, machinery
 from tidprof.runtimes.cpython.builds import Build
@@ -41,7 +43,7 @@ class CPythonReader(ScriptReader):
         self.description = f"CPython {build.version}"
         self._place = placement_for(build.minor)
         self._thread_names = ThreadNames(host, build)
-        self._gil = GilCode(host.module)
+        self._gil, self._build = GilCode(host.module), build
         self._may_make_tail_calls = build.minor >= _FIRST_WITH_TAIL_CALLS
         self._may_have_jit = build.minor >= _FIRST_WITH_JIT
         # With no anchors, the calls of the loop are counted, and none may be missed.
@@ -53,6 +55,16 @@ class CPythonReader(ScriptReader):
 
     def thread_name(self, thread: ThreadId) -> bytes | None:
         return self._thread_names.find(thread)
+
+    def suspended_tasks(self, files: Sequence[ElfFile]) -> list[Task]:
+        from tidprof.runtimes.cpython.asyncio_tasks import FIRST_VERSION, AsyncioTasks
+
+        if self._build.minor >= FIRST_VERSION and self._build.is_known:
+            return AsyncioTasks(self._host, self._build).suspended(files)
+        self._host.findings.note(
+            f"The asyncio tasks of {self.description} cannot be read. Those of 3.11 to 3.15 can."
+        )
+        return []
 
     def name(self, capture: Capture, index: int, frame: Frame) -> Named:
         self._has_generated_code |= frame.module == JIT_MODULE
