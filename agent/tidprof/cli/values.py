@@ -36,6 +36,13 @@ def percent(text: str) -> float:
     return value
 
 
+def growth(text: str) -> float:
+    """In percent, of which 100 is twice as much."""
+    if not 0 <= (value := _number(text.removesuffix("%"))) < math.inf:
+        raise ArgumentTypeError(f"{text!r} is not a percentage of 0 or more, like 20")
+    return value
+
+
 def _number(text: str) -> float:
     try:
         return float(text)

@@ -6,9 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tidprof.profile.filters import map_stacks
-from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Stack
+from tidprof.profile.idle import idle_threads
+from tidprof.profile.merging import total_weight
+from tidprof.profile.model import NO_MODULE, CodeKind, Frame, Profile, Stack, Thread
 from tidprof.profile.per_frame import PerFrame, distinct_frames
-from tidprof.profile.significance import effective_samples, real_changes
+from tidprof.profile.quality import duration_text
+from tidprof.profile.significance import effective_samples, has_total_changed, real_changes
 from tidprof.profile.totals import function_totals
 
 _OFFSET = re.compile(r"\+0x[0-9a-f]+(?=\]$)")
@@ -46,21 +49,50 @@ class FunctionChange(NamedTuple):
         return max((part.points for part in (self.own, self.total) if part.is_real), default=0.0)
 
 
+class TotalChange(NamedTuple):
+    """How the time of all stacks together has changed."""
+
+    before_ns: int
+    after_ns: int
+    is_real: bool
+
+    @property
+    def percent(self) -> float:
+        return 100 * (self.after_ns / self.before_ns - 1)
+
+    @property
+    def summary(self) -> str:
+        before, after = duration_text(self.before_ns), duration_text(self.after_ns)
+        doubt = "" if self.is_real else ", within sampling noise"
+        return f"Total: {before} before, {after} after: {self.percent:+.1f}%{doubt}"
+
+
 class Comparison(NamedTuple):
     """All that `tidprof diff` shows of two profiles."""
 
-    # With frames reduced to what two builds have in common.
+    # With frames renamed so that those of one function have one name in two builds.
     before: Profile
     after: Profile
     # The effective numbers of samples.
     sizes: tuple[int, int]
     # Real changes first, then by the change in self time.
     functions: list[FunctionChange]
+    total: TotalChange
+    # The threads that only wait for work, in the profiles that have them.
+    idle: set[Thread]
+
+    def times(self, change: Change) -> tuple[int, int]:
+        """The nanoseconds that its two shares stand for."""
+        total = self.total
+        return round(change.before * total.before_ns), round(change.after * total.after_ns)
 
 
 def compare(before: Profile, after: Profile) -> Comparison:
     """Both must have some time in them."""
     sizes = effective_samples(before), effective_samples(after)
+    times = total_weight(before).nanoseconds, total_weight(after).nanoseconds
+    total = TotalChange(*times, has_total_changed(before, after))
+    idle = _idle_in_both(before, after)
     before, after = _comparable(before, after)
     old, new = _shares(before), _shares(after)
     names = sorted(old.keys() | new.keys())
@@ -78,7 +110,15 @@ def compare(before: Profile, after: Profile) -> Comparison:
             -abs(f.total.points),
         )
     )
-    return Comparison(before, after, sizes, functions)
+    return Comparison(before, after, sizes, functions, total, idle)
+
+
+def _idle_in_both(before: Profile, after: Profile) -> set[Thread]:
+    if before.mode == "cpu":
+        return set()
+    sides = [({t for t, _ in each.stacks}, idle_threads(each)) for each in (before, after)]
+    busy = {thread for threads, idle in sides for thread in threads - idle}
+    return {thread for _, idle in sides for thread in idle} - busy
 
 
 def _shares(profile: Profile) -> dict[str, tuple[float, float]]:
@@ -111,7 +151,8 @@ def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
             name += f" ({_place(frame)})"
         # Modules decide which function a wait is charged to, which must be alike on both sides.
         module = frame.module if has_modules else NO_MODULE
-        bare = Frame(name, frame.kind, module, is_machinery=frame.is_machinery and has_modules)
+        bare = Frame(name, frame.kind, module, 0, frame.file, frame.start_line, frame.line)
+        bare = bare._replace(is_machinery=frame.is_machinery and has_modules)
         return shared.setdefault(bare, bare)
 
     reduced_frames = PerFrame(reduced_frame)

@@ -1,9 +1,10 @@
-"""Tells a real change in a share from sampling noise."""
+"""Tells a real change from sampling noise. viewer/assets/significance.js does so on the page."""
 
 from collections.abc import Sequence
 from functools import cache
 from math import erfc, exp, lgamma, sqrt
 
+from tidprof.profile.merging import total_weight
 from tidprof.profile.model import Profile
 
 # The chance that two profiles of the same work show any change at all as real.
@@ -19,6 +20,20 @@ def effective_samples(profile: Profile) -> int:
     if profile.timeline:
         squares = max(squares, sum(tick.nanoseconds**2 for tick in profile.timeline))
     return round(sum(weight.nanoseconds for weight in weights) ** 2 / squares) if squares else 0
+
+
+def has_total_changed(before: Profile, after: Profile) -> bool:
+    """Each total is taken to be as uncertain as a count of independent samples."""
+    totals = [total_weight(each).nanoseconds for each in (before, after)]
+    pairs = zip((before, after), totals, strict=True)
+    variance = sum(total**2 / _samples_in_total(profile, total) for profile, total in pairs)
+    return erfc(abs(totals[1] - totals[0]) / sqrt(2 * variance)) < FALSE_ALARM_RATE
+
+
+def _samples_in_total(profile: Profile, total_ns: int) -> float:
+    """A long wait is one sample, but its length is measured to within a period."""
+    is_timed = profile.mode != "cpu" and profile.period_ns > 0
+    return max(effective_samples(profile), total_ns / profile.period_ns if is_timed else 1)
 
 
 def real_changes(shares: Sequence[tuple[float, float]], sizes: tuple[int, int]) -> list[bool]:

@@ -54,6 +54,15 @@ class ThreadFilter:
             self._verdicts[thread] = has_label or matches_thread(compile_globs(self._texts), thread)
         return self._verdicts[thread]
 
+    def label_of(self, thread: Thread) -> str:
+        return self._naming.thread_label(thread)
+
+    def unmatched(self, threads: Iterable[Thread]) -> list[str]:
+        """The patterns that match none of these."""
+        names = set(map(names_of, threads)) if self._texts else set()
+        singles = {text: ThreadFilter((text,), self._naming) for text in self._texts}
+        return [text for text, single in singles.items() if not any(map(single.accepts, names))]
+
     def notes(self, threads: Iterable[Thread]) -> list[str]:
         globs = compile_globs(self._texts)
         notes = {

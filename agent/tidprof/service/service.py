@@ -176,6 +176,7 @@ class Service:
     def _adopt(self, setup: Setup) -> None:
         self._setup = setup
         self.totals.configure(setup.config)
+        self._recorder.usage.use(self.totals.naming)
         self._budget.set_share(setup.config.cpu_budget)
         self.routes.access = setup.access
         store = self._recorder.store

@@ -1,42 +1,36 @@
-"""A flame graph in one file that needs nothing else."""
+"""The flame graph page, for one profile or for a comparison of two."""
 
-import base64
-import hashlib
-import json
-from importlib.resources import files
+from collections.abc import Sequence
 from string import Template
 
+from tidprof.profile.comparison import Comparison
 from tidprof.profile.model import Profile
-from tidprof.viewer.html_data import page_data
+from tidprof.viewer.assembly import assemble, asset
+from tidprof.viewer.html_data import comparison_data, page_data
+from tidprof.viewer.served import Served
 
-# Joined into one script, in this order.
 _SCRIPTS = (
-    *("basics", "text", "palette", "state"),
-    *("data", "selection", "sums", "tree", "lanes", "labels"),
-    *("graph", "details", "activity", "functions", "quality", "threads", "page"),
-    *("explorer", "keys", "main"),
+    *("packed", "palette", "tooltip", "range_picker", "lane_style", "state", "navigation"),
+    *("data", "selection", "sums", "significance", "comparison", "tree", "search", "lanes"),
+    *("labels", "graph", "details", "activity", "relatives", "functions", "quality", "threads"),
+    *("page", "explorer", "keys", "main"),
 )
-_STYLES = ("page", "activity", "graph", "tables")
+_STYLES = ("activity", "graph")
 
 
-def render(profile: Profile, all_frames: bool = False) -> bytes:
-    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
-    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    data = json.dumps(page_data(profile) | {"allFrames": all_frames}, separators=(",", ":"))
-    page = Template(_asset("page.html")).substitute(
-        style=style,
-        style_hash=_policy_hash(style),
-        script=script,
-        script_hash=_policy_hash(script),
-        # Without a "<", no name can end the element that holds it.
-        data=data.replace("<", "\\u003c"),
-    )
-    return page.encode()
+_FILE = Served()
 
 
-def _asset(name: str) -> str:
-    return (files("tidprof.viewer") / "assets" / name).read_text("utf-8")
+def render(profile: Profile, all_frames: bool = False, served: Served = _FILE) -> bytes:
+    return _page(page_data(profile) | {"allFrames": all_frames}, served)
 
 
-def _policy_hash(source: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+def render_comparison(
+    comparison: Comparison, captions: Sequence[str], served: Served = _FILE
+) -> bytes:
+    return _page(comparison_data(comparison, captions), served)
+
+
+def _page(data: dict[str, object], served: Served) -> bytes:
+    body = Template(asset("profile.html")).substitute(navigation=served.navigation)
+    return assemble(body, _STYLES, _SCRIPTS, data | served._replace(navigation="")._asdict())

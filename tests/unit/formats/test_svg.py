@@ -15,7 +15,7 @@ from tests.unit.formats.examples import (
 from tidprof.formats.svg import flame_tree
 from tidprof.formats.svg import writer as svg
 from tidprof.profile.comparison import compare
-from tidprof.viewer import diff_graph
+from tidprof.viewer import diff_svg
 
 
 def test_widths_tooltips_and_zoom(tmp_path):
@@ -55,8 +55,7 @@ def test_the_narrowest_boxes_go_first(monkeypatch):
     assert names == ["all", "main", "run"]
 
 
-@pytest.mark.parametrize("ending", ["svg", "html"])
-def test_a_difference_is_red_blue_and_grey(tmp_path, ending):
+def test_a_difference_is_red_blue_and_grey(tmp_path):
     def profile(**samples):
         return profile_of(*((MAIN, [native(name)], count) for name, count in samples.items()))
 
@@ -64,13 +63,11 @@ def test_a_difference_is_red_blue_and_grey(tmp_path, ending):
     comparison = compare(
         profile(gone=400, steady=500, **{hostile: 100}), profile(steady=1020, **{hostile: 980})
     )
-    render = getattr(diff_graph, f"render_{ending}")
-    (path := tmp_path / f"a.{ending}").write_bytes(render(comparison, [hostile]))
+    (path := tmp_path / "a.svg").write_bytes(diff_svg.render(comparison, [hostile]))
     with opened(path) as page:
         boxes = shown_boxes(page)
         page.locator(".box", has_text="gone").click()
         assert set(shown_boxes(page)) == {"all", "gone"}
-        assert page.locator("td", has_text=hostile).count() == (ending == "html")
     assert boxes[hostile].red > boxes[hostile].blue + 100
     assert boxes["gone"].blue > boxes["gone"].red + 100
     assert boxes["gone"].share == 0.2

@@ -1,23 +1,20 @@
 """Quantities as people write them, such as 5m or 2%. A parser's ValueError holds the form."""
 
 import re
-from datetime import UTC, datetime
 
 SECOND = 1_000_000_000
 
-_NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
+NUMBER = r"\d{1,15}(?:\.\d{1,15})?"
 _SECONDS_IN = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_DURATION_PART = re.compile(f"({_NUMBER}) ?(ms|[wdhms]) ?", re.ASCII)
-_SIZE = re.compile(f"({_NUMBER}) ?(?:([kmgt])(i?b)?|b?)", re.ASCII | re.IGNORECASE)
+_DURATION_PART = re.compile(f"({NUMBER}) ?(ms|[wdhms]) ?", re.ASCII)
+_SIZE = re.compile(f"({NUMBER}) ?(?:([kmgt])(i?b)?|b?)", re.ASCII | re.IGNORECASE)
 # An agent that takes no samples still uses about a third of this.
 _SMALLEST_CPU_PERCENT = 0.5
-# In the year 5138. Unix milliseconds, which Grafana's links hold, are all above it.
-_LARGEST_UNIX_SECONDS = 10**11
 
 
 def parse_duration(text: str) -> int:
     """In nanoseconds. A bare number is seconds."""
-    if re.fullmatch(_NUMBER, text, re.ASCII):
+    if re.fullmatch(NUMBER, text, re.ASCII):
         text += "s"
     parts = _DURATION_PART.findall(text)
     nanoseconds = round(sum(float(number) * _SECONDS_IN[unit] for number, unit in parts) * SECOND)
@@ -38,31 +35,7 @@ def parse_size(text: str) -> int:
 
 def parse_cpu_share(text: str) -> float:
     """Of one core. A bare number is refused, since 2 could be cores or percent."""
-    match = re.fullmatch(rf"\s*({_NUMBER}|\.\d{{1,15}})\s*%\s*", text.replace(",", "."))
+    match = re.fullmatch(rf"\s*({NUMBER}|\.\d{{1,15}})\s*%\s*", text.replace(",", "."))
     if match is None or not _SMALLEST_CPU_PERCENT <= float(match[1]) <= 100:
         raise ValueError(f'a share of one core from {_SMALLEST_CPU_PERCENT}% to 100%, like "2%"')
     return float(match[1]) / 100
-
-
-def parse_moment(text: str) -> int:
-    """In nanoseconds since the epoch."""
-    # Prometheus's templates write a timestamp with an exponent.
-    if match := re.fullmatch(rf"({_NUMBER})e[+ ]?(\d\d?)", text, re.ASCII):
-        text = f"{float(f'{match[1]}e{match[2]}'):.3f}"
-    if re.fullmatch(_NUMBER, text, re.ASCII):
-        whole, _, fraction = text.partition(".")
-        nanoseconds = int(whole) * SECOND + int(fraction[:9].ljust(9, "0"))
-        return nanoseconds // 1000 if int(whole) > _LARGEST_UNIX_SECONDS else nanoseconds
-    try:
-        # In a query string, the "+" of an offset arrives as a space unless it was escaped.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)(\.\d+)? ", r"\1+", text.upper()))
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        raise ValueError("Unix seconds, or RFC 3339 with a zone, like 2030-01-31T14:05:00Z")
-    return round(moment.timestamp() * 1e6) * 1000
-
-
-def moment_text(nanoseconds: int) -> str:
-    seconds = min(max(nanoseconds // SECOND, 0), _LARGEST_UNIX_SECONDS)
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -62,7 +62,7 @@ class ChunkFiles:
     def write(self, group: Group, start: int, end: int, data: bytes) -> None:
         path = self.path(group, start, end)
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        with open(f"{path}.partial", "wb", opener=_open_private) as file:
+        with open(f"{path}.partial", "wb", opener=open_private) as file:
             file.write(data)
         os.rename(f"{path}.partial", path)
 
@@ -78,7 +78,7 @@ class ChunkFiles:
             if new is not None:
                 os.makedirs(directory, 0o700, exist_ok=True)
                 path = f"{directory}/deleted-until-{new // MILLISECOND}"
-                os.close(_open_private(path, os.O_WRONLY | os.O_CREAT))
+                os.close(open_private(path, os.O_WRONLY | os.O_CREAT))
         with contextlib.suppress(OSError):
             if old is not None and old != new:
                 os.unlink(f"{directory}/deleted-until-{old // MILLISECOND}")
@@ -110,5 +110,5 @@ def _scan(directory: str, group: Group) -> Iterator[Found]:
                 yield Found(group, start, end, size_on_disk(entry.stat().st_size))
 
 
-def _open_private(path: str, flags: int) -> int:
+def open_private(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW, 0o600)

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tidprof.profile.findings import Findings
@@ -15,6 +15,8 @@ from tidprof.service.config.quantities import SECOND
 from tidprof.service.history.chunk_files import MILLISECOND
 from tidprof.service.history.part import Part
 from tidprof.service.history.store import Store
+from tidprof.service.history.usage import Usage
+from tidprof.service.history.usage_index import UsageIndex, has_usage
 from tidprof.service.history.window import Drain, Window
 from tidprof.service.metrics.totals import Totals
 from tidprof.service.target_slots import Group
@@ -22,6 +24,8 @@ from tidprof.service.target_slots import Group
 # The first leaves time to answer within a second. The second outlasts the wait for a JIT's names.
 _CAPTURE_GRACE_NS = SECOND // 2
 _HISTORY_GRACE_NS = 5 * SECOND
+# However often pages are asked for, each of which ends a chunk.
+_SHORTEST_CHUNK_NS = SECOND // 2
 # Less than this between the two clocks is drift, and more is a clock that was set.
 _MAX_DRIFT_NS = SECOND // 2
 # Windows hold whole stacks, so only a few may wait for a disk that hangs.
@@ -47,6 +51,7 @@ class Recorder:
         # Held for any long computation outside the sampling thread. That thread then has one rival
         # at most for the interpreter, however many requests there are.
         self.computing = threading.Lock()
+        self.usage = UsageIndex(store, totals.problem)
         self._totals = totals
         self._lock = threading.Lock()
         self._captures: list[Window] = []
@@ -92,6 +97,31 @@ class Recorder:
                 window.finished.set()
         self._to_save.put(None)
         self._writer.join(_PATIENCE_AT_EXIT_SECONDS)
+        self.usage.save()
+
+    def end_chunk_before(self, moment: int, wake_sampler: Callable[[], None]) -> int:
+        """Ends the open chunk now if it began before that wall time. Returns where chunks end.
+
+        It waits a moment for the chunk's last samples.
+        """
+        with self._lock:
+            if not self._open:
+                return moment
+            window = self._open[-1]
+            if moment <= window.wall_start:
+                return window.wall_start
+            age = max(time.monotonic_ns() - window.span.start, _SHORTEST_CHUNK_NS)
+            if (length := (age // MILLISECOND + 1) * MILLISECOND) < len(window.span):
+                window.end_at(window.span.start + length)
+        wake_sampler()
+        window.finished.wait((_SHORTEST_CHUNK_NS + _CAPTURE_GRACE_NS) / SECOND)
+        return window.wall_end
+
+    def usage_in(self, parts: dict[Group, Part]) -> dict[Group, Usage]:
+        measure = self.usage.meter.measure
+        return {
+            g: measure(p.profile.accounted_ns.items()) for g, p in parts.items() if has_usage(g)
+        }
 
     @contextlib.contextmanager
     def capturing(self, nanoseconds: int) -> Iterator[Window]:
@@ -156,8 +186,9 @@ class Recorder:
             fits = functools.partial(_share_within, room)
             with self.computing:
                 chunks = {g: part.render(fits) for g, part in window.parts.items()}
+                usage = self.usage_in(window.parts)
             try:
-                self.store.add(window.wall_start, window.wall_end, chunks)
+                self.store.add(window.wall_start, window.wall_end, chunks, usage)
             except OSError as error:
                 self._totals.problem(
                     "history_write_failed",

@@ -5,11 +5,12 @@ import errno
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 from tidprof.service.config.settings import HistorySettings
 from tidprof.service.history.chunk_files import ChunkFiles, size_on_disk
+from tidprof.service.history.usage import Usage
 from tidprof.service.target_slots import Group
 
 # What may wait in memory for a disk that is full.
@@ -27,6 +28,8 @@ class Interval:
     sizes: dict[Group, int]
     # None once they are on disk.
     unwritten: dict[Group, bytes] | None = None
+    # For the status page's chart. usage_index.py fills in what is missing.
+    usage: dict[Group, Usage] = field(default_factory=dict)
 
 
 class Store:
@@ -51,11 +54,18 @@ class Store:
         if self._files:
             self._adopt(self._files)
 
-    def add(self, start: int, end: int, chunks: dict[Group, bytes]) -> None:
+    def add(
+        self,
+        start: int,
+        end: int,
+        chunks: dict[Group, bytes],
+        usage: dict[Group, Usage] | None = None,
+    ) -> None:
         """Raises OSError if they could not be written. Most are held, and tried again."""
         if _room_for(chunks) > self.settings.max_size:
             raise OSError(errno.EFBIG, "one chunk is larger than history.max_size")
-        interval = Interval(start, end, {g: len(data) for g, data in chunks.items()}, chunks)
+        sizes = {group: len(data) for group, data in chunks.items()}
+        interval = Interval(start, end, sizes, chunks, usage or {})
         # Only a clock that was set back gives the same start twice.
         for twin in self.overlapping(start, start + 1):
             if twin.start == start:

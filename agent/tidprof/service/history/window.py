@@ -68,6 +68,11 @@ class Window:
         settled = self._swept_at + _SETTLING_NS
         return settled if now < settled else self._swept_at + self._grace_ns
 
+    def end_at(self, stop: int) -> None:
+        """Ends it sooner than was planned, at a time that has not come yet."""
+        self.span = range(self.span.start, stop)
+        self._sweeps_due[-1] = stop
+
     def part(self, group: Group) -> Part:
         part = self.parts.get(group)
         if part is None:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
+HTML_TYPE, PPROF_TYPE = "text/html; charset=utf-8", "application/octet-stream"
+PPROF_HEADERS = {"Content-Disposition": 'attachment; filename="tidprof.pb.gz"'}
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -17,6 +20,10 @@ class Request:
     find_user: Callable[[], int | None]
     is_abandoned: Callable[[], bool]
 
+    def check_wanted(self) -> None:
+        if self.is_abandoned():
+            raise Refusal(HTTPStatus.BAD_REQUEST, "The connection was closed before the answer.")
+
 
 @dataclass(frozen=True, slots=True)
 class Response:
@@ -29,7 +36,14 @@ class Response:
 
 
 class Refusal(Exception):
-    """Ends a request with a sentence that says why."""
+    """Ends a request with a sentence that says why. A browser also gets `links`, by their text."""
 
-    def __init__(self, status: HTTPStatus, why: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        status: HTTPStatus,
+        why: str,
+        headers: dict[str, str] | None = None,
+        links: dict[str, str] | None = None,
+    ) -> None:
+        self.links = links or {}
         self.response = Response(f"{why}\n".encode(), status=status, headers=headers or {})

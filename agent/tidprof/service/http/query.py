@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import time
 from collections.abc import Callable, Collection
 from http import HTTPStatus
@@ -10,7 +11,8 @@ from urllib.parse import parse_qs
 
 from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.text import printable
-from tidprof.service.config.quantities import SECOND, parse_duration, parse_moment
+from tidprof.service.config.moments import parse_moment
+from tidprof.service.config.quantities import SECOND, parse_duration
 from tidprof.service.http.exchange import Refusal
 from tidprof.targets.target import MODES
 
@@ -39,6 +41,10 @@ class Query:
                 _refuse(f"There is no parameter {_quoted(name)}. {_choices(name, known)}")
             if any(len(value) > _MAX_VALUE_LENGTH for value in values):
                 _refuse(f"'{name}' is longer than {_MAX_VALUE_LENGTH} characters.")
+
+    def given(self, names: Collection[str]) -> dict[str, list[str]]:
+        """Those of these parameters that the request has, as they were typed."""
+        return {name: values for name, values in self._values.items() if name in names}
 
     def targets(self, configured: Collection[str]) -> frozenset[str]:
         for name in self._values.get("target", ()):
@@ -89,7 +95,7 @@ class Query:
         """In nanoseconds since the epoch."""
         now = time.time_ns()
         last = self._parsed("last", parse_duration)
-        start, end = self._parsed("from", parse_moment), self._parsed("to", parse_moment)
+        start, end = self._ends("", now)
         if start is None:
             if end is not None and last is None:
                 _refuse("'to' needs 'from' or 'last'.")
@@ -97,9 +103,21 @@ class Query:
             return end - (last or _DEFAULT_LAST_NS), end
         if last is not None:
             _refuse("Give either 'last' or 'from', not both.")
-        if end is not None and end <= start:
-            _refuse("'to' must be later than 'from'.")
         return start, max(now, start + 1) if end is None else end
+
+    def earlier_period(self) -> tuple[int, int] | None:
+        """The one that `period` is to be compared with."""
+        start, end = self._ends("before_", time.time_ns())
+        if (start is None) != (end is None):
+            _refuse("A comparison needs both 'before_from' and 'before_to'.")
+        return None if start is None or end is None else (start, end)
+
+    def _ends(self, prefix: str, now: int) -> tuple[int | None, int | None]:
+        start = self._parsed(f"{prefix}from", functools.partial(parse_moment, now=now))
+        end = self._parsed(f"{prefix}to", functools.partial(parse_moment, now=now, after=start))
+        if start is not None and end is not None and end <= start:
+            _refuse(f"'{prefix}to' must be later than '{prefix}from'.")
+        return start, end
 
     def _one(self, name: str) -> str:
         values = self._values.get(name, [""])
@@ -109,7 +127,7 @@ class Query:
         return values[0]
 
     def _parsed(self, name: str, parse: Callable[[str], int]) -> int | None:
-        text = self._one(name)
+        text = self._one(name).strip()
         try:
             return parse(text) if text else None
         except ValueError as error:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qsl
 
 from tidprof.kernel.footprint import Footprint
 from tidprof.service.heartbeat import Heartbeat
@@ -17,7 +18,7 @@ from tidprof.service.metrics.totals import Totals
 if TYPE_CHECKING:
     import ssl
 
-    from tidprof.service.http.profiles import Profiles
+    from tidprof.service.http.past import Past
     from tidprof.service.metrics.exposition import Metrics
 
 # Requests that may be under way at once. Together they leave threads free for scrapes.
@@ -55,12 +56,9 @@ class Routes:
             "/healthz": _Route(self._health),
             "/metrics": _Route(self._scrape),
             "/profile": _Route(
-                lambda request: self._profiles.past(request), threading.Semaphore(MAX_QUERIES)
+                lambda request: self._past.answer(request), threading.Semaphore(MAX_QUERIES)
             ),
-            "/debug/pprof/profile": _Route(
-                lambda request: self._profiles.next_seconds(request),
-                threading.Semaphore(MAX_CAPTURES),
-            ),
+            "/debug/pprof/profile": _Route(self._capture, threading.Semaphore(MAX_CAPTURES)),
         }
 
     @property
@@ -69,17 +67,30 @@ class Routes:
 
     @contextlib.contextmanager
     def answer(self, request: Request) -> Iterator[Response]:
-        answer, places = self._admit(request)
-        if places is None:
-            yield answer(request)
-            return
-        if not places.acquire(blocking=False):
-            why = "Too many requests like this one are under way. Try again when one has ended."
-            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, why, {"Retry-After": "5"})
-        try:
-            yield answer(request)
-        finally:
-            places.release()
+        with contextlib.ExitStack() as held:
+            is_admitted = False
+            try:
+                answer, places = self._admit(request)
+                is_admitted = places is not None
+                if places is not None:
+                    _take_place(places)
+                    held.callback(places.release)
+                response = answer(request)
+            except Refusal as refusal:
+                if "text/html" not in request.headers.get("Accept", ""):
+                    raise
+                response = self._error_page(request, refusal, is_admitted)
+            yield response
+
+    def _error_page(self, request: Request, refusal: Refusal, may_see_targets: bool) -> Response:
+        from tidprof.service.http.pages.document import error_page
+        from tidprof.service.http.pages.links import form
+
+        has_form = may_see_targets and request.path in ("/", "/profile")
+        typed = dict(parse_qsl(request.query))
+        return error_page(
+            refusal, request.path, form(self._totals.targets, typed) if has_form else ""
+        )
 
     def _admit(self, request: Request) -> _Route:
         access, route = self.access, self._routes.get(request.path)
@@ -102,11 +113,16 @@ class Routes:
         with self._scraping:
             return self._metrics.render(request)
 
-    def _status(self, _request: Request) -> Response:
-        from tidprof.service.http import status_page
+    def _status(self, request: Request) -> Response:
+        from tidprof.service.http.pages import status
 
         self._heartbeat.freshen()
-        return status_page.render(self._totals, self._recorder, self._heartbeat.is_healthy)
+        return status.render(request, self._totals, self._recorder, self._heartbeat.is_healthy)
+
+    def _capture(self, request: Request) -> Response:
+        from tidprof.service.http.captures import capture
+
+        return capture(request, self._recorder, self._totals, self._heartbeat)
 
     @functools.cached_property
     def _metrics(self) -> "Metrics":
@@ -115,10 +131,16 @@ class Routes:
         return Metrics(self._totals, self._recorder.store, self._footprint)
 
     @functools.cached_property
-    def _profiles(self) -> "Profiles":
-        from tidprof.service.http.profiles import Profiles
+    def _past(self) -> "Past":
+        from tidprof.service.http.past import Past
 
-        return Profiles(self._recorder, self._totals, self._heartbeat)
+        return Past(self._recorder, self._totals, self._heartbeat)
+
+
+def _take_place(places: threading.Semaphore) -> None:
+    if not places.acquire(blocking=False):
+        why = "Too many requests like this one are under way. Try again when one has ended."
+        raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, why, {"Retry-After": "5"})
 
 
 def _require_permission(access: Access, request: Request) -> None:

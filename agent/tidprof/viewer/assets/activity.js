@@ -1,106 +1,86 @@
 // Each thread's activity over time, and the choice of a range in it.
 
-const LANE_HEIGHT = 20;
 // A slice holds a few samples, so that its height is a load and not noise, within these widths.
 const SAMPLES_IN_SLICE = 8;
 const SLICE_WIDTHS = [2, 6];
-const LANE_SCALES = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5];
-// Room for the longest time on the axis.
-const AXIS_SPACING = 80;
-// A shorter drag is a click that slipped.
-const MIN_DRAG = 3;
-// An arrow key moves by this share of the profile.
-const KEY_STEP = 1 / 50;
 
 class Activity {
   #plot = byId("plot");
   #canvas = byId("lanes");
+  #data;
   #profile;
-  #lanes;
-  #onRange;
+  #onThread;
+  #picker;
+  #hidesIdle = null;
+  #lanes = [];
   #width = 0;
   #sliceWidth = 0;
   #shares = [];
   // The share of a thread's time that fills a lane: less than all if no thread was that busy.
   #fullShare = 1;
   #chosen = new Set();
-  #range = null;
 
-  constructor(profile, { onRange, onThread }) {
+  constructor(data, profile, { onRange, onThread }) {
+    this.#data = data;
     this.#profile = profile;
-    this.#onRange = onRange;
-    this.#lanes = lanesOf(profile);
-    for (const lane of this.#lanes) {
-      lane.button = element("button", "", lane.label);
-      lane.button.title = `${lane.label}: ${duration(timeOf(lane.tracks))}`;
-      lane.button.disabled = lane.key === null;
-      // The thread picker does the same, without a hundred tab stops.
-      lane.button.tabIndex = -1;
-      lane.button.addEventListener("click", () => onThread(lane.key));
-      byId("lane-names").append(lane.button);
-    }
-    this.#plot.addEventListener("pointerdown", (event) => event.button || this.#drag(event));
-    this.#plot.addEventListener("keydown", (event) => this.#nudge(event));
+    this.#onThread = onThread;
+    this.#picker = new RangePicker(this.#plot, {
+      endNs: profile.endNs,
+      leastNs: [...profile.intervals].reduce((most, [from, to]) => Math.max(most, to - from), 0),
+      snap: (range) => snapped(profile, range),
+      onMark: (range) => this.#describe(range),
+      onDrag: onRange,
+      onKey: (range) => onRange(range, true),
+    });
     byId("whole-time").addEventListener("click", () => onRange(null));
     new ResizeObserver(() => this.#draw()).observe(this.#plot);
     byId("activity").hidden = false;
   }
 
-  show(tracks, range) {
+  show(tracks, range, hideIdle) {
+    if (hideIdle !== this.#hidesIdle) this.#makeLanes(hideIdle);
     this.#chosen = new Set(tracks);
-    this.#range = range;
-    this.#mark(range);
+    this.#picker.show(range);
     this.#draw();
     const lane = this.#lanes.find((each) => this.#isChosen(each));
     if (tracks !== this.#profile.tracks) lane?.button.scrollIntoView({ block: "nearest" });
+  }
+
+  #makeLanes(hideIdle) {
+    this.#hidesIdle = hideIdle;
+    this.#width = 0;
+    this.#lanes = lanesOf(this.#profile, hideIdle);
+    byId("lane-names").replaceChildren(...this.#lanes.map((lane) => {
+      lane.button = titled(element("button", "", ...laneLabel(lane.label)), `${lane.label}: ${duration(timeOf(lane.tracks))}`);
+      lane.button.disabled = lane.key === null;
+      // The thread picker does the same, without a hundred tab stops.
+      lane.button.tabIndex = -1;
+      lane.button.addEventListener("click", () => this.#onThread(lane.key));
+      return lane.button;
+    }));
   }
 
   #isChosen(lane) {
     return lane.tracks.some((track) => this.#chosen.has(track));
   }
 
-  #drag(down) {
-    const { left, width } = this.#plot.getBoundingClientRect();
-    const timeAt = ({ clientX }) => clamp((clientX - left) / width, 0, 1) * this.#profile.endNs;
-    const rangeTo = (event) => (Math.abs(event.clientX - down.clientX) < MIN_DRAG
-      ? null
-      : [timeAt(down), timeAt(event)].sort((a, b) => a - b));
-    const dragging = new AbortController();
-    const on = (type, act) => this.#plot.addEventListener(type, act, { signal: dragging.signal });
-    this.#plot.setPointerCapture(down.pointerId);
-    on("pointermove", (event) => this.#mark(rangeTo(event)));
-    on("pointerup", (event) => this.#onRange(rangeTo(event)));
-    on("lostpointercapture", () => {
-      dragging.abort();
-      this.#mark(this.#range);
-    });
+  // The history is told by the clock, and a recording by the seconds since its start.
+  get #clockStart() {
+    return this.#profile.intervals.size ? this.#data.startMs : 0;
   }
 
-  #nudge(event) {
-    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!direction || event.altKey) return;
-    event.preventDefault();
-    const { endNs } = this.#profile;
-    const step = KEY_STEP * endNs;
-    if (!this.#range) return this.#onRange([0, 5 * step]);
-    const [from, to] = this.#range;
-    const shift = clamp(direction * step, -from, endNs - to);
-    const moved = [from + shift, to + shift];
-    const resized = [from, clamp(to + direction * step, from + step, endNs)];
-    this.#onRange(event.shiftKey ? resized : moved, true);
-  }
-
-  #mark(range) {
-    const { endNs } = this.#profile;
-    const [from, to] = range ?? [0, endNs];
-    const window = byId("window");
-    window.hidden = byId("whole-time").hidden = !range;
-    window.style.left = `${(100 * from) / endNs}%`;
-    window.style.width = `${(100 * (to - from)) / endNs}%`;
-    const seconds = (ns) => `${(ns / 1e9).toFixed(to - from < 1e9 ? 3 : 2)} s`;
-    byId("range").textContent = range
-      ? `${seconds(from)} to ${seconds(to)} (${duration(to - from)})`
-      : "Drag to choose a range";
+  #describe(range) {
+    byId("whole-time").hidden = !range;
+    offerRange(this.#data, range);
+    let text = "Drag to choose a range";
+    if (range && this.#clockStart) {
+      text = periodText(...range.map((ns) => this.#clockStart + ns / 1e6));
+    } else if (range) {
+      const [from, to] = range;
+      const seconds = (ns) => `${(ns / 1e9).toFixed(to - from < 1e9 ? 3 : 2)} s`;
+      text = `${seconds(from)} to ${seconds(to)} (${duration(to - from)})`;
+    }
+    byId("range").textContent = text;
   }
 
   #draw() {
@@ -115,7 +95,7 @@ class Activity {
       const peak = Math.max(...this.#shares.map((lane) => lane.peak));
       this.#fullShare = LANE_SCALES.find((share) => share >= peak) ?? 1;
       byId("lane-scale").textContent = `full lane: ${100 * this.#fullShare}% of the time`;
-      this.#drawAxis();
+      drawAxis(byId("axis"), width, endNs, this.#clockStart);
     }
     sizeCanvas(this.#canvas, width, this.#lanes.length * LANE_HEIGHT);
     const pen = this.#canvas.getContext("2d");
@@ -141,16 +121,5 @@ class Activity {
         pen.fillRect(at * this.#sliceWidth, bottom - stacked[at], this.#sliceWidth, height);
       });
     }
-  }
-
-  #drawAxis() {
-    const { endNs } = this.#profile;
-    const times = axisTimes(endNs, (endNs * AXIS_SPACING) / this.#width);
-    const fits = (ns) => (1 - ns / endNs) * this.#width > AXIS_SPACING / 2;
-    byId("axis").replaceChildren(...times.filter(fits).map((ns) => {
-      const label = element("span", "", `${Number((ns / 1e9).toPrecision(6))} s`);
-      label.style.left = `${(100 * ns) / endNs}%`;
-      return label;
-    }));
   }
 }

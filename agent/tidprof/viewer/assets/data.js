@@ -4,12 +4,10 @@
 // stack, and a tick is one sample of a row. Rows and ticks are columns of typed arrays: there may
 // be millions of frames, and an object for each would take seconds to make.
 
-const ARRAY_TYPES = { H: Uint16Array, I: Uint32Array, d: Float64Array };
-
 async function loadProfile(data) {
   const column = {};
-  await Promise.all(Object.entries(data.columns).map(async ([name, [type, text]]) => {
-    column[name] = new ARRAY_TYPES[type](await inflate(text));
+  await Promise.all(Object.entries(data.columns).map(async ([name, packed]) => {
+    column[name] = await unpackColumn(packed);
   }));
 
   const functions = [];
@@ -18,9 +16,9 @@ async function loadProfile(data) {
     functions.push({ index: functions.length, name, module, moduleLabel: module, file, line, named, frames: [] }) - 1
   );
   // A frame that is `hidden` is the interpreter's, and is shown only with all frames.
-  const addFrame = ([index, kind, tier = "", inlined = false, hidden = false, uncertain = false]) => {
+  const addFrame = ([index, kind, tier = "", inlined = false, hidden = false, uncertain = false, line = 0]) => {
     const fn = functions[index];
-    const frame = { fn, kind, tier, inlined, hidden, uncertain, paint: paintOf(kind, fn.name) };
+    const frame = { fn, kind, tier, inlined, hidden, uncertain, line, paint: paintOf(kind, fn.name) };
     fn.frames.push(frame);
     return frames.push(frame) - 1;
   };
@@ -32,7 +30,7 @@ async function loadProfile(data) {
   }
 
   const tracks = [];
-  const groups = data.groups.map(({ process, name, count, tids, plain }) => {
+  const groups = data.groups.map(({ process, name, count, tids, idle, plain }) => {
     // A thread that only has its process's name is better known by that process's subject.
     const isUnnamed = plain[0] === plain[1];
     const title = isUnnamed ? process + name.slice(plain[1].length) : name;
@@ -43,6 +41,7 @@ async function loadProfile(data) {
       index: tracks.length + at,
       group,
       tid,
+      idle: idle[at],
       label: tids.length > 1 ? `${title} (tid ${tid})` : label,
       ns: 0,
     }));
@@ -54,31 +53,30 @@ async function loadProfile(data) {
 
   const paths = unpackPaths(column.paths, column.rowTail);
   const ticks = { row: column.tickRow, start: column.tickStart, ns: column.tickNs };
+  const endNs = data.intervals.at(-1)?.[1] ?? data.durationNs;
   return {
     periodNs: data.periodNs,
-    endNs: ticks.start.reduce((end, start) => Math.max(end, start + 1), data.durationNs),
+    endNs: ticks.start.reduce((end, start) => Math.max(end, start + 1), endNs),
+    // In the service's history, a tick is all of a row in one interval. This has each one's end.
+    intervals: new Map(data.intervals),
+    stride: data.stride,
+    // In a comparison, the effective number of samples on each side.
+    sizes: data.sizes,
     functions,
     frames,
     functionOf: Uint32Array.from(frames, (frame) => frame.fn.index),
     groups,
     tracks,
-    rows: { track: column.rowTrack, ns: column.rowNs, samples: column.rowSamples, shownTail: column.rowShownTail },
+    rows: {
+      track: column.rowTrack,
+      side: column.rowSide,
+      ns: column.rowNs,
+      samples: column.rowSamples,
+      shownTail: column.rowShownTail,
+    },
     paths,
     ticks,
   };
-}
-
-function fromBase64(base64) {
-  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return bytes;
-}
-
-function inflate(base64) {
-  const deflated = new Response(fromBase64(base64)).body;
-  return new Response(deflated.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }
 
 // A row's frames, root first, lie in `frames` from starts[row] up to starts[row + 1].
@@ -96,12 +94,19 @@ function unpackPaths(packed, tails) {
     if (shared) frames.copyWithin(starts[row], starts[row - 1], starts[row - 1] + shared);
     for (let to = starts[row] + shared; to < starts[row + 1]; to++) frames[to] = packed[at++];
   }
-  return { starts, frames, owners: tails.map((tail, row) => starts[row + 1] - 1 - tail) };
+  return { starts, frames, owners: Int32Array.from(tails, (tail, row) => starts[row + 1] - 1 - tail) };
 }
 
+// For a wait, the frame of its cause if it has one, and else that of its kind.
 function leafOf({ frames }, paths, row) {
-  const end = paths.starts[row + 1];
-  return end > paths.starts[row] ? frames[paths.frames[end - 1]] : null;
+  const at = (index) => (index >= paths.starts[row] ? frames[paths.frames[index]] : null);
+  const last = paths.starts[row + 1] - 1;
+  return at(last - 1)?.kind === "waiting" ? at(last - 1) : at(last);
+}
+
+// False for what only stands in a stack: a thread's name, a cut, and a wait's kind or cause.
+function isCode(fn) {
+  return !["thread", "cut", "waiting"].includes(fn.frames[0].kind);
 }
 
 function timeOf(tracks) {

@@ -62,30 +62,26 @@ class FlameGraph {
     return this.#cursor;
   }
 
+  get focus() {
+    return this.#focus;
+  }
+
   // Up to the parent, or down to the widest child.
   stepDepth(step) {
     const below = this.#nodesAt(this.#cursor.depth + 1);
-    this.#moveTo(step < 0 ? this.#cursor.parent : below.find((n) => n.parent === this.#cursor));
+    this.moveTo(step < 0 ? this.#cursor.parent : below.find((n) => n.parent === this.#cursor));
   }
 
   stepAcross(step) {
     const nodes = this.#nodesAt(this.#cursor.depth);
-    this.#moveTo(nodes[nodes.indexOf(this.#cursor) + step]);
-  }
-
-  // Through the matches that are drawn, widest first.
-  stepMatch(step) {
-    const found = this.#levels.flat().map((box) => box.node).filter((n) => this.#matches?.has(n?.fn));
-    found.sort((a, b) => b.ns - a.ns);
-    const at = found.indexOf(this.#cursor);
-    this.#moveTo(at < 0 ? found[0] : found.at((at + step) % found.length));
+    this.moveTo(nodes[nodes.indexOf(this.#cursor) + step]);
   }
 
   #nodesAt(depth) {
     return (this.#levels[depth] ?? []).map((box) => box.node).filter(Boolean);
   }
 
-  #moveTo(node) {
+  moveTo(node) {
     if (!node) return;
     this.#cursor = node;
     const top = node.depth * ROW_HEIGHT;
@@ -153,7 +149,9 @@ class FlameGraph {
     const matched = this.#matches?.has(node.fn);
     const faded = !matched && (this.#matches || node.depth < this.#focus.depth);
     pen.globalAlpha = faded ? 0.4 : 1;
-    paint(matched ? fillOf("match") : fillOf(node.frame.paint, node.fn.name));
+    const isCompared = node.selection.sides && node.parent;
+    const own = isCompared ? fillOfChange(node.change) : fillOf(node.frame.paint, node.fn.name);
+    paint(matched ? fillOf("match") : own);
     pen.globalAlpha = 1;
     if (!node.fn.named) paint(this.#stripes);
     const atCursor = node === this.#cursor && node !== this.#focus;
@@ -165,7 +163,7 @@ class FlameGraph {
     }
     if (width < MIN_LABEL_WIDTH) return;
     pen.globalAlpha = faded ? 0.7 : 1;
-    pen.fillStyle = inkOn(matched || faded ? "root" : node.frame.paint);
+    pen.fillStyle = inkOn(matched || faded || isCompared ? "root" : node.frame.paint);
     const font = node.frame.inlined ? `italic ${LABEL_FONT}` : LABEL_FONT;
     if (pen.font !== font) pen.font = font;
     const name = node.frame.uncertain ? `${node.fn.name} (or code inlined here)` : node.fn.name;

@@ -1,4 +1,4 @@
-// The keyboard. The dialog in page.html lists these keys.
+// The keyboard. The dialog in profile.html lists these keys.
 
 const BUTTON_KEYS = new Map([
   ["1", "show-graph"],
@@ -7,17 +7,21 @@ const BUTTON_KEYS = new Map([
   ["i", "inverted"],
   ["t", "by-thread"],
   ["m", "all-frames"],
+  ["h", "hide-idle"],
+  ["[", "earlier"],
+  ["]", "later"],
   ["a", "fold-activity"],
   ["d", "theme"],
   ["?", "show-keys"],
 ]);
 
+// A page with no samples has no explorer, and only its links work.
 function listenToKeys(explorer) {
-  const { graph, functions } = explorer;
+  const { graph, functions } = explorer ?? {};
   const everywhere = new Map([
     ["/", () => byId("search").focus()],
     ["r", () => {
-      explorer.change({ hideActivity: false }, true);
+      explorer.change({ hideActivity: false });
       byId("plot").focus();
     }],
     ["Escape", () => stepBack(explorer)],
@@ -28,12 +32,13 @@ function listenToKeys(explorer) {
       ["ArrowDown", () => graph.stepDepth(1)],
       ["ArrowLeft", () => graph.stepAcross(-1)],
       ["ArrowRight", () => graph.stepAcross(1)],
-      ["n", () => graph.stepMatch(1)],
-      ["N", () => graph.stepMatch(-1)],
+      ["n", () => explorer.stepMatch(1)],
+      ["N", () => explorer.stepMatch(-1)],
       ["Enter", () => explorer.zoom(graph.cursor)],
       ["c", () => {
         const { parent, fn } = graph.cursor;
-        explorer.change({ view: "functions", fn: parent ? keyOf(fn) : "" });
+        if (parent) explorer.choose(fn);
+        else explorer.change({ view: "functions", fn: "" });
       }],
     ]),
     functions: new Map([
@@ -50,14 +55,16 @@ function listenToKeys(explorer) {
         byView[explorer.view]?.get("n")?.();
       });
     }
+    if (target.closest("form")) return null;
     // The browser's own search cannot see into a canvas.
     if (ctrlKey || metaKey || altKey) {
-      return key === "f" && !altKey && explorer.view === "graph" && everywhere.get("/");
+      return key === "f" && !altKey && explorer?.view === "graph" && everywhere.get("/");
     }
     if (target.matches("select") && !["/", "Escape"].includes(key)) return null;
-    if (key === "Enter" && target.matches("button, summary")) return null;
+    if (key === "Enter" && target.matches("a, button, summary")) return null;
     const button = byId(BUTTON_KEYS.get(key));
     if (button?.offsetParent) return () => button.click();
+    if (!explorer) return null;
     const ofView = byView[explorer.view]?.get(key);
     // Enter should next go to the frame, not to the button that was last clicked.
     return everywhere.get(key) ?? (ofView && (() => {

@@ -3,8 +3,8 @@
 // Nobody scrolls further, and the canvas stays small. The quietest threads share the last lane.
 const MAX_LANES = 100;
 
-function lanesOf(profile) {
-  const tracks = profile.groups.flatMap((group) => group.tracks);
+function lanesOf(profile, hideIdle) {
+  const tracks = profile.groups.flatMap((group) => group.tracks).filter((track) => !(hideIdle && track.idle));
   const own = tracks.length > MAX_LANES ? MAX_LANES - 1 : tracks.length;
   const severalProcesses = new Set(profile.groups.map((group) => group.process)).size > 1;
   const lanes = tracks.slice(0, own).map((track) => {
@@ -27,13 +27,17 @@ function sliceLanes(profile, lanes, slices) {
   const blank = () => new Float32Array(Math.ceil(slices));
   for (let tick = 0; tick < ticks.row.length; tick++) {
     const row = ticks.row[tick];
+    if (!sharesOfTrack[rows.track[row]]) continue;
     const { paint } = leafOf(profile, profile.paths, row) ?? {};
     const known = LEAF_PAINTS.includes(paint) ? paint : "unnamed";
     const sums = remembered(sharesOfTrack[rows.track[row]], known, blank);
-    const from = ticks.start[tick] * scale;
-    const to = Math.min(from + ticks.ns[tick] * scale, slices);
+    // An interval's time is spread over it, and stands for that of its neighbours that were not read.
+    const start = ticks.start[tick];
+    const length = profile.intervals.size ? profile.intervals.get(start) - start : ticks.ns[tick];
+    const load = (profile.stride * ticks.ns[tick]) / length;
+    const [from, to] = [start * scale, Math.min((start + length) * scale, slices)];
     for (let slice = Math.floor(from); slice < to; slice++) {
-      sums[slice] += Math.min(to, slice + 1) - Math.max(from, slice);
+      sums[slice] += load * (Math.min(to, slice + 1) - Math.max(from, slice));
     }
   }
   return shares.map((byPaint) => {
@@ -42,11 +46,4 @@ function sliceLanes(profile, lanes, slices) {
     const totals = blank().map((_, at) => layers.reduce((sum, [, layer]) => sum + layer[at], 0));
     return { layers, totals, peak: Math.max(...totals) };
   });
-}
-
-// Round times, in nanoseconds, that are at least `leastNs` apart.
-function axisTimes(endNs, leastNs) {
-  const unit = 10 ** Math.floor(Math.log10(leastNs));
-  const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= leastNs);
-  return Array.from({ length: Math.floor(endNs / step) + 1 }, (_, index) => index * step);
 }

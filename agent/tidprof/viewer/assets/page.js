@@ -9,24 +9,26 @@ function showHeader(data, groups) {
   // Several subjects would leave no room for the rest.
   const withSubjects = distinct((group) => group.process);
   const names = withSubjects.length > 1 ? distinct((group) => group.plain[0]) : withSubjects;
-  if (names.length) {
-    const more = names.length - MAX_TITLE_NAMES;
-    const title = names.slice(0, MAX_TITLE_NAMES).join(", ") + (more > 0 ? ` and ${more} more` : "");
+  const more = names.length - MAX_TITLE_NAMES;
+  const title = data.title || names.slice(0, MAX_TITLE_NAMES).join(", ") + (more > 0 ? ` and ${more} more` : "");
+  if (title) {
     byId("title").textContent = title;
     document.title = `${title} · tidprof`;
   }
-  const style = { dateStyle: "medium", timeStyle: "long" };
-  const started = new Date(data.startMs).toLocaleString([], style);
-  // Folded stacks do not say when they were recorded.
-  byId("headline").textContent = data.startMs ? `${data.headline} · ${started}` : data.headline;
+  // Folded stacks do not say when they were recorded, and the service gives its period below.
+  const started = data.startMs && !data.link ? ` · ${dateAndTime(data.startMs)} UTC` : "";
+  byId("headline").textContent = data.totalChange ?? data.headline + started;
+  byId("captions").hidden = !data.captions;
+  byId("captions").append(...(data.captions ?? []).map((caption) => element("li", "", caption)));
 }
 
 function showLegend(selection) {
-  const sums = timeByPaint(selection);
+  const sums = selection.sides ? new Map() : timeByPaint(selection);
   const { frames } = selection.profile;
   const used = new Set(frames.map((frame) => frame.paint));
   if (frames.some((frame) => !frame.fn.named)) used.add("unnamed");
-  const paints = [...LEAF_PAINTS, "unnamed", "cut"].filter((paint) => used.has(paint));
+  const kinds = [...LEAF_PAINTS, "unnamed", "cut"].filter((paint) => used.has(paint));
+  const paints = selection.sides ? ["grown", "shrunk", "noise"] : kinds;
   byId("legend").replaceChildren(...[...paints, "narrow"].map((paint) => {
     const entry = element("li", "", swatch(paint), `${PAINTS[paint].label} `);
     if (sums.has(paint)) {
@@ -35,24 +37,6 @@ function showLegend(selection) {
     }
     return entry;
   }));
-}
-
-// Returns the matching functions, or null if there is no valid query.
-function search(selection, query) {
-  let matches = null;
-  let outcome = "";
-  try {
-    if (query) matches = matchingFunctions(selection.profile.functions, query);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    outcome = "not a valid regex";
-  }
-  if (matches) {
-    const ns = timeWithin(selection, matches);
-    outcome = ns ? `${percent(ns, selection.totalNs)} matched` : "no match";
-  }
-  byId("matched").textContent = outcome;
-  return matches;
 }
 
 function showEmpty(mode) {

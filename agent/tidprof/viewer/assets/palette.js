@@ -9,26 +9,30 @@ const PAINTS = {
   sleeping: { label: "sleeping", hue: 228, light: [28, 78], dark: [22, 38] },
   uninterruptible: { label: "uninterruptible", hue: 262, light: [72, 76], dark: [44, 48] },
   runnable: { label: "waiting for CPU", hue: 340, light: [82, 77], dark: [50, 40] },
+  gil: { label: "waiting for GIL", hue: 285, light: [62, 72], dark: [46, 44] },
+  monitor: { label: "waiting for monitor", hue: 285, light: [62, 72], dark: [46, 44] },
   cut: { label: "cut stack", hue: 355, light: [68, 40], dark: [72, 42], ink: "#fff" },
   thread: { label: "thread", hue: 220, light: [16, 40], dark: [14, 42], ink: "#fff" },
   root: { label: "", hue: 220, light: [16, 87], dark: [14, 26] },
   match: { label: "", hue: 302, light: [72, 74], dark: [60, 42] },
   unnamed: { label: "unnamed", hue: 217, light: [11, 64], dark: [10, 46] },
   narrow: { label: "too narrow to draw", hue: 219, light: [15, 82], dark: [12, 28] },
+  // A comparison's. A smaller change is paler, or in the dark theme dimmer.
+  grown: { label: "larger share", hue: 5, light: [88, 66], dark: [64, 44] },
+  shrunk: { label: "smaller share", hue: 218, light: [86, 68], dark: [62, 46] },
+  noise: { label: "within sampling noise", hue: 220, light: [12, 90], dark: [10, 24] },
 };
 const WAIT_PAINTS = new Map([
   ["[sleeping]", "sleeping"],
   ["[uninterruptible]", "uninterruptible"],
   ["[waiting for CPU]", "runnable"],
+  ["[waiting for GIL]", "gil"],
+  ["[waiting for monitor]", "monitor"],
 ]);
 // Where a thread's time can go, in the order of the legend and from the bottom of a lane.
 const LEAF_PAINTS = [
-  "native", "kernel", "jit", "interpreted", "runnable", "uninterruptible", "sleeping", "waiting",
+  "native", "kernel", "jit", "interpreted", "gil", "monitor", "runnable", "uninterruptible", "sleeping", "waiting",
 ];
-
-function theme() {
-  return document.documentElement.dataset.theme;
-}
 
 function paintOf(kind, name) {
   return (kind === "waiting" && WAIT_PAINTS.get(name)) || kind;
@@ -40,6 +44,15 @@ function fillOf(paint, name = "") {
   const [saturation, lightness] = PAINTS[paint][theme()];
   const [turn, lift] = name ? [(hash % 9) - 4, ((hash >>> 4) % 7) - 3] : [0, 0];
   return `hsl(${PAINTS[paint].hue + turn} ${saturation}% ${lightness + lift}%)`;
+}
+
+// A path that is too narrow to be tested has no change.
+function fillOfChange(change) {
+  if (!change?.isReal) return fillOf("noise");
+  const paint = paintOfChange(change);
+  const [saturation, lightness] = PAINTS[paint][theme()];
+  const fading = (1 - change.depth) * (theme() === "dark" ? -16 : 22);
+  return `hsl(${PAINTS[paint].hue} ${saturation}% ${lightness + fading}%)`;
 }
 
 // A graph's marks are thin and carry no text, so they need more contrast than a frame.

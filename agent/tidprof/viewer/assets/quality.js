@@ -4,13 +4,16 @@
 const MAX_QUALITY_ROWS = 500;
 
 function showQualityLine(data) {
-  for (const { text, poor } of data.quality) {
+  for (const { text, poor } of data.quality ?? []) {
     byId("quality").append(element("li", poor ? "poor" : "", text));
   }
   const notes = notesOf(data);
   const panel = byId("notes");
   panel.hidden = !notes.length;
-  panel.querySelector("summary").textContent = `${plural(notes.length, "note")} on this profile`;
+  panel.querySelector("summary").replaceChildren(
+    `${plural(notes.length, "note")} on this profile`,
+    element("span", "first-note", `: ${notes[0]}`),
+  );
   panel.querySelector("ul").append(...notes.map((note) => element("li", "", note)));
 }
 

@@ -15,6 +15,7 @@ const DEFAULT_STATE = {
   inverted: false,
   byThread: false,
   allFrames: false,
+  hideIdle: false,
   hideActivity: false,
 };
 
@@ -25,15 +26,28 @@ function stateFromUrl() {
   )));
 }
 
-// A small step, such as a typed letter, makes no entry of its own in the browser's history.
-function stateToUrl(state, isSmallStep) {
-  const hash = Object.entries(state)
+// Changing these is no step that Back should undo.
+const PREFERENCES = ["theme", "hideActivity"];
+
+// Small steps of one kind in a row, such as typed letters, share an entry in the browser's history.
+function recordStep(state, fields, isSmallStep) {
+  if (fields.every((field) => PREFERENCES.includes(field))) return stateToUrl(state, history.state, true);
+  const kind = isSmallStep ? fields.join() : null;
+  stateToUrl(state, kind, isSmallStep && history.state === kind);
+}
+
+function hashFor(state) {
+  return Object.entries(state)
     .filter(([name, value]) => value !== DEFAULT_STATE[name])
     .map(([name, value]) => (value === true ? name : new URLSearchParams({ [name]: value })))
     .join("&");
+}
+
+function stateToUrl(state, kind, replacesEntry) {
+  const hash = hashFor(state);
   if (hash === location.hash.slice(1)) return;
   try {
-    history[isSmallStep ? "replaceState" : "pushState"](null, "", `#${hash}`);
+    history[replacesEntry ? "replaceState" : "pushState"](kind, "", `#${hash}`);
   } catch (error) {
     // Sandboxed frames may refuse, and some browsers limit the rate.
     if (error.name !== "SecurityError") throw error;

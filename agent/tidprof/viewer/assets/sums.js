@@ -1,10 +1,13 @@
 // Sums over a selection. However often a stack holds a function, it counts once.
 
-// Self and total time, and the self time that is uncertain, indexed by function.
+const ON_CPU = "on CPU";
+
+// Self and total time, the self time that is uncertain, and the self time by state. By function.
 function timesOfAll({ profile, paths, rows, ns }) {
   const self = new Float64Array(profile.functions.length);
   const total = new Float64Array(self.length);
   const uncertain = new Float64Array(self.length);
+  const states = new Array(self.length);
   const lastSeenIn = new Int32Array(self.length).fill(-1);
   const { functionOf } = profile;
   const { starts, frames } = paths;
@@ -14,6 +17,7 @@ function timesOfAll({ profile, paths, rows, ns }) {
       const fn = functionOf[frames[at]];
       if (at === paths.owners[row]) {
         self[fn] += ns[row];
+        addTo((states[fn] ??= new Map()), stateOf(profile, paths, row), ns[row]);
         if (profile.frames[frames[at]].uncertain) uncertain[fn] += ns[row];
       }
       if (lastSeenIn[fn] === row) continue;
@@ -21,28 +25,40 @@ function timesOfAll({ profile, paths, rows, ns }) {
       total[fn] += ns[row];
     }
   }
-  return { self, total, uncertain };
+  return { self, total, uncertain, states };
 }
 
-// A recursive function counts in the tier of its innermost call.
+// Each is also split by tier, by state and by line. A recursive function counts in the tier and on
+// the line of its innermost call.
 function timesOfOne({ profile, paths, rows, ns }, fn) {
-  const times = { self: 0, total: 0, selfByTier: new Map(), totalByTier: new Map() };
+  const times = { self: 0, total: 0 };
+  for (const part of ["Tier", "State", "Line"]) {
+    times[`selfBy${part}`] = new Map();
+    times[`totalBy${part}`] = new Map();
+  }
+  const add = (which, at, row) => {
+    const { tier, line } = profile.frames[paths.frames[at]];
+    times[which] += ns[row];
+    addTo(times[`${which}ByTier`], tier, ns[row]);
+    addTo(times[`${which}ByState`], stateOf(profile, paths, row), ns[row]);
+    addTo(times[`${which}ByLine`], line, ns[row]);
+  };
   const { functionOf } = profile;
-  const { starts, frames } = paths;
+  const { starts, frames, owners } = paths;
   for (const row of rows) {
     let at = starts[row + 1] - 1;
     while (at >= starts[row] && functionOf[frames[at]] !== fn.index) at--;
     if (at < starts[row]) continue;
-    const { tier } = profile.frames[frames[at]];
-    times.total += ns[row];
-    addTo(times.totalByTier, tier, ns[row]);
-    const owner = frames[paths.owners[row]];
-    if (functionOf[owner] === fn.index) {
-      times.self += ns[row];
-      addTo(times.selfByTier, profile.frames[owner].tier, ns[row]);
-    }
+    add("total", at, row);
+    if (owners[row] >= starts[row] && functionOf[frames[owners[row]]] === fn.index) add("self", owners[row], row);
   }
   return times;
+}
+
+// What the thread was doing, in the words of `tidprof report`.
+function stateOf(profile, paths, row) {
+  const leaf = leafOf(profile, paths, row);
+  return leaf?.kind === "waiting" ? (leaf.state ??= leaf.fn.name.replace(/^\[|\]$/g, "")) : ON_CPU;
 }
 
 // Callers for a step of -1 and callees for +1, as [function, ns] with the most time first.
@@ -61,28 +77,6 @@ function neighboursOf({ profile, paths, rows, ns }, fn, step) {
     }
   }
   return [...sums].sort((a, b) => b[1] - a[1]);
-}
-
-// Plain text ignores case. Throws SyntaxError for a bad /regex/.
-function matchingFunctions(functions, query) {
-  const pattern = /^\/(.+)\/(i?)$/.exec(query);
-  const expression = pattern && new RegExp(pattern[1], pattern[2]);
-  const lower = query.toLowerCase();
-  return new Set(functions.filter(({ name }) => (
-    expression ? expression.test(name) : name.toLowerCase().includes(lower)
-  )));
-}
-
-function timeWithin({ profile, paths, rows, ns }, functions) {
-  const wanted = Uint8Array.from(profile.frames, (frame) => functions.has(frame.fn));
-  const { starts, frames } = paths;
-  let sum = 0;
-  for (const row of rows) {
-    let at = starts[row];
-    while (at < starts[row + 1] && !wanted[frames[at]]) at++;
-    if (at < starts[row + 1]) sum += ns[row];
-  }
-  return sum;
 }
 
 // Time by the leaf's colour. "unnamed" and "cut" overlap the others.

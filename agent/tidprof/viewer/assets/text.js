@@ -11,6 +11,10 @@ function duration(nanoseconds) {
   return `${Number((nanoseconds / 1e6).toPrecision(3))} ms`;
 }
 
+function amountText(ns, wholeNs) {
+  return `${duration(ns)} · ${percent(ns, wholeNs)}`;
+}
+
 function plural(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
@@ -21,6 +25,10 @@ function namesakesLabel(name, count) {
 
 function sourceOf({ file, line }) {
   return file && line ? `${file}:${line}` : file;
+}
+
+function baseName(path) {
+  return path.slice(path.lastIndexOf("/") + 1);
 }
 
 function hashOf(text) {
@@ -35,6 +43,11 @@ function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
   made.append(...children);
+  return made;
+}
+
+function titled(made, title) {
+  made.title = title;
   return made;
 }
 

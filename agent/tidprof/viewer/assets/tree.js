@@ -30,6 +30,18 @@ class CallNode {
     return this.#tree.selection;
   }
 
+  get rows() {
+    return this.#rows;
+  }
+
+  // In a comparison: its true time before and after.
+  get timesBySide() {
+    const { side, ns } = this.selection.profile.rows;
+    const times = [0, 0];
+    for (const row of this.#rows) times[side[row]] += ns[row];
+    return times;
+  }
+
   get inverted() {
     return this.#tree.inverted;
   }

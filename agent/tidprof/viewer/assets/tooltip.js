@@ -1,0 +1,16 @@
+// The box that follows the pointer.
+
+const TOOLTIP_GAP = 14;
+
+function showTooltip(parts, pointer) {
+  const tooltip = byId("tooltip");
+  tooltip.hidden = !parts;
+  if (!parts) return;
+  tooltip.replaceChildren(...parts);
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  const below = pointer.clientY + TOOLTIP_GAP;
+  const top = below + height <= innerHeight ? below : pointer.clientY - TOOLTIP_GAP - height;
+  const left = Math.min(pointer.clientX + TOOLTIP_GAP, innerWidth - TOOLTIP_GAP - width);
+  tooltip.style.top = `${Math.max(top, 0)}px`;
+  tooltip.style.left = `${Math.max(left, 0)}px`;
+}
