@@ -130,8 +130,8 @@ def test_refusals(run, command, status, message):
 
 def test_a_difference_is_normalised_and_can_fail(run):
     lines, _ = run("diff", "old", "new", "--fail-above", "25")
-    assert "50.0% 70.0% +20.0 50.0% 70.0% +20.0 f" in lines
-    assert "0.0% 0.0% ~+0.0 50.0% 30.0% -20.0 main" in lines
+    assert "50.0% 5.05 s 70.0% 14.14 s +20.0 " * 2 + "f" in lines
+    assert "0.0% 0.00 s 0.0% 0.00 s ~+0.0 50.0% 5.05 s 30.0% 6.06 s -20.0 main" in lines
     _, said = run("diff", "old", "new", "--fail-above", "15%", "-o", "d.svg", status=1)
     assert "the most was f, by 20.0" in said
     assert os.path.getsize("d.svg")
@@ -140,8 +140,19 @@ def test_a_difference_is_normalised_and_can_fail(run):
 def test_noise_does_not_fail(run, tmp_path):
     (tmp_path / "few").write_text("f 7\nmain;g 3")
     lines, said = run("diff", "old", "few", "--fail-above", "5")
-    assert "50.0% 70.0% ~+20.0 50.0% 70.0% ~+20.0 f" in lines
+    assert "50.0% 5.05 s 70.0% 0.07 s ~+20.0 " * 2 + "f" in lines
     assert "within sampling noise" in said
+
+
+def test_a_program_that_is_twice_as_slow_everywhere_fails_by_its_total(run, tmp_path):
+    for name, samples in {"slow": 1000, "few": 5, "few-slow": 10}.items():
+        (tmp_path / name).write_text(f"f {samples}\nmain;g {samples}")
+    lines, _ = run("diff", "old", "slow", "--fail-above", "0", "--fail-total-above", "150")
+    assert "Total: 10.10 s before, 20.20 s after: +100.0%" in lines
+    _, said = run("diff", "old", "slow", "--fail-total-above", "50%", status=1)
+    assert "the total time grew by 100.0%" in said
+    run("diff", "slow", "old", "--fail-total-above", "0")
+    assert "within sampling noise" in run("diff", "few", "few-slow", "--fail-total-above", "50")[1]
 
 
 def test_a_closed_pipe_does_not_hide_a_failure(run):

@@ -30,6 +30,7 @@ def test_the_summary_holds_the_whole_account():
             "sampled_cpu_seconds": 1,
             "off_cpu_seconds": 0,
             "wait_seconds": {"sleeping": 0, "uninterruptible": 0, "waiting_for_cpu": 0},
+            "wait_cause_seconds": {"gil": 0, "monitor": 0},
             "accounted_cpu_seconds": 1.008,
             "whole_stacks": 90,
             "cut_stacks": {"no_rule": 10},

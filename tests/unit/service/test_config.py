@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tidprof.errors import TidprofError
 from tidprof.service.config.address import Address, parse_address
-from tidprof.service.config.quantities import SECOND, parse_duration, parse_moment, parse_size
+from tidprof.service.config.quantities import SECOND, parse_duration, parse_size
 from tidprof.service.config.settings import ConfigOrigin, parse_config
 from tidprof.targets.selectors import Selectors
 
@@ -118,11 +118,6 @@ def test_the_command_line_overrides_and_adds(tmp_path: Path):
         (parse_duration, "250ms", SECOND // 4),
         (parse_size, "500 MB", 500_000_000),
         (parse_size, "1.5G", 3 << 29),
-        (parse_moment, "1900000000.25", 1_900_000_000_250_000_000),
-        (parse_moment, "1900000000250", 1_900_000_000_250_000_000),
-        (parse_moment, "1.9e+09", 1_900_000_000 * SECOND),
-        (parse_moment, "1970-01-01t00:01:00z", 60 * SECOND),
-        (parse_moment, "1970-01-01T02:00:00.5 01:00", 3_600_500_000_000),
         (parse_address, "[::1]:80", Address("::1", 80)),
         (parse_address, ":80", Address("0.0.0.0", 80)),
     ],
@@ -131,7 +126,7 @@ def test_quantities(parser, text, value):
     assert parser(text) == value
 
 
-@pytest.mark.parametrize("parser", [parse_duration, parse_size, parse_moment, parse_address])
+@pytest.mark.parametrize("parser", [parse_duration, parse_size, parse_address])
 @pytest.mark.parametrize(
     "text", ["", "-1", "nan", "1,5", "5 months", "9" * 400, "h:70000", "1e999"]
 )

@@ -12,7 +12,8 @@ from tidprof.profile.quality import total_quality
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.config.settings import HistorySettings
 from tidprof.service.history.store import Store
-from tidprof.service.http import render_child
+from tidprof.service.http import chunk_sum, render_child
+from tidprof.service.http.chunk_sum import Reading, Stretch
 from tidprof.service.names import Naming, ThreadFilter
 
 
@@ -111,13 +112,17 @@ def test_two_agents_cannot_share_a_directory(tmp_path):
         opened(tmp_path)
 
 
+def job_for(stretches, ending, stride):
+    reading = Reading(Profile(0, 1), stretches, ThreadFilter((), Naming()), frozenset("a"), set())
+    return render_child.Job([reading], ending, stride)
+
+
 @pytest.mark.parametrize(("stride", "shown"), [(1, 40), (8, 5), (None, 10)])
 def test_a_long_query_may_be_thinned_and_says_so(monkeypatch, stride, shown):
     add_to(part := Profile(0, PERIOD), [sample()])
     chunk = pprof.render(part)
-    monkeypatch.setattr(render_child, "COMFORTABLE_SIZE", 11 * len(chunk))
-    stretches = [render_child.Stretch(n, n + 1, [chunk]) for n in range(40)]
-    job = render_child.Job(Profile(0, 1), stretches, ThreadFilter((), Naming()), ".pb.gz", stride)
+    monkeypatch.setattr(chunk_sum, "COMFORTABLE_SIZE", 11 * len(chunk))
+    job = job_for([Stretch(n, n + 1, {("a",): chunk}) for n in range(40)], ".pb.gz", stride)
     profile = pprof_reader.parse(render_child.render(job))
     assert total_quality(profile).samples == profile.duration_ns == shown
     assert any(f"{shown} of the 40" in note for note in profile.notes) == (shown < 40)
@@ -130,10 +135,10 @@ def test_folded_history_is_right_across_a_change_of_rate():
             sample(function=f"{function}{n}")._replace(weight=part.period_ns) for n in range(rate)
         ]
         add_to(part, each)
-        return render_child.Stretch(0, SECOND, [pprof.render(part)])
+        return Stretch(0, SECOND, {("a",): pprof.render(part)})
 
     stretches = [second_of("slow", 99), second_of("fast", 149)]
-    job = render_child.Job(Profile(0, 1), stretches, ThreadFilter((), Naming()), ".folded", 1)
+    job = job_for(stretches, ".folded", 1)
     lines = parse_folded(render_child.render(job).decode())
 
     assert len(lines) == 99 + 149

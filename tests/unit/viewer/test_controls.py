@@ -5,11 +5,15 @@ import pytest
 from tests.unit.formats.examples import (
     HOSTILE_NAMES,
     HOSTILE_THREAD,
+    LIBC,
+    MAIN,
     hostile_profile,
     mixed_profile,
     native,
+    script,
 )
-from tests.unit.formats.timelines import add_run, phased_profile, wall_profile
+from tests.unit.formats.timelines import add_run, add_wait, phased_profile, wall_profile
+from tidprof.profile.model import Stack, Thread
 
 
 def test_the_keyboard_reaches_frames_matches_and_callers(show):
@@ -106,3 +110,66 @@ def test_nothing_overflows_a_phone(show):
         page.open_view(view)
         page.settle()
         assert page.page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_back_undoes_a_whole_search_and_no_more(show):
+    page = show(mixed_profile())
+    page.zoom("work")
+    zoomed = page.state()
+    page.press("/", *"hash")
+    page.page.go_back()
+    assert (page.state(), page.page.input_value("#search")) == (zoomed, "")
+    page.page.go_back()
+    page.press("/", *"run")
+    page.page.go_back()
+    assert (page.state(), page.names(depth=0)) == ("", ["all"])
+
+
+def test_search_finds_files_and_leads_out_of_the_zoom_and_into_narrow_frames(show):
+    profile = mixed_profile()
+    profile.add(MAIN, Stack((native("main", 0x1100), native("tiny"), native("needle"))), 1000)
+    page = show(profile)
+    assert (page.search("app.js"), page.search("srv"), page.search("srv/")) == (0.4, 0, 0.4)
+    page.zoom("work")
+    assert page.text("matched") == "40.0% matched, 40.0% outside the zoom"
+    page.press("n")
+    assert page.text("details").startswith("render")
+    assert "render" in page.names()
+    page.search("needle")
+    page.page.click("#next-match")
+    assert page.width_share("needle") == 1
+
+
+def test_the_pickers_shares_follow_the_range(show):
+    page = show(phased_profile(), "range=1.5-1.9")
+    assert page.thread_choices() == ["All threads · 100.0%", "main · 50.0%", "worker · 50.0%"]
+
+
+def test_idle_threads_can_be_hidden_even_within_a_crowd(show):
+    profile, polling = wall_profile(), [native("pool"), native("epoll_wait", module=LIBC)]
+    for tid in range(200, 220):
+        frames = polling if tid > 200 else [native("stuck")]
+        add_wait(profile, Thread(100, tid, "app", "pool"), frames, "[sleeping]", 0, 2000)
+    page = show(profile)
+    assert "pool, idle (19 threads)" in page.lanes()
+    page.press("h")
+    assert sorted(page.lanes()) == ["main", "pool", "worker"]
+    assert page.width_share("stuck") == pytest.approx(1 / 3)
+    assert "pool · 33.3%" in page.thread_choices()
+
+
+def test_a_phone_shows_the_file_and_line_and_each_lanes_id(show):
+    profile = phased_profile()
+    deep = script("render_" * 20, "")._replace(file=f"/{'directory/' * 20}view.js")
+    for tid in (4001, 4002):
+        add_run(profile, Thread(100, tid, "app", "http-nio-8080-exec-long"), [deep], 0, 2000)
+    page = show(profile)
+    page.resize(360, 700)
+    page.zoom(deep.function)
+    for text, within in (("view.js:10", "#footer"), ("(tid 4002)", "#lane-names")):
+        inner, outer = (
+            page.page.locator(each).bounding_box()
+            for each in (f"{within} span:text-is('{text}')", within)
+        )
+        for start, size in (("x", "width"), ("y", "height")):
+            assert outer[start] <= inner[start] <= outer[start] + outer[size] - inner[size], text

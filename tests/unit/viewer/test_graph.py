@@ -21,9 +21,13 @@ from tidprof.profile.model import CodeKind, Module, Stack, Thread
 def test_the_page_states_the_recording_and_its_quality(show):
     page = show(mixed_profile())
     assert page.text("title") == "app"
-    assert page.text("headline").startswith("100 samples in 2.00 s at 100 Hz")
+    assert page.text("headline").startswith(
+        "100 samples in 2.00 s at 100 Hz · 2023-11-14 22:13:20 UTC"
+    )
     assert "90.0% whole stacks (cut: no_rule 10)" in page.text("quality")
-    assert page.text("notes") == "2 notes on this profile"
+    assert (
+        page.text("notes") == "2 notes on this profile: Run node with --perf-prof to name its code."
+    )
     assert "native 30.0% kernel 30.0% JIT 30.0% interpreted 10.0%" in page.text("legend")
 
 

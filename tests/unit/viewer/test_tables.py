@@ -3,9 +3,11 @@
 import pytest
 
 from tests.unit.formats.examples import LIBC, MAIN, mixed_profile, native, profile_of, script, wait
+from tidprof.cli.terminal_report import self_split
 from tidprof.profile.frame_options import FrameOptions
 from tidprof.profile.model import Module, Thread
 from tidprof.profile.totals import function_totals
+from tidprof.profile.waits import GIL_WAIT
 
 
 def test_the_table_sorts_filters_and_counts_recursion_once(show):
@@ -97,3 +99,30 @@ def test_namesakes_are_told_apart_by_their_subjects(show):
         "cc1 quick.c",
     ]
     assert page.names() == ["cc1 slow.c [main]", "parse"]
+
+
+def test_a_functions_time_is_split_by_state_and_by_line_and_waits_are_no_rows(show):
+    profile = profile_of(
+        (MAIN, [script("burn", "", 12), GIL_WAIT, wait()], 60),
+        (MAIN, [script("burn", "", 12)], 30),
+        (MAIN, [script("burn", "", 14), wait()], 10),
+        (MAIN, [wait("[waiting for CPU]")], 100),
+    )
+    page = show(profile)
+    split = "waiting for GIL 60.0% 60.0% on CPU 30.0% 30.0% sleeping 10.0% 10.0%"
+    assert f"{split} line of self of total 12 90.0% 90.0% 14 10.0%" in page.hover("burn")
+    page.open_view("functions")
+    [row] = page.rows("function-rows")
+    assert row[2:4] == ["burn", self_split(function_totals(profile)[0])]
+    assert "900 ms 90.0% 900 ms 90.0% app.js:12" in page.text("relatives")
+
+
+def test_the_callers_panel_follows_the_filters(show):
+    page = show(mixed_profile(), "view=functions")
+    page.page.click("#function-rows >> text='render'")
+    page.pick_thread("worker")
+    assert page.text("relatives").startswith("hash")
+    page.search("vfs")
+    assert page.rows("callers") == [["100 ms 100.0%", "write"]]
+    page.page.click("#callers >> text='write'")
+    assert page.rows("callers") == [["100 ms 100.0%", "work"]]

@@ -138,7 +138,7 @@ class Recorder:
                 self._captures = [each for each in self._captures if each is not window]
 
     def recent(self) -> list[Recent]:
-        """All that the store does not have yet, and the last window that it has."""
+        """All that the store does not have yet, and the last chunk's length of what it has."""
         with self.computing, self._lock:
             now = self._last_drain.began
             windows = [
@@ -197,7 +197,8 @@ class Recorder:
                 )
             with self._lock:
                 self._unsaved.remove(window)
-                self._saved = [window]
+                since = window.wall_end - self.store.settings.resolution_ns
+                self._saved = [each for each in (*self._saved, window) if each.wall_end > since]
             del chunks, window
             _return_free_memory(0)
 

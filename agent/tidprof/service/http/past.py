@@ -145,7 +145,9 @@ class Past:
         spans = [(each.start, each.end) for each in self._recorder.store.everything()]
         spans += [(each.start, each.end) for each in self._recorder.recent()]
         held = _joined(span for span in spans if held_from == period[0] or span[1] > held_from)
-        why = f"The history has nothing from {_listed([period])}. It holds {_listed(held)}."
+        is_to_come = period[0] > time.time_ns()
+        asked = f"{moment_text(period[0])} UTC on" if is_to_come else period_text(*period)
+        why = f"The history has nothing from {asked}. It holds {_listed(held)}."
         return Refusal(HTTPStatus.NOT_FOUND, why, links=navigation.nearest(period, held))
 
     def _render(

@@ -20,7 +20,6 @@ from typing import NamedTuple
 from tidprof.files.endings import renderer_for
 from tidprof.profile.comparison import compare
 from tidprof.profile.frame_options import FrameOptions
-from tidprof.profile.merging import total_weight
 from tidprof.profile.model import Profile
 from tidprof.profile.quality import headline, total_quality
 from tidprof.service.config.moments import period_text
@@ -100,9 +99,12 @@ def _quoted(name: str) -> str:
 
 def _caption(side: str, reading: Reading, profile: Profile) -> str:
     period = period_text(reading.stretches[0].start, reading.stretches[-1].end)
-    if total_weight(profile).nanoseconds <= 0:
+    total = total_quality(profile)
+    if total.sampled_ns <= 0:
         raise NothingToShowError(f"There are no samples to compare from {period}.", [])
-    return f"{side}: {period}, {headline(profile, total_quality(profile))}"
+    # Periods may differ in length, and then their totals say little.
+    load = f", {total.on_cpu_ns / profile.duration_ns:.1%} of a core" if total.on_cpu_ns else ""
+    return f"{side}: {period}, {headline(profile, total)}{load}"
 
 
 def main() -> None:

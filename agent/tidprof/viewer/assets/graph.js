@@ -31,8 +31,8 @@ class FlameGraph {
       }
       onHover(node, event);
     };
-    this.#canvas.addEventListener("mousemove", (event) => hover(this.#nodeAt(event), event));
-    this.#canvas.addEventListener("mouseleave", () => hover(null));
+    this.#canvas.addEventListener("pointermove", (event) => hover(this.#nodeAt(event), event));
+    this.#canvas.addEventListener("pointerleave", () => hover(null));
     this.#canvas.addEventListener("click", (event) => {
       const node = this.#nodeAt(event);
       if (node) onClick(node);

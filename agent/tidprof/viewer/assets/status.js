@@ -14,7 +14,7 @@ function action() {
 
 function instruct(period) {
   const wanted = {
-    open: "Drag across a chart, or focus it and use ← → Shift Enter, to open that period's flame graph.",
+    open: "Drag across a chart to open that period. Keys: ← → move, Shift resizes, Enter opens.",
     compare: first ? `Before: ${periodText(...first.period)}. Now choose the second period.` : "Choose the first period.",
     zoom: "Choose the period to chart.",
   };

@@ -4,8 +4,9 @@ const TOOLTIP_GAP = 14;
 
 function showTooltip(parts, pointer) {
   const tooltip = byId("tooltip");
-  tooltip.hidden = !parts;
-  if (!parts) return;
+  // A finger is there to scroll or to choose, and would cover it.
+  tooltip.hidden = !parts || pointer.pointerType === "touch";
+  if (tooltip.hidden) return;
   tooltip.replaceChildren(...parts);
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   const below = pointer.clientY + TOOLTIP_GAP;

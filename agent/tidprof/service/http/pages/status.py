@@ -18,9 +18,9 @@ from tidprof.service.metrics.totals import Totals
 
 _PARAMETERS = ("last", "from", "to")
 _SCRIPTS = ("packed", "palette", "tooltip", "range_picker", "lane_style", "chart", "status")
-_ACTIONS = {"open": "opens its flame graph", "compare": "compares two", "zoom": "zooms in"}
+_ACTIONS = {"open": "Flame graph", "compare": "Compare two", "zoom": "Zoom in"}
 # Just after a start. That is enough for the cache of a day, or for a short history without one.
-_INDEX_PATIENCE_SECONDS = 0.5
+_INDEX_PATIENCE_SECONDS = 0.3
 
 
 def render(request: Request, totals: Totals, recorder: Recorder, is_healthy: bool) -> Response:
@@ -48,11 +48,13 @@ def render(request: Request, totals: Totals, recorder: Recorder, is_healthy: boo
     if notes:
         items = "".join(f"<li>{escape(note)}</li>" for note in notes)
         sections.append(f"<section><h2>Notes</h2><ul class=sentences>{items}</ul></section>")
+    spans = [link(text, f"./?last={text}") for text in ("15m", "1h", "6h")]
     parts = [
         _controls(),
         "<main>",
         *(f"<p class=poor>{escape(alarm)}</p>" for alarm in alarms if alarm),
         form(targets, {"from": "now-5m"}),
+        f"<p>Chart the last {' · '.join(spans)} or {link('the whole history', './')}</p>",
         *sections,
         "</main>",
     ]
@@ -84,7 +86,7 @@ def _headline(recorder: Recorder, recent: list[Recent]) -> str:
         f"{__version__} · sampling at {rate:g} Hz · history since {moment_text(oldest)}, "
         f"{sum(store.sizes().values()) / 1e6:.1f} MB in "
         f"{escape(printable(store.settings.directory)) or 'memory'} · "
-        f"<b>all times are in UTC</b> · {link('Metrics', 'metrics')}"
+        f"<strong>all times are in UTC</strong> · {link('Metrics', 'metrics')}"
     )
 
 
@@ -94,10 +96,8 @@ def _controls() -> str:
         f"{text}</label>"
         for value, text in _ACTIONS.items()
     )
-    spans = [link(text, f"./?last={text}") for text in ("15m", "1h", "6h")]
     return (
-        f"<nav id=chart-controls><span>Chart the last {' · '.join(spans)} or {link('all', './')}"
-        '</span><fieldset aria-label="What choosing a period does">'
-        f"<span class=faint>A period</span>{actions}</fieldset>"
+        '<nav id=chart-controls><fieldset aria-label="What choosing a period does">'
+        f"{actions}</fieldset>"
         "<output id=instruction class=faint></output></nav>"
     )

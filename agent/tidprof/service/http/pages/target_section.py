@@ -35,7 +35,7 @@ def target_section(name: str, totals: Totals, period_ns: int, recent: list[Recen
     census += quality.plural(len(threads), "thread")
     parts = [
         f"<section id=target-{name}><h2>{name}</h2><p>{_selectors(settings)} ",
-        census if threads else "<b>Nothing matches at the moment.</b>",
+        census if threads else "<strong>Nothing matches at the moment.</strong>",
         f'</p><div id=chart-{name} class="chart timeline"></div>{_recent_links(name, settings)}',
     ]
     by_thread = quality.quality_by_thread(profile)
