@@ -16,14 +16,15 @@ _HELP = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, has_waits: bool = True) -> None:
     group = parser.add_argument_group("frames (a hidden one's time goes to its caller)")
     for field in dataclasses.fields(FrameOptions):
-        group.add_argument(_spelling(field.name), action="store_true", help=_HELP[field.name])
+        if has_waits or field.name != "hide_idle":
+            group.add_argument(_spelling(field.name), action="store_true", help=_HELP[field.name])
 
 
 def read(arguments: argparse.Namespace) -> FrameOptions:
-    options = FrameOptions(**{name: getattr(arguments, name) for name in _HELP})
+    options = FrameOptions(**{name: getattr(arguments, name, False) for name in _HELP})
     if options.conflict:
         one, other = map(_spelling, options.conflict)
         raise UsageError(f"{one} and {other} contradict each other. Drop one.")

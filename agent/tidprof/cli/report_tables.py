@@ -49,7 +49,8 @@ class Tables:
         return self._ranking(lines, "line", _line_text)
 
     def calls(self, is_wanted: Callable[[Frame], bool]) -> list[list[Text]]:
-        functions = [each for each in function_totals(self._profile) if is_wanted(each.frame)]
+        totals = function_totals(self._profile, keeps_waits=True)
+        functions = [each for each in totals if is_wanted(each.frame)]
         if not functions:
             raise TidprofError(
                 "no function matches --callers. A glob must match a whole name: try '*NAME*'. "

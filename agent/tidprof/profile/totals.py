@@ -57,11 +57,13 @@ def weights_by_stack(profile: Profile) -> dict[Stack, Weight]:
 
 
 def function_totals(
-    profile: Profile, key: Callable[[Frame], Hashable] = attrgetter("identity")
+    profile: Profile,
+    key: Callable[[Frame], Hashable] = attrgetter("identity"),
+    keeps_waits: bool = False,
 ) -> list[FunctionTotal]:
     """Most self time first. A recursive function counts once, in its innermost call's tier.
 
-    The frames that say what a wait was are no functions, and are left out.
+    The frames that say what a wait was are no functions, and are left out unless `keeps_waits`.
     """
     functions: dict[Hashable, FunctionTotal] = {}
     tiers: dict[tuple[int, str], _Tier] = {}
@@ -92,5 +94,5 @@ def function_totals(
         if tier.nanoseconds or tier.samples:
             tier.function.total_by_tier[tier.name] = tier.nanoseconds
             tier.function.total_samples += tier.samples
-    code = [each for each in functions.values() if each.frame.kind is not CodeKind.WAITING]
-    return sorted(code, key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))
+    kept = [f for f in functions.values() if keeps_waits or f.frame.kind is not CodeKind.WAITING]
+    return sorted(kept, key=lambda f: (-f.self_ns, -f.total_ns, f.frame.identity))

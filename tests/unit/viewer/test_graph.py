@@ -212,7 +212,7 @@ def test_a_narrow_frame_keeps_the_end_of_a_scoped_name(show):
 def test_more_frames_than_fit_in_sixteen_bits(show):
     stacks = [[native(f"f{row}_{depth}") for depth in range(660)] for row in range(100)]
     page = show(profile_of(*((MAIN, stack, 1) for stack in stacks), (MAIN, [native("last")], 100)))
-    assert page.width_share("last") == pytest.approx(0.5)
+    assert (page.search("last"), page.search("f99_659")) == (0.5, 0.005)
 
 
 def test_a_browser_without_a_base64_decoder_for_bytes(show):

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="end after this many updates",
     )
-    frame_options.add_arguments(parser)
+    frame_options.add_arguments(parser, has_waits=False)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -28,6 +28,8 @@ _COLOURS = {
     "Wait: sleeping": "darkgrey",
     "Wait: uninterruptible": "red",
     "Wait: waiting for CPU": "magenta",
+    "Wait: waiting for GIL": "purple",
+    "Wait: waiting for monitor": "purple",
 }
 _TIER_COLOURS = ("green", "blue", "purple", "brown")
 _LIBRARY_RESOURCE = 1

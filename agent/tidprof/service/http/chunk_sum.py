@@ -5,7 +5,6 @@ import os
 import random
 from array import array
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,13 +83,17 @@ class ChunkSum:
         self._size = 0
         # For each stack, by turns: the index of a stretch that was read, and its time there.
         self._times: dict[tuple[Thread, Stack], array[int]] = {}
-        self._read: list[Stretch] = []
+        # For each stretch that was read, those that it stands for.
+        self._read: list[list[Stretch]] = []
 
     def read(self, stride: int | None) -> None:
         """Reads one stretch in `stride`. None leaves that to their size."""
         profile, asked, unreadable = self.profile, self._reading.stretches, 0
-        for stretch in _thinned(asked, stride):
-            self._read.append(stretch)
+        # A fixed step could keep time with a periodic job, and show it always or never.
+        choose = random.Random(0).choice
+        for neighbours in _in_runs(asked, stride):
+            self._read.append(neighbours)
+            stretch = choose(neighbours)
             profile.duration_ns += stretch.end - stretch.start
             for group, chunk in stretch.chunks.items():
                 try:
@@ -116,11 +119,9 @@ class ChunkSum:
         profile, read, asked = self.profile, self._read, self._reading.stretches
         ticks = sum(map(len, self._times.values())) // 2
         joined = max(len(read) // _MAX_INTERVALS, min(ticks // _MAX_TICKS, len(read) // 64)) + 1
-        # An interval reaches over the stretches that were left out, up to the next that was read.
-        ends = {each.start: earlier.end for earlier, each in pairwise(asked)}
-        starts = [asked[0].start, *(each.start for each in read[joined::joined])]
-        edges = zip(starts, [*(ends[start] for start in starts[1:]), asked[-1].end], strict=True)
-        intervals = [(start - profile.start_ns, end - profile.start_ns) for start, end in edges]
+        parts = (read[at : at + joined] for at in range(0, len(read), joined))
+        origin = profile.start_ns
+        intervals = [(each[0][0].start - origin, each[-1][-1].end - origin) for each in parts]
         for key, weight in profile.stacks.items():
             times = self._times.pop(key)
             # Thinning may have given the stack the weight of others.
@@ -173,12 +174,10 @@ def _in_target(thread: Thread, label: str) -> Thread:
     return thread._replace(subject=f"{thread.subject} [{label}]".lstrip()) if label else thread
 
 
-def _thinned(stretches: list[Stretch], stride: int | None) -> list[Stretch]:
+def _in_runs(stretches: list[Stretch], stride: int | None) -> list[list[Stretch]]:
     sizes = (_size(chunk) for stretch in stretches for chunk in stretch.chunks.values())
     stride = stride or sum(sizes) // COMFORTABLE_SIZE + 1
-    # A fixed step could keep time with a periodic job, and show it always or never.
-    choose = random.Random(0).choice
-    return [choose(stretches[at : at + stride]) for at in range(0, len(stretches), stride)]
+    return [stretches[at : at + stride] for at in range(0, len(stretches), stride)]
 
 
 def _size(chunk: bytes | str) -> int:

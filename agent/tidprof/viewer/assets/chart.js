@@ -2,7 +2,7 @@
 
 const TOP_LANES = 3;
 // A burst's peak is drawn paler than the mean, which a long slice would flatten.
-const PEAK_OPACITY = 0.4;
+const PEAK_OPACITY = 0.6;
 
 class Chart {
   #data;
