@@ -132,8 +132,9 @@ static __always_inline u32 step_continuation(const struct context *context)
 			break;
 		u64 frames = cursor->chunk + layout->chunk_frames;
 		u64 sp = frames + 8ULL * user_u32(context, cursor->chunk + layout->chunk_sp);
+		u64 bottom = user_u32(context, cursor->chunk + layout->chunk_bottom);
 
-		cursor->chunk_end = frames + 8ULL * user_u32(context, cursor->chunk + layout->chunk_bottom);
+		cursor->chunk_end = frames + 8 * bottom;
 		if (sp < cursor->chunk_end) {
 			if (!go_to_frozen_caller(context, sp, sp))
 				break;

@@ -121,7 +121,8 @@ class Waits:
 def _ending_in(stack: Stack, leaf: Frame) -> Stack:
     frames = [frame for frame in stack.frames if frame.kind is not CodeKind.WAITING]
     # A thread that has been woken waits for a CPU alone, wherever it is.
-    causes = [f for f in stack.frames if f.kind is CodeKind.WAITING] if leaf != _RUNNABLE else []
+    is_asleep = leaf == _LEAVES[WaitKind.SLEEPING]
+    causes = [frame for frame in stack.frames if frame.kind is CodeKind.WAITING and is_asleep]
     while frames and frames[-1].kind is CodeKind.KERNEL:
         if frames[-1].named and not frames[-1].function.startswith(_SCHEDULER_PREFIXES):
             break

@@ -6,11 +6,13 @@ idle only if its stack is known to be one for work, and not for a lock, a reply 
 
 import re
 from collections import Counter
-from functools import cache
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tidprof.profile.filters import keep_threads
-from tidprof.profile.model import CodeKind, Frame, Profile, Stack, Thread
+from tidprof.profile.model import CodeKind, Frame, Profile, Thread
 from tidprof.profile.modules import is_system_library
+from tidprof.profile.per_frame import PerFrame
 from tidprof.profile.quality import plural
 
 # An idle thread still wakes to look around, and a sample may fall in that.
@@ -51,16 +53,28 @@ _OWN_SCHEDULER = re.compile(
 )
 
 
+class _Traits(NamedTuple):
+    """Which of the patterns above a frame matches."""
+
+    is_script: bool = False
+    is_event: bool = False
+    is_pool: bool = False
+    is_loop: bool = False
+    is_condition: bool = False
+    is_for_result: bool = False
+    is_threading: bool = False
+
+
 def idle_threads(profile: Profile) -> set[Thread]:
     """Empty for a profile of CPU time."""
     if profile.mode == "cpu":
         return set()
-    is_idle = cache(_waits_for_work)
+    traits_of = PerFrame(_traits_of)
     whole: Counter[Thread] = Counter()
     busy = profile.accounted_ns.copy() if profile.mode == "off-cpu" else Counter()
     for (thread, stack), weight in profile.stacks.items():
         whole[thread] += weight.nanoseconds
-        busy[thread] += 0 if is_idle(stack) else weight.nanoseconds
+        busy[thread] += 0 if _waits_for_work(traits_of(stack.frames)) else weight.nanoseconds
     return {thread for thread, ns in whole.items() if busy[thread] <= _MAX_BUSY_SHARE * ns}
 
 
@@ -72,22 +86,37 @@ def without_idle_threads(profile: Profile) -> Profile:
     return kept
 
 
-def _waits_for_work(stack: Stack) -> bool:
-    scripts = [_spelling(f) for f in stack.frames if f.is_of_language and not f.is_machinery]
+def _waits_for_work(frames: Sequence[_Traits]) -> bool:
+    scripts = [each for each in frames if each.is_script]
     if not scripts:
-        return any(map(_is_native_wait, stack.frames))
-    if any(map(_RESULT.search, scripts)):
+        return any(each.is_event for each in frames)
+    if any(each.is_for_result for each in scripts):
         return False
-    if any(map(_JAVA_POOL.match, scripts)) or _PYTHON_LOOP.search(scripts[-1]):
+    if scripts[-1].is_loop or any(each.is_pool for each in frames):
         return True
-    own = [index for index, name in enumerate(scripts) if not _THREADING.match(name)]
+    own = [index for index, each in enumerate(scripts) if not each.is_threading]
     called = scripts[own[-1] :] if own else scripts
-    return len(own) <= _MAX_OWN_FRAMES and any(map(_CONDITION.search, called))
+    return len(own) <= _MAX_OWN_FRAMES and any(each.is_condition for each in called)
 
 
-def _spelling(frame: Frame) -> str:
-    """A Java method's name has its package. Another function's needs its file."""
-    return frame.function if frame.function.endswith(")") else f"{frame.file}:{frame.function}"
+def _traits_of(frame: Frame) -> _Traits:
+    if not frame.is_of_language or frame.is_machinery:
+        return _Traits(is_event=_is_native_wait(frame), is_pool=_is_simple_queue(frame))
+    # A Java method's name has its package. Another function's needs its file.
+    name = frame.function if frame.function.endswith(")") else f"{frame.file}:{frame.function}"
+    return _Traits(
+        is_script=True,
+        is_pool=bool(_JAVA_POOL.match(name)),
+        is_loop=bool(_PYTHON_LOOP.search(name)),
+        is_condition=bool(_CONDITION.search(name)),
+        is_for_result=bool(_RESULT.search(name)),
+        is_threading=bool(_THREADING.match(name)),
+    )
+
+
+def _is_simple_queue(frame: Frame) -> bool:
+    """Python's, which is written in C and blocks only in `get`."""
+    return frame.module.name.startswith("_queue.") or frame.function.startswith("_queue_Simple")
 
 
 def _is_native_wait(frame: Frame) -> bool:

@@ -28,6 +28,7 @@ def java(*methods):
         (python("a.py:serve", "queue.py:Queue.get", "threading.py:Condition.wait"), True),
         (python("a.py:serve", "queue.py:Queue.put", "threading.py:Condition.wait"), False),
         (python("concurrent/futures/thread.py:_worker"), True),
+        ((*python("a.py:serve"), native("_queue_SimpleQueue_get")), True),
         (python("concurrent/futures/thread.py:_worker", "a.py:transfer"), False),
         (python("concurrent/futures/_base.py:Future.result", "threading.py:Condition.wait"), False),
         (python(*["a.py:handle"] * 9, "queue.py:Queue.get", "threading.py:Condition.wait"), False),

@@ -51,7 +51,8 @@ class Activity {
     this.#width = 0;
     this.#lanes = lanesOf(this.#profile, hideIdle);
     byId("lane-names").replaceChildren(...this.#lanes.map((lane) => {
-      lane.button = titled(element("button", "", ...laneLabel(lane.label)), `${lane.label}: ${duration(timeOf(lane.tracks))}`);
+      lane.button = element("button", "", ...laneLabel(lane.label));
+      lane.button.title = `${lane.label}: ${duration(timeOf(lane.tracks))}`;
       lane.button.disabled = lane.key === null;
       // The thread picker does the same, without a hundred tab stops.
       lane.button.tabIndex = -1;

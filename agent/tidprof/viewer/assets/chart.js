@@ -17,7 +17,8 @@ class Chart {
     this.#data = data;
     this.#lanes = lanes;
     const names = element("div", "lane-names", ...lanes.map(({ label, link, seconds }) => {
-      const made = titled(element(link ? "a" : "div", "", ...laneLabel(label)), `${label}: ${duration(seconds * 1e9)} of CPU`);
+      const made = element(link ? "a" : "div", "", ...laneLabel(label));
+      made.title = `${label}: ${duration(seconds * 1e9)} of CPU`;
       if (link) made.href = link;
       return made;
     }));

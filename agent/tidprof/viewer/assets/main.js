@@ -8,7 +8,7 @@ setUpNavigation(data);
 showQualityLine(data);
 const profile = await loadProfile(data);
 showHeader(data, profile.groups);
-const explorer = profile.rows.ns.length ? new Explorer(data, profile) : showEmpty(data.mode);
+const explorer = profile.rows.ns.length ? new Explorer(data, profile) : showEmpty(data);
 listenToKeys(explorer);
 byId("page-buttons").hidden = !explorer;
 // A canvas has no elements, so this is how a program that drives the page finds a frame.

@@ -39,8 +39,9 @@ function showLegend(selection) {
   }));
 }
 
-function showEmpty(mode) {
+function showEmpty({ mode, link }) {
   byId("empty").hidden = false;
-  byId(mode === "off-cpu" ? "never-waited" : "never-ran").hidden = false;
+  const ofRecording = mode === "off-cpu" ? "never-waited" : "never-ran";
+  byId(link ? "never-then" : ofRecording).hidden = false;
   for (const id of ["controls", "graph-view"]) byId(id).hidden = true;
 }

@@ -40,7 +40,9 @@ class _Slices:
 
     def __init__(self, intervals: list[Measured], resolution_ns: int) -> None:
         starts, ends = (np.array([each[part] for each in intervals]) for part in (0, 1))
-        unit = max(int((ends - starts).max()), resolution_ns) // MILLISECOND * MILLISECOND
+        # Chunks are longer than the resolution after a stall, or if that has been changed.
+        step = resolution_ns // MILLISECOND * MILLISECOND
+        unit = step * -(-int((ends - starts).max()) // step)
         self.length = unit * -(-int(ends.max() - starts[0]) // (unit * _MAX_SLICES))
         self.start = int(starts[0]) // self.length * self.length
         self.count = -(-(int(ends.max()) - self.start) // self.length)

@@ -73,7 +73,7 @@ class Navigation:
         ]
         if self._scope.mode != "cpu":
             found.append(link("CPU time", profile_address({**self._at([period]), "mode": ""})))
-        elif any(self._targets[name].waits for name in self._scope.targets):
+        elif any(each.waits for name, each in self._targets.items() if name in self._scope.targets):
             address = profile_address({**self._at([period]), "mode": "wall"})
             found.append(link("With waits", address + links.WITHOUT_IDLE))
         return found
