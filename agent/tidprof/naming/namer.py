@@ -23,6 +23,9 @@ from tidprof.unwind.walk import KEY_WORD, Walk
 # A runtime that publishes no names adds to them for ever. Past this, any new name forgets them all.
 _MAX_NAMELESS = 4096
 _NO_IDS = repeat(b"")
+# The walker takes a leaf whose runtime's key is in the table to have a frame. Other leaves are
+# kept this far from any key that the kernel gives.
+_UNCHECKED_LEAF = 1 << 64
 
 
 class Namer:
@@ -117,8 +120,11 @@ class Namer:
     def _resolve(self, capture: Capture, index: int) -> FrameId:
         program, table, reader = self._program, self.table, self._program.reader
         address, _, _, key = capture.words[index * WORDS_PER_FRAME : (index + 1) * WORDS_PER_FRAME]
+        is_kernels_key = bool(key)
         key = key or (address if reader is None else reader.key_of(capture, index))
-        key = key if index else -key
+        if not index:
+            may_lack_frame = key != address and (bool(capture.cut) or not is_kernels_key)
+            key = -key - _UNCHECKED_LEAF * may_lack_frame
         if known := table.recall(key, address):
             return known
         frame = None

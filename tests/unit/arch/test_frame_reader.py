@@ -92,8 +92,10 @@ def test_code_with_no_frame_yet(source, frame_size, tmp_path):
 
 def test_a_prologue_that_ends_in_a_jump_to_its_body(tmp_path):
     code = assemble("push %rbp; mov %rsp, %rbp; mov 8(%r14), %rax; jmp *16(%rax)", tmp_path)
+    found = [infer(code, keeps_frame_pointer=True, offset=at) for at in (0, 1)]
 
-    assert infer(code, keeps_frame_pointer=True).rule.cfa == Cfa(native.SP, 8)
+    assert [each.rule.cfa for each in found] == [Cfa(native.SP, 8), Cfa(native.SP, 16)]
+    assert RegisterRule(native.FP, Saved.AT_OFFSET, -16) in found[1].rule.registers
 
 
 def test_a_prologue_that_builds_its_callers_frame(tmp_path):

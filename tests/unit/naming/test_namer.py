@@ -1,14 +1,17 @@
 from array import array
 from types import SimpleNamespace
 
+import pytest
+
 from tidprof.kernel.records import RawSample
 from tidprof.naming.namer import Namer
 from tidprof.naming.symbols import Symbols
 from tidprof.profile.findings import Findings
 from tidprof.runtimes.registry import UNKNOWN
-from tidprof.unwind.walk import Walk
+from tidprof.unwind.walk import NO_KEY, Walk
 
 SAMPLE = RawSample(*[None] * len(RawSample._fields))
+RUNTIMES_KEY = 1 << 60
 
 
 def namer_of_generated_code(has_frame=lambda _: True):
@@ -42,6 +45,27 @@ def test_a_caller_that_has_no_frame_is_never_taken_as_checked():
     name(namer, [1, 2, 3])
     name(namer, [1, 2, 3])
     assert asked == [1, 2, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("key", "cut", "is_checked"),
+    [(RUNTIMES_KEY, "", True), (RUNTIMES_KEY, "no_unwind_info", False), (NO_KEY, "", False)],
+    ids=["passed by the walker", "cut", "stepped over by the agent"],
+)
+def test_a_leaf_that_may_have_no_frame_is_never_taken_as_checked(key, cut, is_checked):
+    namer, program, asked = namer_of_generated_code()
+    program.reader = SimpleNamespace(
+        key_of=lambda *_: RUNTIMES_KEY,
+        name=lambda capture, index, frame: ((frame,), True),
+        cause_of_wait=lambda _: None,
+        arrange=lambda _: None,
+    )
+    frames = array("Q", [1, 0, 0, key]).tobytes()
+    for _ in range(2):
+        namer.name(SAMPLE, Walk(frames, cut, False), namer.look_up(frames))
+
+    assert asked == [1]
+    assert all(namer.look_up(array("Q", [1, 0, 0, RUNTIMES_KEY]).tobytes())) is is_checked
 
 
 def test_generated_code_that_never_gets_names_takes_bounded_memory():

@@ -93,6 +93,7 @@ class FrameReader:
         paths = [(pc, Machine(), ((SP, 0),) if after_call else ())]
         visited: set[int] = set()
         fallback: Inference | None = INCONCLUSIVE
+        starts_in_prologue = False
         while paths and len(visited) < _MAX_INSTRUCTIONS:
             start, machine, called_at = paths.pop()
             previous = Mnemonic.NOP
@@ -105,6 +106,7 @@ class FrameReader:
                             break
                         fallback = _through_frame(machine) or fallback
                     elif instruction.ip == pc and _is_in_prologue(pc, machine, read, framed_calls):
+                        starts_in_prologue = True
                         fallback = _through_frame(machine) or fallback
                 elif flow == FlowControl.CONDITIONAL_BRANCH:
                     paths.append((instruction.near_branch_target, machine.copy(), called_at))
@@ -122,7 +124,10 @@ class FrameReader:
                     paths.append((target, machine, called_at))
                 elif flow == FlowControl.INDIRECT_BRANCH and _is_tail_call(instruction, previous):
                     # WebAssembly's prologue ends in a jump to the body of the best tier.
-                    found = (_through_frame if _has_new_frame(machine) else _returning)(machine)
+                    has_frame = _has_new_frame(machine) or (
+                        starts_in_prologue and machine.get(FP) == (SP, 0)
+                    )
+                    found = (_through_frame if has_frame else _returning)(machine)
                     found = found and found._replace(is_certain=found.rule is None)
                 if found:
                     return found
