@@ -30,6 +30,7 @@ struct v8_layout {
 	u16 first_function_type;
 	u16 last_function_type;
 	u16 script_type;
+	u16 scope_type;
 	u16 bytecode_type;
 	u16 function_register; /* its position in the saved registers */
 	u16 instance_register;
@@ -98,9 +99,8 @@ static __always_inline u16 v8_type(const struct context *context, const struct v
 
 /* A dead function can look intact after its name's memory has gone to another string. */
 static __always_inline u64 v8_witness(const struct context *context, const struct v8_layout *layout,
-				      u64 shared)
+				      u64 scope)
 {
-	u64 scope = user_u64(context, shared + layout->shared_scope);
 	u32 flags = user_u32(context, scope + layout->scope_flags);
 	u64 locals = user_u64(context, scope + layout->scope_local_count) >> 32;
 	u64 skipped = locals + (locals < V8_MAX_LISTED_LOCALS ? locals : 1);
@@ -150,7 +150,11 @@ static __always_inline bool v8_identify(const struct context *context, u64 threa
 	else
 		context->walk->is_urgent = 1;
 	if ((seen & ~V8_WITNESS_MASK) != epoch) {
-		seen = epoch | v8_witness(context, layout, shared);
+		u64 scope = user_u64(context, shared + layout->shared_scope);
+		/* Until a function is compiled, its name stands there. The next sample looks again. */
+		bool is_compiled = v8_type(context, layout, scope) == layout->scope_type;
+
+		seen = is_compiled ? epoch | v8_witness(context, layout, scope) : 0;
 		v8_functions.update(&key, &seen);
 	}
 	note->shared = shared;

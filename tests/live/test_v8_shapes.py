@@ -13,6 +13,8 @@ from tests.live.scripts import record_until_done, stacks_of
 from tests.live.test_dump import dump
 from tests.live.test_v8 import DEBIANS_18, node_command
 from tests.live.tools import in_the_full_tier, needing, tool
+from tests.live.workloads import WORKLOADS
+from tidprof.profile.model import UNKNOWN_JIT_FRAME
 
 pytestmark = pytest.mark.xdist_group("v8 shapes")
 
@@ -56,6 +58,16 @@ def test_known_chains(node):
 @pytest.mark.parametrize("shape", ["wasm", "asm"])
 def test_modules_by_function(node, shape):
     javascript.assert_three_to_one(of_shape(record_steady(node), shape))
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_function_that_is_first_seen_before_it_is_compiled_has_its_name(node):
+    late = [*node_command(node), WORKLOADS / "node" / "compiled_late.js"]
+    stacks = main_thread(record_until_done(late))
+    named = {f.function for x in stacks for f in x.frames if f.function.startswith("late_")}
+
+    assert len(named) == 20
+    assert_share(stacks, lambda x: UNKNOWN_JIT_FRAME not in x.frames, 0.97)
 
 
 @pytest.mark.parametrize("node", NODES)

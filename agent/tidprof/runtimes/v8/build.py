@@ -131,6 +131,7 @@ class Build:
                 first_function_type=self._first_function_type,
                 last_function_type=self._last_function_type,
                 script_type=self.script_type,
+                scope_type=self.scope_type,
                 bytecode_type=self.bytecode_type,
                 function_register=function_register,
                 instance_register=instance_register,
