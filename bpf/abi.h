@@ -12,7 +12,7 @@
 #define LAYOUT_WORDS 48
 #define MAX_RUNTIMES 2 /* that are read in one process */
 #define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
-#define PATTERN_ROOM_MARK 0x736e726574746170 /* the loader puts the number in use in its place */
+#define LOAD_MARK 0x64616f6c /* the high half of a constant that the loader replaces; see at_load.h */
 #define MAX_EXECUTABLE_NAME 63 /* its automaton's states must fit in 64 bits */
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
 #define COPY_PAGE_SIZE 4096

@@ -20,11 +20,11 @@ BPF_PERCPU_ARRAY(last_rename, struct reading, 1);
 static __always_inline void read_times(u64 task, struct times *times)
 {
 	times->cpu_ns = cpu_time_of(task);
-#ifdef OFFSET_sched_info__run_delay
+	if (!HAS_sched_info__run_delay || !HAS_sched_info__pcount)
+		return;
 	times->runqueue_ns =
 		kernel_u64(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__run_delay);
 	times->stints = kernel_u32(task + OFFSET_task_struct__sched_info + OFFSET_sched_info__pcount);
-#endif
 }
 
 /* An exec can give a thread its leader's earlier birth. A later one means another thread. */

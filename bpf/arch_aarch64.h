@@ -11,6 +11,8 @@
 
 #define HAS_LINK_REGISTER 1
 #define RED_ZONE 0
+/* Return addresses are signed in the other bits, whose number the kernel's configuration decides. */
+#define ADDRESS_MASK LOADED_ADDRESS_MASK
 /* It comes first in `uw`, and is brought up to date at each context switch. */
 #define OFFSET_THREAD_POINTER (OFFSET_task_struct__thread + OFFSET_thread_struct__uw)
 

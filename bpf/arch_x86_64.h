@@ -10,6 +10,7 @@
 
 #define HAS_LINK_REGISTER 0
 #define RED_ZONE 128
+#define ADDRESS_MASK (~0ULL)
 #define OFFSET_THREAD_POINTER (OFFSET_task_struct__thread + OFFSET_thread_struct__fsbase)
 
 /* Positions in the ucontext_t at the stack pointer of the signal trampoline. */

@@ -13,10 +13,7 @@ BPF_TABLE("lru_hash", struct name_key, struct verdict, name_verdicts, 4096);
 /* How many patterns there can be. The verifier follows each lap, so it is set at load. */
 static __always_inline int pattern_room(void)
 {
-	u64 room;
-
-	asm("%0 = %1 ll" : "=r"(room) : "i"(PATTERN_ROOM_MARK));
-	return room;
+	return LOADED_PATTERN_ROOM;
 }
 
 /* All ones if the name matches, else 0. It has no branches, so the verifier sees one path. */

@@ -22,7 +22,7 @@ static __always_inline void begin_sample(struct walk *walk, u64 task, struct tas
 	walk->runtime_calls = walk->tail_calls = walk->is_at_second_runtime = 0;
 	/* These are the user's registers, whether the task is in user or in kernel code. */
 	bpf_probe_read_kernel(walk->registers, sizeof(walk->registers),
-			      (void *)bpf_task_pt_regs(typed_task));
+			      (void *)task_pt_regs(typed_task));
 	begin_walk(walk);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Reading kernel structures. The agent defines each OFFSET_* from the running kernel's BTF. */
+/* Reading kernel structures. at_load.h tells where each OFFSET_* comes from. */
 
 /* Hides a value from the optimiser, which would turn arithmetic back into branches. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
@@ -44,6 +44,13 @@ static __always_inline u64 clamp_below(u64 size, u64 limit)
 	return size & (limit - 1);
 }
 
+/* For a number that is both tested and added. LLVM 11 crashes if it extends one in two ways. */
+static __always_inline s64 widened(s64 number)
+{
+	OPAQUE(number);
+	return number;
+}
+
 /* Old kernels leave the tail of an earlier name after the terminator. */
 static __always_inline void read_name(char *name, u64 address)
 {
@@ -59,12 +66,12 @@ static __always_inline u64 leader_of(u64 task)
 /* All times are those that the agent sees, which may be in a time namespace. */
 static __always_inline u64 monotonic_now(void)
 {
-	return bpf_ktime_get_ns() + (s64)MONOTONIC_OFFSET;
+	return bpf_ktime_get_ns() + LOADED_MONOTONIC_OFFSET;
 }
 
 static __always_inline u64 birth_of(u64 task)
 {
-	return kernel_u64(task + OFFSET_task_struct__start_time) + (s64)MONOTONIC_OFFSET;
+	return kernel_u64(task + OFFSET_task_struct__start_time) + LOADED_MONOTONIC_OFFSET;
 }
 
 /* It moves only at ticks and context switches. */
@@ -76,7 +83,7 @@ static __always_inline u64 cpu_time_of(u64 task)
 /* Like the birth, but on the clock that /proc uses, which runs on through a suspend. */
 static __always_inline u64 start_ns_of(u64 task)
 {
-	return kernel_u64(task + OFFSET_task_struct__start_boottime) + (s64)BOOT_OFFSET;
+	return kernel_u64(task + OFFSET_task_struct__start_boottime) + LOADED_BOOT_OFFSET;
 }
 
 static __always_inline u64 start_ticks_of(u64 task)

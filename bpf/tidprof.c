@@ -7,12 +7,9 @@
 
 #define BPF_LICENSE Dual MIT/GPL
 
-/* If it cannot find them among the kernel's symbols, bcc puts older helpers in their place. */
-#undef bpf_probe_read_kernel
-#undef bpf_probe_read_kernel_str
-#undef bpf_probe_read_user
-
+#include "helpers.h"
 #include "abi.h"
+#include "at_load.h"
 #include "task.h"
 #include "output.h"
 #include "thinning.h"

@@ -183,7 +183,7 @@ int on_switch(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!waiter)
 		return 0;
-	u64 registers = (u64)bpf_task_pt_regs(bpf_get_current_task_btf());
+	u64 registers = (u64)task_pt_regs(bpf_get_current_task_btf());
 	u64 saved[REGISTER_SP > REGISTER_PC ? REGISTER_SP - REGISTER_PC + 1 : 2];
 	u64 first = REGISTER_SP > REGISTER_PC ? REGISTER_PC : REGISTER_SP;
 

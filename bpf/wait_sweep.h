@@ -30,11 +30,9 @@ static __always_inline bool is_memory_locked(u64 task)
 {
 	u64 lock = kernel_u64(task + OFFSET_task_struct__mm) + OFFSET_mm_struct__mmap_lock;
 
-#ifdef OFFSET_rw_semaphore__count
+	if (!HAS_rw_semaphore__count)
+		return false; /* a real-time kernel */
 	return kernel_u64(lock + OFFSET_rw_semaphore__count) & RWSEM_WRITER_OR_WAITERS;
-#else
-	return false; /* a real-time kernel */
-#endif
 }
 
 /* A stack that was taken before the process's runtime was known is taken again. */

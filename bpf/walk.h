@@ -76,7 +76,7 @@ static __always_inline bool find_caller(const struct context *context, const str
 					const struct frame_registers *frame,
 					struct frame_registers *caller)
 {
-	u64 pc_slot, fp_slot;
+	u64 pc_slot, fp_slot, fp_offset;
 
 	switch (rule->kind) {
 	case RULE_SIGNAL:
@@ -110,7 +110,8 @@ static __always_inline bool find_caller(const struct context *context, const str
 			caller->sp = frame->sp + rule->cfa_offset;
 		else
 			caller->sp = frame->fp + rule->cfa_offset;
-		fp_slot = rule->fp_offset ? caller->sp + rule->fp_offset : 0;
+		fp_offset = widened(rule->fp_offset);
+		fp_slot = fp_offset ? caller->sp + fp_offset : 0;
 		if (HAS_LINK_REGISTER && !rule->return_offset) {
 			caller->pc = context->walk->link_register;
 			caller->fp = frame->fp;

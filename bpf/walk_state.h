@@ -81,7 +81,7 @@ static __always_inline int pieces_of_a_call(const struct context *context)
 static __always_inline bool read_bytes(const struct context *context, void *to, u32 size, u64 from)
 {
 	if (context->remote_task)
-		return !bpf_copy_from_user_task(to, size, (void *)from, context->remote_task, 0);
+		return !copy_from_user_task(to, size, (void *)from, context->remote_task, 0);
 	return !bpf_probe_read_user(to, size, (void *)from);
 }
 

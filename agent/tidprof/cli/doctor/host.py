@@ -12,11 +12,13 @@ from tidprof.cli.doctor.check import Check, Grade
 from tidprof.errors import TidprofError
 from tidprof.kernel.loading import bcc, hazards, requirements
 from tidprof.kernel.loading import inputs as sources
+from tidprof.kernel.loading.compiler import CARRIED_DIRECTORY, Recipe
 from tidprof.kernel.loading.requirements import Capability, has_capability
 from tidprof.kernel.timers import online_cpus
 from tidprof.naming.kallsyms import KernelSymbols
 from tidprof.pipeline.startup import open_sampler
 from tidprof.profile.findings import Findings
+from tidprof.runtimes.registry import BPF_HEADERS
 from tidprof.targets.target import Target, find_process
 
 _TRIAL_RATE = 499
@@ -30,7 +32,7 @@ def check_host() -> Iterator[Check]:
         ("/proc", requirements.check_proc, "shows tidprof's own PID namespace"),
         ("BTF", sources.read_btf, str(sources.BTF_PATH)),
         ("hazards", hazards.check_kernel, "no known freeze, and no lockdown against BPF"),
-        ("bcc", bcc.check_bcc, "installed"),
+        ("bcc", _check_compiler, "not needed" if _carries_programs() else "installed"),
         ("privileges", requirements.check_privileges, "enough to load BPF programs"),
     )
     can_try = True
@@ -48,6 +50,15 @@ def check_host() -> Iterator[Check]:
         yield _check_kernel_symbols()
     yield _check_libdw()
     yield _check_delay_accounting()
+
+
+def _carries_programs() -> bool:
+    return CARRIED_DIRECTORY.exists() and Recipe(platform.machine(), BPF_HEADERS, False).is_carried
+
+
+def _check_compiler() -> None:
+    if not _carries_programs():
+        bcc.check_bcc()
 
 
 def _try_sampling() -> Check:

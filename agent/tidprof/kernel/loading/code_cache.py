@@ -9,7 +9,7 @@ import stat
 import zlib
 from pathlib import Path
 
-# There are 200 kB of code for each kernel, version and mode, and 5 MB of symbols for each boot.
+# There are 200 kB of code for each version and mode, and 5 MB of symbols for each boot.
 _MAX_ENTRIES = 8
 # This only adds a checksum. Unpacking would take longer than reading.
 _STORED = 0
