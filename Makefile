@@ -5,6 +5,10 @@ PYTHON := .venv/bin/python
 DEMO_OUTPUT := tidprof-demo.html
 # Tools from npm and conda-forge, and the guests' files.
 TIDPROF_CACHE ?= /var/cache/tidprof-tests
+ARCH ?= $(shell uname -m)
+MACHINE := $(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' agent/tidprof/__init__.py)
+TREE := build/tidprof-$(VERSION)-linux-$(MACHINE)
 # The soak takes 20 minutes, so it runs only as BENCH=service_soak.
 BENCH ?= $(filter-out %soak,$(basename $(notdir \
 	$(shell grep -ls '^if __name__ == "__main__"' tests/bench/*.py))))
@@ -25,7 +29,8 @@ PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider --durations=10 \
 	--numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 INSTALL_TOOLS := $(AS_ROOT) MICROMAMBA=$(MICROMAMBA) $(SETUP)/tools.sh
 
-.PHONY: help setup setup-test setup-guests demo lint test test-slice test-all test-guests bench deb clean
+.PHONY: help setup setup-test setup-guests demo lint test test-slice test-all test-guests bench
+.PHONY: tree dist deb rpm image clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -43,7 +48,8 @@ setup-test: ## install what `make test` needs, from apt, pip and npm
 	status=$$?; wait $$! && exit $$status
 
 setup-guests: ## install what builds and boots the QEMU guests
-	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt $(SETUP)/debian-guests.txt
+	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt $(SETUP)/debian-demo.txt \
+		$(SETUP)/debian-package.txt $(SETUP)/debian-guests.txt
 	@$(AS_OWNER) $(SETUP)/venv.sh dev
 
 demo: setup build/landscape ## profile a small program with JIT code, and write its flame graph
@@ -85,9 +91,26 @@ bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench
 		echo "== $$name"; $(BENCH_PYTHON) -m tests.bench.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
 
-deb: ## build a Debian package in dist/
-	@$(SETUP)/debian.sh $(SETUP)/debian-run.txt
-	@$(AS_OWNER) deploy/debian/build.sh dist
+# Every package wraps this tree. Of its steps only bcc needs root, as it creates maps.
+tree: setup
+	@$(SETUP)/debian.sh $(SETUP)/debian-package.txt
+	@case $(MACHINE) in x86_64 | aarch64) ;; *) echo "ARCH must be amd64 or arm64" >&2; exit 1 ;; esac
+	@$(AS_OWNER) sh -c 'rm -rf build/programs && mkdir -p build/programs'
+	@$(AS_ROOT) $(PYTHON) -m deploy.package.compile_programs $(MACHINE) build/programs
+	@$(AS_OWNER) env MICROMAMBA=$(MICROMAMBA) $(PYTHON) -m deploy.package.tree \
+		$(MACHINE) build/programs $(TREE) build/mamba
+
+dist: tree ## build a tarball in dist/, with its own Python; ARCH=amd64 or arm64 picks the processor
+	@$(AS_OWNER) deploy/package/tarball.sh $(TREE) dist
+
+deb: tree ## the same as a Debian package
+	@$(AS_OWNER) deploy/debian/build.sh $(TREE) dist
+
+rpm: tree ## the same as an RPM
+	@$(AS_OWNER) deploy/rpm/build.sh $(TREE) dist
+
+image: tree ## the same as an OCI archive
+	@$(AS_OWNER) deploy/image/build.sh $(TREE) dist
 
 clean: ## remove what the other targets made in this checkout
 	rm -rf .venv build dist agent/*.egg-info .mypy_cache .ruff_cache $(DEMO_OUTPUT)

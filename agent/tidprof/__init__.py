@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tidprof.errors import TidprofError
     from tidprof.profile.model import CodeKind, Frame, Module, Profile, Stack, Thread, Tick, Weight
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CodeKind",
