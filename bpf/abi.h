@@ -12,6 +12,7 @@
 #define LAYOUT_WORDS 48
 #define MAX_RUNTIMES 2 /* that are read in one process */
 #define MAX_PATTERNS 128 /* each costs old verifiers 400 steps, in each place that tests a name */
+#define MAX_FOLLOWED_CGROUPS 4096
 #define LOAD_MARK 0x64616f6c /* the high half of a constant that the loader replaces; see at_load.h */
 #define MAX_EXECUTABLE_NAME 63 /* its automaton's states must fit in 64 bits */
 #define MAX_REGISTERS 34 /* the largest register file, arm64's */
@@ -40,6 +41,7 @@ struct config {
 	u64 narrowed_targets; /* those that list the threads they want */
 	u64 thread_glob_targets; /* those that do so by name */
 	u64 name_testing_targets; /* those that choose or exclude threads by name */
+	u64 following_targets; /* those that choose by container, pod or a cgroup's glob */
 	u64 wait_targets;
 	u64 off_cpu_only_targets;
 	u32 pid_namespace_level;
@@ -59,6 +61,12 @@ struct choice {
 	u64 misled_targets; /* those that match its name only because the kernel has cut that */
 	u64 start_ticks; /* as in /proc, so that a reused id is not mistaken */
 	u64 launcher_exec_count; /* plus one, while a launched command is still the agent's fork */
+};
+
+struct followed_cgroup {
+	u64 targets;
+	u32 container; /* the agent's number for it, or 0 */
+	u32 unused;
 };
 
 struct verdict {
@@ -115,7 +123,7 @@ struct thread_identity {
 	struct process_key process;
 	u64 targets;
 	u32 tid;
-	u32 unused;
+	u32 container; /* as in struct followed_cgroup */
 	char process_name[NAME_SIZE];
 	char thread_name[NAME_SIZE];
 };

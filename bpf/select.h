@@ -67,7 +67,7 @@ static __always_inline void identify(const struct config *config, u64 task, u32 
 
 	describe_process(task, pid, &thread->process);
 	thread->tid = visible_id(config, task);
-	thread->unused = 0;
+	thread->container = targets & config->following_targets ? container_of_task(task) : 0;
 	read_name(thread->process_name, leader + OFFSET_task_struct__comm);
 	read_name(thread->thread_name, task + OFFSET_task_struct__comm);
 	thread->targets = narrow_to_thread(config, task, thread, targets);

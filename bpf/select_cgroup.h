@@ -4,7 +4,6 @@
  * The agent fills `chosen_cgroups` with the hashes of unit names and of paths.
  */
 
-#define MAX_CGROUP_DEPTH 16
 #define CGROUP_NAME_WORDS 12 /* longer names are told apart by their first 95 bytes */
 #define SYSTEM_UNIT (~0ULL) /* mixed into the name of a unit that only the system's own may match */
 #define SLICE_ENDING 0x6563696c732eULL /* ".slice" */
@@ -16,18 +15,6 @@ struct cgroup_key {
 
 BPF_HASH(chosen_cgroups, u64, u64, 1024);
 BPF_TABLE("lru_hash", struct cgroup_key, u64, cgroup_verdicts, 4096);
-
-static __always_inline u64 cgroup_id(u64 cgroup)
-{
-	return kernel_u64(kernel_u64(cgroup + OFFSET_cgroup__kn) + OFFSET_kernfs_node__id);
-}
-
-static __always_inline u64 cgroup_parent(u64 cgroup)
-{
-	u64 parent = kernel_u64(cgroup + OFFSET_cgroup__self + OFFSET_cgroup_subsys_state__parent);
-
-	return parent ? parent - OFFSET_cgroup__self : 0;
-}
 
 static __always_inline u64 cgroup_name(u64 cgroup)
 {
@@ -106,15 +93,17 @@ static __always_inline u64 judge_cgroup(const struct config *config, u64 cgroup)
 
 static __always_inline u64 cgroup_targets(const struct config *config, u64 task)
 {
-	u64 set = kernel_u64(task + OFFSET_task_struct__cgroups);
-	u64 cgroup = kernel_u64(set + OFFSET_css_set__dfl_cgrp);
+	u64 cgroup = cgroup_of(task);
 	struct cgroup_key key = { .id = cgroup_id(cgroup), .generation = config->generation };
 	u64 *known = cgroup_verdicts.lookup(&key);
 
 	if (known)
 		return *known;
 	u64 targets = judge_cgroup(config, cgroup);
+	struct followed_cgroup *followed = nearest_followed(cgroup);
 
+	if (followed)
+		targets |= followed->targets;
 	cgroup_verdicts.update(&key, &targets);
 	return targets;
 }

@@ -16,6 +16,7 @@
 #include "losses.h"
 #include "select_name.h"
 #include "select_full_name.h"
+#include "followed_cgroups.h"
 #include "select_cgroup.h"
 #include "select.h"
 #include "accounting.h"

@@ -30,11 +30,14 @@ def record(
     process: str | Iterable[str] = (),
     unit: str | Iterable[str] = (),
     cgroup: str | Iterable[str] = (),
+    container: str | Iterable[str] = (),
+    pod: str | Iterable[str] = (),
     children: bool = False,
     thread: str | Iterable[str] = (),
     exclude_thread: str | Iterable[str] = (),
     duration: float | None = None,
     frequency: int = 99,
+    cpus: int | Iterable[int] | None = None,
     mode: str = "cpu",
     started: threading.Event | None = None,
     stop: threading.Event | None = None,
@@ -54,19 +57,24 @@ def record(
         process=_several("process", process, str),
         unit=_several("unit", unit, str),
         cgroup=_several("cgroup", cgroup, str),
+        container=_several("container", container, str),
+        pod=_several("pod", pod, str),
         children=children,
         thread=_several("thread", thread, str),
         exclude_thread=_several("exclude_thread", exclude_thread, str),
     )
     if not selectors.chooses_processes:
-        raise UsageError("there is nothing to profile. Give pid, tid, process, unit or cgroup.")
+        raise UsageError(
+            "there is nothing to profile. Give pid, tid, process, unit, cgroup, container or pod."
+        )
     if duration is not None and not duration > 0:
         raise UsageError(f"duration is {duration!r}. Give a number of seconds above 0.")
     _check_frequency(frequency)
     _check_choice("mode", mode, MODE_TITLES)
     target = dataclasses.replace(selectors.resolve(), mode=mode)
+    sampled = None if cpus is None else frozenset(_several("cpus", cpus, int))
     with _environment_kept("OPENBLAS_NUM_THREADS"):
-        pipeline = open_pipeline(frequency, mode, target)
+        pipeline = open_pipeline(frequency, mode, target, sampled)
     with contextlib.closing(pipeline):
         recording = Recording(pipeline, target)
         if started:

@@ -10,7 +10,7 @@ from tidprof.process import procfs
 from tidprof.process.history import History
 from tidprof.process.subject import read_subject
 from tidprof.profile.findings import Findings
-from tidprof.profile.model import Thread
+from tidprof.profile.model import ContainerName, Thread
 from tidprof.profile.text import printable
 from tidprof.runtimes.reader import NAME_PATIENCE_SECONDS, ThreadId, UnreadableNameError
 from tidprof.targets import census
@@ -32,6 +32,7 @@ class ListedThread(NamedTuple):
 def list_threads(target: Target, findings: Findings) -> list[ListedThread]:
     """All threads of the chosen processes."""
     binaries, listed = Binaries(findings), []
+    containers = census.in_followed_cgroups(target)
     for process, process_stat in census.chosen_processes(target).items():
         pid, executable = process.id, printable(procfs.executable_name(process.id))
         program, subject = _open_program(pid, binaries, findings), read_subject(pid, executable)
@@ -39,6 +40,7 @@ def list_threads(target: Target, findings: Findings) -> list[ListedThread]:
         for tid in procfs.thread_ids(pid):
             if stat := procfs.read_stat(pid, tid):
                 thread = Thread(pid, tid, printable(process_stat.name), printable(stat.name))
+                thread = thread.in_container(containers.get(pid, ContainerName()))
                 name = _read_name(program, tid, stat.name, deadline, findings)
                 thread = with_full_name(thread, executable, subject, name, stat.name)
                 listed.append(ListedThread(thread, stat))

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tasks", action="store_true", help="add the suspended asyncio tasks and goroutines"
     )
+    target_options.add_cpus_argument(parser)
     target_options.add_runtimes_argument(parser)
     parser.add_argument(
         "--no-source", action="store_true", help="leave out native code's files and lines"
@@ -61,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _take(target: Target, arguments: argparse.Namespace) -> tuple[Profile, list[Task]]:
     raise_priority()
-    with contextlib.closing(open_pipeline(_RATE, "wall", target)) as pipeline:
+    with contextlib.closing(open_pipeline(_RATE, "wall", target, arguments.cpus)) as pipeline:
         from tidprof.pipeline.dumping import take_dump
 
         pipeline.reads_runtimes = not arguments.no_runtimes

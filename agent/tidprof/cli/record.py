@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -p PID\n       %(prog)s [options] -- COMMAND..."
     target_options.add_target_arguments(parser)
     target_options.add_rate_argument(parser)
+    target_options.add_cpus_argument(parser)
     parser.add_argument(
         "-d", "--duration", type=values.seconds, metavar="SECONDS", help="stop after this"
     )
@@ -67,7 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if not command and not target_options.chooses_processes(arguments):
         raise UsageError(
-            "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or -- COMMAND."
+            "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME, "
+            "--container GLOB, --pod GLOB or -- COMMAND."
         )
     frames, paths = frame_options.read(arguments), arguments.output or [generated_name()]
     wanted = [(path, renderer_for(path, frames.all_frames)) for path in paths]
@@ -95,7 +97,8 @@ def _record(
         from tidprof.debuginfo.debuginfod import Debuginfod
 
         debuginfod = Debuginfod()
-    with contextlib.closing(open_pipeline(arguments.frequency, target.mode, target)) as pipeline:
+    pipeline = open_pipeline(arguments.frequency, target.mode, target, arguments.cpus)
+    with contextlib.closing(pipeline):
         from tidprof.pipeline.recording import Recording
 
         pipeline.reads_runtimes = not arguments.no_runtimes

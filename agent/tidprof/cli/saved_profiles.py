@@ -16,6 +16,7 @@ from tidprof.profile.findings import Findings
 from tidprof.profile.model import Frame, Profile, Stack, Thread
 from tidprof.profile.quality import MODE_TITLES
 from tidprof.profile.text import printable
+from tidprof.targets.container_choice import ContainerChoice, listed
 from tidprof.targets.globs import compile_globs
 from tidprof.targets.matching import matches_process, matches_thread, notes_on_cuts
 
@@ -30,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     for option, text in (
         ("--process", "only processes with this name"),
+        ("--container", "only containers with this name"),
+        ("--pod", "only pods with this name, which may follow NAMESPACE/"),
         ("--thread", "only threads with this name"),
         ("--exclude-thread", "all but these threads"),
         ("--function", "only stacks that hold this function"),
@@ -68,6 +71,8 @@ def load(paths: Sequence[str], arguments: argparse.Namespace) -> list[Profile]:
 
 def narrow(profile: Profile, arguments: argparse.Namespace, name: str) -> Profile:
     """Raises `TidprofError` if nothing is left. `name` is what the message calls the profile."""
+    if arguments.container or arguments.pod:
+        profile = _keep_containers(profile, arguments, name)
     if any(getattr(arguments, o) for o in ("pid", "tid", "process", "thread", "exclude_thread")):
         threads = {thread for thread, _ in profile.stacks}
         profile = _keep_threads(profile, arguments)
@@ -100,6 +105,18 @@ def function_test(globs: Sequence[str]) -> Callable[[Frame], bool]:
         return any(pattern.match(form) for pattern in patterns for form in forms)
 
     return lambda frame: matches(frame.function)
+
+
+def _keep_containers(profile: Profile, arguments: argparse.Namespace, name: str) -> Profile:
+    choice = ContainerChoice(pod=tuple(arguments.pod), container=tuple(arguments.container))
+    narrowed = filters.keep_threads(profile, lambda thread: choice.accepts(thread.container_name))
+    if not narrowed.stacks:
+        names = listed(thread.container_name for thread, _ in profile.stacks)
+        advice = "Only pprof of a target that was chosen by --container or --pod names them."
+        raise TidprofError(
+            f"no container in {name} is chosen. {f'There are: {names}' if names else advice}"
+        )
+    return narrowed
 
 
 def _keep_threads(profile: Profile, arguments: argparse.Namespace) -> Profile:

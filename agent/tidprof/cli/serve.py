@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     target_options.add_target_arguments(parser)
     target_options.add_rate_argument(parser)
+    target_options.add_cpus_argument(parser)
     parser.add_argument(
         "--waits", action="store_true", help="measure the command line's target off the CPU too"
     )
@@ -42,12 +43,14 @@ def run(arguments: argparse.Namespace) -> int:
         if selectors != Selectors() or arguments.waits:
             raise UsageError(
                 "--thread, --exclude-thread, --children and --waits need processes to apply to. "
-                "Add -p, --process, --unit or --cgroup, or move them into the config file."
+                "Add -p, --process, --unit, --cgroup, --container or --pod, or move them into the "
+                "config file."
             )
         if path is None and not os.path.exists(path := DEFAULT_CONFIG):
             raise UsageError(
-                "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME or "
-                f"--cgroup PATH, or name targets in {DEFAULT_CONFIG} or with --config."
+                "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME, --cgroup "
+                "PATH, --container GLOB or --pod GLOB, or name targets in "
+                f"{DEFAULT_CONFIG} or with --config."
             )
     origin = ConfigOrigin(
         path,
@@ -57,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         target_options.DEFAULT_RATE,
         arguments.waits,
         not arguments.no_runtimes,
+        arguments.cpus,
     )
     if arguments.check:
         from tidprof.service.preparation import prepare

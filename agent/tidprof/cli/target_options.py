@@ -9,6 +9,8 @@ from tidprof.cli.messages import say
 from tidprof.errors import UsageError
 from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
+from tidprof.targets import container_choice
+from tidprof.targets.cgroup_tree import CgroupTree
 from tidprof.targets.matching import matches_thread
 from tidprof.targets.selectors import Selectors
 from tidprof.targets.target import Target
@@ -31,7 +33,13 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     for option, metavar, text in (
         ("--process", "GLOB", "by name or by executable, now or later"),
         ("--unit", "NAME", "those of a systemd unit, across restarts; .service is implied"),
-        ("--cgroup", "PATH", "those in a cgroup (v2) or below it"),
+        ("--cgroup", "PATH", "those in a cgroup (v2) or below it; it may be a glob"),
+        ("--container", "GLOB", "those of a container, by name or id, across restarts"),
+        (
+            "--pod",
+            "[NAMESPACE/]GLOB",
+            "those of a Kubernetes pod; with --container, both must match",
+        ),
     ):
         processes.add_argument(option, action="append", default=[], metavar=metavar, help=text)
     processes.add_argument(
@@ -62,6 +70,12 @@ def add_rate_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cpus_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cpus", type=values.cpus, metavar="LIST", help="sample only these CPUs, like 0-3,8"
+    )
+
+
 def add_runtimes_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-runtimes",
@@ -88,8 +102,8 @@ def read_target(arguments: argparse.Namespace) -> Target:
 def require_target(arguments: argparse.Namespace) -> Target:
     if not chooses_processes(arguments):
         raise UsageError(
-            "no process is chosen. Give -p PID, -t TID, --process GLOB, --unit NAME "
-            "or --cgroup PATH."
+            "no process is chosen. Give -p PID, -t TID, --process GLOB, --unit NAME, "
+            "--cgroup PATH, --container GLOB or --pod GLOB."
         )
     return read_target(arguments)
 
@@ -97,7 +111,7 @@ def require_target(arguments: argparse.Namespace) -> Target:
 def warn_of_unmatched_globs(target: Target, threads: Sequence[Thread]) -> None:
     """`threads` are all those of the chosen processes."""
     if not threads and target.is_open_ended:
-        say("warning: no process matches yet.")
+        say(f"warning: no process matches yet.{_on_containers() if target.containers else ''}")
     names = sorted({thread.name for thread in threads})
     listing = ", ".join(f"'{name}'" for name in names[:_MAX_NAMES_LISTED])
     if len(names) > _MAX_NAMES_LISTED:
@@ -105,3 +119,9 @@ def warn_of_unmatched_globs(target: Target, threads: Sequence[Thread]) -> None:
     for glob in target.name_globs:
         if names and not any(matches_thread([glob], thread) for thread in threads):
             say(f"warning: no thread matches '{printable(glob.text)}' yet. There are: {listing}")
+
+
+def _on_containers() -> str:
+    if names := container_choice.listed(CgroupTree().container_names()):
+        return f" The containers are: {names}"
+    return " No container can be seen from here; if there are some, 'tidprof doctor' says why."

@@ -3,6 +3,8 @@
 import math
 from argparse import ArgumentTypeError
 
+from tidprof.targets.cpus import parse_cpus
+
 # Thirty years. The kernel's sleeps overflow at about ten times this.
 _MAX_SECONDS = 1e9
 
@@ -22,6 +24,13 @@ def rate(text: str) -> int:
     if (hertz := positive_integer(text)) > 10**9:
         raise ArgumentTypeError(f"{text!r} is more than one sample a nanosecond")
     return hertz
+
+
+def cpus(text: str) -> frozenset[int]:
+    try:
+        return parse_cpus(text)
+    except ValueError as error:
+        raise ArgumentTypeError(f"{text!r} is not {error}") from None
 
 
 def seconds(text: str) -> float:

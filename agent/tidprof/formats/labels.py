@@ -35,10 +35,11 @@ def cut_reason(label: str) -> str:
 
 
 def process_label(thread: Thread) -> str:
-    """Its process, for people: the whole name if the kernel has cut it, and the subject."""
+    """Its process, for people: the whole name if the kernel has cut it, and what tells it apart."""
     is_shortened = original_bytes(thread.executable)[:NAME_BYTES] == original_bytes(thread.process)
     name = visible(thread.executable if is_shortened else thread.process)
-    return f"{name} {thread.subject}" if thread.subject else name
+    place = f"in {thread.container_name}" if thread.container else ""
+    return " ".join(filter(None, [name, thread.subject, place]))
 
 
 def thread_name(thread: Thread) -> str:

@@ -43,6 +43,7 @@ def describe_thread(thread: Thread) -> dict[str, object]:
         "main": thread.is_main,
         "executable": thread.executable,
         "subject": thread.subject,
+        **{label: text for label, text in thread.container_name._asdict().items() if text},
     }
 
 

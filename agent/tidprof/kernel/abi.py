@@ -27,6 +27,7 @@ MAX_NOTE_WORDS = 3968
 LAYOUT_WORDS = 48
 MAX_RUNTIMES = 2
 MAX_PATTERNS = 128
+MAX_FOLLOWED_CGROUPS = 4096
 LOAD_MARK = 0x64616F6C
 MAX_EXECUTABLE_NAME = 63
 MAX_REGISTERS = 34
@@ -121,6 +122,7 @@ class Config(Structure):
         ("narrowed_targets", c_uint64),
         ("thread_glob_targets", c_uint64),
         ("name_testing_targets", c_uint64),
+        ("following_targets", c_uint64),
         ("wait_targets", c_uint64),
         ("off_cpu_only_targets", c_uint64),
         ("pid_namespace_level", c_uint32),
@@ -142,6 +144,10 @@ class Choice(Structure):
         ("start_ticks", c_uint64),
         ("launcher_exec_count", c_uint64),
     )
+
+
+class FollowedCgroup(Structure):
+    _fields_ = (("targets", c_uint64), ("container", c_uint32), ("unused", c_uint32))
 
 
 class Verdict(Structure):
@@ -194,7 +200,7 @@ class ThreadIdentity(Structure):
         ("process", ProcessKey),
         ("targets", c_uint64),
         ("tid", c_uint32),
-        ("unused", c_uint32),
+        ("container", c_uint32),
         ("process_name", c_char * NAME_SIZE),
         ("thread_name", c_char * NAME_SIZE),
     )

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from tidprof.arch import native
 from tidprof.arch.machine_state import StackCopy
 from tidprof.kernel import abi
-from tidprof.profile.model import Thread
+from tidprof.profile.model import ContainerName, Thread
 from tidprof.profile.text import printable
+from tidprof.support.bounded_cache import BoundedCache
 
 # Makes a NamedTuple from all its fields in a third of the time that calling the class takes.
 new_tuple = tuple.__new__
@@ -179,26 +180,43 @@ _CPU_AND_TIME = slice(abi.RecordHeader.cpu.offset, _HEADER.size)
 _LONGEST_SENDING_NS = 5_000_000_000
 
 
-@functools.lru_cache(maxsize=4096)
-def _identity(raw: bytes) -> Identity:
-    start_ns, pid, exec_count, targets, tid, _, *names = _IDENTITY.unpack(raw)
+class Identities:
+    """Decodes whose a record is, with the name of the container that BPF knows by a number."""
+
+    def __init__(self) -> None:
+        # A container's records may still be in the ring when it has gone.
+        self._containers = BoundedCache[int, ContainerName](2 * abi.MAX_FOLLOWED_CGROUPS)
+        self.decode = functools.lru_cache(4096)(functools.partial(_identity, self._containers))
+
+    def number(self, cgroup_id: int, name: ContainerName) -> int:
+        """Call it again now and then, for as long as the container is followed."""
+        number = cgroup_id & 0xFFFFFFFF
+        if self._containers.find(number) != name:
+            self._containers.put(number, name)
+        return number
+
+
+def _identity(containers: BoundedCache[int, ContainerName], raw: bytes) -> Identity:
+    start_ns, pid, exec_count, targets, tid, number, *names = _IDENTITY.unpack(raw)
     process_name, thread_name = (printable(name.rstrip(b"\0")) for name in names)
     thread = Thread(pid, tid, process_name, thread_name)
+    if container := containers.find(number):
+        thread = thread.in_container(container)
     return Identity(ProcessKey(start_ns, pid, exec_count), thread, targets)
 
 
-def decode_clocks(data: bytes) -> list[ClockReading]:
-    readings = []
+def decode_clocks(data: bytes, identities: Identities) -> list[ClockReading]:
+    readings, identity_of = [], identities.decode
     for _, _, time, thread, task, born, *figures, stands_for, is_final in _CLOCK.iter_unpack(data):
         times, skipped = new_tuple(Times, figures[:3]), new_tuple(Times, figures[3:])
-        fields = time, _identity(thread), task, born, times, bool(is_final), skipped, stands_for
+        fields = time, identity_of(thread), task, born, times, bool(is_final), skipped, stands_for
         readings.append(new_tuple(ClockReading, fields))
     return readings
 
 
-def decode_name_requests(records: Iterable[bytes]) -> list[NameRequest]:
+def decode_name_requests(records: Iterable[bytes], identities: Identities) -> list[NameRequest]:
     return [
-        NameRequest(decode_clocks(record)[0], record[0] == abi.RecordKind.BIRTH)
+        NameRequest(decode_clocks(record, identities)[0], record[0] == abi.RecordKind.BIRTH)
         for record in records
     ]
 
@@ -206,7 +224,8 @@ def decode_name_requests(records: Iterable[bytes]) -> list[NameRequest]:
 class RecordDecoder:
     """Joins each sample with the leaf, pages and notes that its CPU sent just before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, identities: Identities) -> None:
+        self._identities = identities
         # By the CPU and time in their headers. The sample that they belong to may get lost.
         self._leaves: dict[bytes, bytes] = {}
         self._notes: dict[bytes, bytes] = {}
@@ -218,6 +237,7 @@ class RecordDecoder:
         leaves, notes, second, pages = self._leaves, self._notes, self._second_notes, self._pages
         left_over = [(parts, list(parts)) for parts in (leaves, notes, second, pages) if parts]
         unpack_sample, frames_at, notes_at = _SAMPLE.unpack_from, _SAMPLE.size, _HEADER.size
+        identity_of = self._identities.decode
         for record in records:
             kind, origin = record[0], record[_CPU_AND_TIME]
             if kind == _SAMPLE_KIND:
@@ -227,7 +247,7 @@ class RecordDecoder:
                 ) = unpack_sample(record)  # fmt: skip
                 user_at = frames_at + 8 * kernel_frames
                 fields = (
-                    time, _identity(who), weight, map_size, signature, token,
+                    time, identity_of(who), weight, map_size, signature, token,
                     record[frames_at:user_at], record[user_at:],
                     outcome, flags, (pc, sp, fp),
                     leaves.pop(origin, None), pages.pop(origin, _NO_PAGES),
@@ -245,9 +265,9 @@ class RecordDecoder:
                 second[origin] = record[notes_at:]
             elif kind == abi.RecordKind.WAIT:
                 _, _, time, thread, *wait = _WAIT.unpack(record)
-                waits.append(WaitReport(time, _identity(thread), *wait))
+                waits.append(WaitReport(time, identity_of(thread), *wait))
             else:
-                clocks += decode_clocks(record)
+                clocks += decode_clocks(record, self._identities)
         # Drop the parts whose sample has not followed them.
         for parts, origins in left_over if samples else ():
             for origin in origins:

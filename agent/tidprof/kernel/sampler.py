@@ -8,15 +8,16 @@ from contextlib import ExitStack
 from ctypes import c_uint32, c_uint64
 
 from tidprof.kernel import abi, syscall
+from tidprof.kernel.followed_cgroups import NOTICE_RING_SIZE, FollowedCgroups
 from tidprof.kernel.footprint import Footprint, measure_footprint, read_facts
 from tidprof.kernel.loading import hazards, loader, requirements
 from tidprof.kernel.losses import Losses
 from tidprof.kernel.maps import Map
-from tidprof.kernel.records import ClockReading, RecordDecoder, Records, decode_clocks
+from tidprof.kernel.records import ClockReading, Identities, RecordDecoder, Records, decode_clocks
 from tidprof.kernel.ring import Ring
 from tidprof.kernel.selection import Selection
 from tidprof.kernel.thinning import KEEP_ALL, ByKind, add_records
-from tidprof.kernel.timers import Timers, online_cpus, possible_cpu_count
+from tidprof.kernel.timers import Cpus, Timers, online_cpus, possible_cpu_count
 from tidprof.kernel.unwind_tables import UnwindTables
 from tidprof.kernel.verdicts import REQUEST_RING_SIZE, Verdicts
 from tidprof.kernel.wait_hooks import WaitHooks
@@ -28,6 +29,7 @@ _HOOKS = {
     "on_new_executable": "task_rename",
     "on_exit": "sched_process_exit",
     "on_free": "sched_process_free",
+    "on_new_cgroup": "cgroup_mkdir",
 }
 # In the order of `enum stage`. Those of the runtimes follow.
 _COMMON_STAGES = ("walk", "send")
@@ -39,7 +41,7 @@ _MIN_RING_SIZE, _MAX_RING_SIZE = 8 << 20, 64 << 20
 class Sampler:
     """Loads the BPF programs, attaches them, and hands out their records."""
 
-    def __init__(self, rate: int, needs: loader.Needs) -> None:
+    def __init__(self, rate: int, needs: loader.Needs, cpus: Cpus = None) -> None:
         requirements.check_rate(rate)
         requirements.check_privileges()
         hazards.check_kernel()
@@ -48,11 +50,16 @@ class Sampler:
         ring_size = min(max(wanted, _MIN_RING_SIZE), _MAX_RING_SIZE)
         self._needs = needs
         self._resources = ExitStack()
-        self.timers = Timers(self.period_ns)
+        self.timers = Timers(self.period_ns, cpus)
         self._resources.callback(self.timers.close)
         try:
-            sizes = {"records": ring_size, "name_requests": REQUEST_RING_SIZE}
-            self.descriptors = loader.load(needs, sizes | {"cpu_walks": possible_cpu_count()})
+            sizes = {
+                "records": ring_size,
+                "name_requests": REQUEST_RING_SIZE,
+                "new_cgroups": NOTICE_RING_SIZE,
+                "cpu_walks": possible_cpu_count(),
+            }
+            self.descriptors = loader.load(needs, sizes)
             for descriptor in self.descriptors.values():
                 self._own(descriptor)
             self._open(self.descriptors, ring_size)
@@ -63,7 +70,8 @@ class Sampler:
     def _open(self, descriptors: dict[str, int], ring_size: int) -> None:
         self._counters = Map(descriptors["counters"], c_uint32, c_uint64)
         self._exiting = Map(descriptors["exiting"], c_uint64, abi.Clock)
-        self._decoder = RecordDecoder()
+        self._identities = Identities()
+        self._decoder = RecordDecoder(self._identities)
         self.losses = Losses(descriptors)
         # The records that would have come so far, if BPF had left none out.
         self.unthinned = ByKind()
@@ -78,8 +86,10 @@ class Sampler:
         config.pid_namespace_level = agent.pid_namespace_level
         config.keeps_one_in = KEEP_ALL
         self.selection = Selection(descriptors, config, agent.exec_count)
-        self.verdicts = Verdicts(descriptors, config)
+        self.verdicts = Verdicts(descriptors, config, self._identities)
         self._resources.callback(self.verdicts.requests.close)
+        self.followed_cgroups = FollowedCgroups(descriptors, self._identities)
+        self._resources.callback(self.followed_cgroups.notices.close)
 
         self._link_stages("timer")
         self.wait_hooks: WaitHooks | None = None
@@ -93,7 +103,8 @@ class Sampler:
         self.timers.attach(descriptors["on_timer"])
 
         self._wakeups = self._resources.enter_context(select.epoll())
-        for descriptor in (self._ring.fd, self.verdicts.requests.fd, *self.timers.descriptors):
+        rings = self._ring, self.verdicts.requests, self.followed_cgroups.notices
+        for descriptor in (*(ring.fd for ring in rings), *self.timers.descriptors):
             self.watch(descriptor)
         self._births = self._resources.enter_context(select.epoll())
         self._births.register(self.verdicts.requests.fd, select.EPOLLIN | select.EPOLLET)
@@ -128,11 +139,12 @@ class Sampler:
 
     def sweep(self) -> list[ClockReading]:
         """Read the clock of every thread of every chosen process."""
-        return decode_clocks(syscall.read_iterator(self._sweep_link))
+        return decode_clocks(syscall.read_iterator(self._sweep_link), self._identities)
 
     def unfreed_threads(self) -> list[ClockReading]:
         """Threads that have exited, but whose final reading is yet to come."""
-        return decode_clocks(b"".join(bytes(clock) for _, clock in self._exiting.items()))
+        clocks = b"".join(bytes(clock) for _, clock in self._exiting.items())
+        return decode_clocks(clocks, self._identities)
 
     def counter(self, which: abi.Counter) -> int:
         value = self._counters.get(c_uint32(which))

@@ -7,7 +7,7 @@ import itertools
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from ctypes import c_uint32, c_uint64
 
 from tidprof.errors import TidprofError
@@ -28,7 +28,7 @@ _SYSTEM_UNIT = WORD_MASK
 _MAX_CGROUPS = 1024
 
 
-def check_limits(targets: Iterable[Target]) -> None:
+def check_limits(targets: Collection[Target]) -> None:
     globs: set[Glob] = set()
     places: set[bytes] = set()
     for target in targets:
@@ -44,7 +44,7 @@ def check_limits(targets: Iterable[Target]) -> None:
             f"there are {len(places)} units and cgroups, and the limit is {_MAX_CGROUPS}. "
             "Choose their slice."
         )
-    if places:
+    if places or any(target.follows_cgroups for target in targets):
         cgroups.mount_point()
 
 
@@ -67,7 +67,7 @@ class Selection:
         A target that keeps its position is matched exactly throughout, and keeps its descendants.
         Returns the other bits, which mean nothing in what BPF has sent during the call.
         """
-        check_limits(filter(None, targets))
+        check_limits(list(filter(None, targets)))
         config = self._config
         pairs = enumerate(itertools.zip_longest(self._targets, targets))
         changed = sum(1 << position for position, (old, new) in pairs if old != new)
@@ -76,6 +76,7 @@ class Selection:
         self._targets = tuple(targets)
         bits = [(1 << position, target) for position, target in enumerate(targets) if target]
         newcomers = [(bit, target) for bit, target in bits if bit & changed]
+        config.following_targets = sum(bit for bit, target in bits if target.follows_cgroups)
         self._patterns.write(bits)
         self._write_cgroups(bits)
         for bit, target in newcomers:
@@ -100,6 +101,11 @@ class Selection:
             if target.children and not target.launched:
                 self._add_descendants(target, bit)
         return changed
+
+    def judge_cgroups_again(self) -> None:
+        """BPF remembers its verdict on each, which a change of the followed ones outdates."""
+        self._config.generation += 1
+        self._settings.put(c_uint32(0), self._config)
 
     def leave_stacks_to_sweeps(self) -> None:
         """From the next `choose` on, the scheduler's hooks only time waits."""
@@ -189,7 +195,7 @@ class Selection:
                 self._cgroups.delete(key)
         for value, mask in hashes.items():
             self._cgroups.put(c_uint64(value), c_uint64(mask))
-        self._config.selects_cgroups = bool(hashes)
+        self._config.selects_cgroups = bool(hashes or self._config.following_targets)
         if hashes:
             self._config.cgroup_root = os.stat(cgroups.mount_point()).st_ino
 

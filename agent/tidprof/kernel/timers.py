@@ -19,6 +19,7 @@ from tidprof.errors import TidprofError
 from tidprof.kernel.mapping_ring import RING_SIZES, MappingRing
 from tidprof.kernel.syscall import syscall
 from tidprof.process.events import Event, Gap
+from tidprof.targets.cpus import cpus_text, parse_cpus
 
 # The slower timer's share of the rate. In simulation, a narrower range or a third timer makes it
 # more likely that some timer nearly fits a program's period.
@@ -27,6 +28,8 @@ _SLOWER_SHARE = 0.1, 0.5
 _REDRAW_AFTER_NS, _REDRAW_AFTER_PERIODS = 60 * 10**9, 3000
 
 _ATTRIBUTES = struct.Struct("IIQQQQQI40xi32x")
+# An event that never fires, and only reports.
+_DUMMY = 9
 _TYPE_SOFTWARE, _CPU_CLOCK, _SAMPLE_TIME, _READ_TIME_ENABLED, _FD_CLOEXEC = 1, 0, 4, 1, 8
 # exclude_idle, use_clockid
 _TIMER_FLAGS = 1 << 7 | 1 << 25
@@ -35,6 +38,9 @@ _REPORTING_FLAGS = sum(1 << bit for bit in (8, 9, 13, 14, 18, 23, 24, 29))
 _ENABLE, _DISABLE, _SET_PERIOD, _SET_BPF = 0x2400, 0x2401, 0x40082404, 0x40042408
 # The agent is woken when a ring holds this much.
 _WAKEUP_BYTES = RING_SIZES[-1] * 3 // 4
+
+# Those to sample, or None for all.
+Cpus = frozenset[int] | None
 
 
 def online_cpus() -> list[int]:
@@ -47,9 +53,15 @@ def possible_cpu_count() -> int:
 
 
 def _list_cpus(kind: str) -> list[int]:
-    ranges = Path("/sys/devices/system/cpu", kind).read_text().strip().split(",")
-    bounds = [[int(number) for number in text.split("-")] for text in ranges]
-    return [cpu for bound in bounds for cpu in range(bound[0], bound[-1] + 1)]
+    return sorted(parse_cpus(Path("/sys/devices/system/cpu", kind).read_text()))
+
+
+def check_cpus(cpus: Cpus) -> None:
+    if cpus is not None and cpus.isdisjoint(online_cpus()):
+        raise TidprofError(
+            f"none of the chosen CPUs, {cpus_text(cpus)}, is online. "
+            f"Choose among {cpus_text(online_cpus())}."
+        )
 
 
 def draw_periods(period_ns: int) -> tuple[int, int]:
@@ -59,16 +71,20 @@ def draw_periods(period_ns: int) -> tuple[int, int]:
 
 
 class _CpuTimers:
-    """One CPU's pair. They tick from the start. The faster one also reports mappings."""
+    """One CPU's pair. They tick from the start. The faster one also reports mappings.
 
-    def __init__(self, cpu: int, period_ns: int) -> None:
+    A CPU that is not sampled has no timer. It still reports, since a target may map code there.
+    """
+
+    def __init__(self, cpu: int, period_ns: int, is_sampled: bool) -> None:
         self.ring: MappingRing | None = None
-        self._period_ns = period_ns
+        self._cpu, self._period_ns, self._is_sampled = cpu, period_ns, is_sampled
         self._events: list[int] = []
+        kind, periods = (_CPU_CLOCK, draw_periods(period_ns)) if is_sampled else (_DUMMY, [1])
         try:
-            for period, flags in zip(draw_periods(period_ns), (_REPORTING_FLAGS, 0), strict=True):
+            for period, flags in zip(periods, (_REPORTING_FLAGS, 0), strict=False):
                 attributes = _ATTRIBUTES.pack(
-                    *(_TYPE_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period, _SAMPLE_TIME),
+                    *(_TYPE_SOFTWARE, _ATTRIBUTES.size, kind, period, _SAMPLE_TIME),
                     *(_READ_TIME_ENABLED, _TIMER_FLAGS | flags),
                     *(_WAKEUP_BYTES if flags else 0, time.CLOCK_MONOTONIC),
                 )
@@ -84,12 +100,20 @@ class _CpuTimers:
         for event in self._events:
             fcntl.ioctl(event, request, argument)
 
+    def attach(self, program: int) -> None:
+        if self._is_sampled:
+            self.control(_SET_BPF, program)
+
     def redraw(self) -> None:
+        if not self._is_sampled:
+            return
         for event, period in zip(self._events, draw_periods(self._period_ns), strict=True):
             fcntl.ioctl(event, _SET_PERIOD, struct.pack("Q", period))
 
     def is_running(self) -> bool:
         """An event stops for good when its CPU goes offline, and so does its time enabled."""
+        if not self._is_sampled:
+            return self._cpu in online_cpus()  # to read the event would interrupt it
         return os.read(self.fd, 16) != os.read(self.fd, 16)
 
     def close_ring(self) -> None:
@@ -112,8 +136,9 @@ class Timers:
     ticking through the load, each is at a random point of its period, where it stops and resumes.
     """
 
-    def __init__(self, period_ns: int) -> None:
-        self._period_ns = period_ns
+    def __init__(self, period_ns: int, cpus: Cpus = None) -> None:
+        check_cpus(cpus)
+        self._period_ns, self._sampled = period_ns, cpus
         self._program = self._ring_size = 0
         self._cpus: dict[int, _CpuTimers] = {}
         self._early: list[Event] = []
@@ -122,7 +147,7 @@ class Timers:
         self._drawn_at = time.monotonic_ns()
         try:
             for cpu in online_cpus():
-                self._cpus[cpu] = _CpuTimers(cpu, period_ns)
+                self._cpus[cpu] = self._open(cpu)
         except OSError as error:
             self.close()
             fix = "Boot a kernel built with CONFIG_PERF_EVENTS=y."
@@ -140,7 +165,7 @@ class Timers:
         self.switch(on=False)
         self._program = program
         for timers in self._cpus.values():
-            timers.control(_SET_BPF, program)
+            timers.attach(program)
         for size in RING_SIZES:
             try:
                 for timers in self._cpus.values():
@@ -158,6 +183,11 @@ class Timers:
     @property
     def descriptors(self) -> list[int]:
         return [timers.fd for timers in self._cpus.values()]
+
+    @property
+    def unsampled_cpus(self) -> set[int]:
+        """Those that are online, and that the user has left out."""
+        return set() if self._sampled is None else self._cpus.keys() - self._sampled
 
     @property
     def throttles(self) -> int:
@@ -186,8 +216,8 @@ class Timers:
         for cpu in bare:
             # A service has given up the capability for this.
             with contextlib.suppress(OSError):
-                self._cpus[cpu] = timers = _CpuTimers(cpu, self._period_ns)
-                timers.control(_SET_BPF, self._program)
+                self._cpus[cpu] = timers = self._open(cpu)
+                timers.attach(self._program)
                 timers.ring = MappingRing(timers.fd, self._ring_size)
                 watch(timers.fd)
         if bare:
@@ -210,6 +240,9 @@ class Timers:
     def close(self) -> None:
         for timers in self._cpus.values():
             timers.close()
+
+    def _open(self, cpu: int) -> _CpuTimers:
+        return _CpuTimers(cpu, self._period_ns, self._sampled is None or cpu in self._sampled)
 
     def _rings(self) -> list[MappingRing]:
         return [timers.ring for timers in self._cpus.values() if timers.ring is not None]

@@ -6,7 +6,7 @@ from ctypes import c_uint32
 
 from tidprof.kernel import abi
 from tidprof.kernel.maps import Map
-from tidprof.kernel.records import NameRequest, ProcessKey, decode_name_requests
+from tidprof.kernel.records import Identities, NameRequest, ProcessKey, decode_name_requests
 from tidprof.kernel.ring import Ring
 
 # Room for 2,000 requests. One that is lost only puts off the reading of a name.
@@ -19,14 +19,16 @@ class Verdicts:
     Both maps forget their oldest entries. A thread is then sampled until it has one again.
     """
 
-    def __init__(self, descriptors: dict[str, int], config: abi.Config) -> None:
+    def __init__(
+        self, descriptors: dict[str, int], config: abi.Config, identities: Identities
+    ) -> None:
         self.requests = Ring(descriptors["name_requests"], REQUEST_RING_SIZE)
-        self._config = config
+        self._config, self._identities = config, identities
         self._sources = Map(descriptors["name_origins"], abi.ProcessKey, c_uint32)
         self._verdicts = Map(descriptors["thread_verdicts"], abi.ThreadKey, abi.ThreadVerdict)
 
     def take_requests(self) -> list[NameRequest]:
-        return decode_name_requests(self.requests.drain(sys.maxsize))
+        return decode_name_requests(self.requests.drain(sys.maxsize), self._identities)
 
     def set_name_origin(self, process: ProcessKey, source: abi.NameOrigin) -> None:
         self._sources.put(abi.ProcessKey(*process), c_uint32(source))

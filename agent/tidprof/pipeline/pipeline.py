@@ -15,6 +15,7 @@ from tidprof.kernel.sampler import Sampler
 from tidprof.naming.symbols import Symbols
 from tidprof.pipeline.accounting import Accounting
 from tidprof.pipeline.batch import Batch, PackedSample
+from tidprof.pipeline.cgroup_follower import CgroupFollower
 from tidprof.pipeline.pacing import DRAIN_INTERVAL_SECONDS, HURRIED_INTERVAL_SECONDS, Pacing
 from tidprof.pipeline.resolvers import Resolvers
 from tidprof.pipeline.thread_chooser import ThreadChooser
@@ -22,6 +23,7 @@ from tidprof.pipeline.waits import Waits
 from tidprof.process.mounts import HungMountError
 from tidprof.profile.findings import Findings
 from tidprof.profile.frame_pool import Memo
+from tidprof.targets.cpus import cpus_text
 from tidprof.targets.target import Target
 
 _SECOND = 1_000_000_000
@@ -79,6 +81,7 @@ class Pipeline:
         self._resolvers = Resolvers(sampler, symbols, findings)
         self._chooser = ThreadChooser(sampler.verdicts, self._resolvers, findings)
         self._names = self._chooser.watcher
+        self._cgroups = CgroupFollower(sampler.followed_cgroups, findings)
         self._waits = Waits()
         self._wants_waits = self._owes_wait_sweep = False
         self._waits_swept_at = self._adopts_waits_since = 0
@@ -103,6 +106,12 @@ class Pipeline:
         self._resolvers.uploads_rules = self.uploads_rules
         # The timers also report mappings, so they must run while the programs are looked at.
         self.sampler.timers.switch(on=True)
+        if unsampled := self.sampler.timers.unsampled_cpus:
+            self.findings.note(
+                f"CPU {cpus_text(unsampled)} is not sampled, as was asked. The kernel's accounting "
+                "includes any time there."
+            )
+        self._cgroups.retarget(targets)
         self.sampler.selection.choose(targets)
         self._prepare(self.sampler.sweep(), targets)
         self.first_threads = self.threads
@@ -114,6 +123,7 @@ class Pipeline:
 
     def retarget(self, targets: Sequence[Target | None]) -> None:
         """Drain with a sweep just before. Earlier samples still carry the earlier positions."""
+        self._cgroups.retarget(targets)
         changed_bits = self.sampler.selection.choose(targets)
         now, readings = time.monotonic_ns(), self.sampler.sweep()
         self._accounting.retarget(now, readings, changed_bits)
@@ -124,6 +134,7 @@ class Pipeline:
         """Sleep until the next `drain` is due."""
         if self.sampler.stopped_short_at:
             return
+        at_most_seconds = min(at_most_seconds, self._cgroups.seconds_to_next_walk)
         if self.saves_work and not self._owes_wait_sweep:
             self._pacing.wait_frugally(at_most_seconds)
             return
@@ -134,6 +145,7 @@ class Pipeline:
 
     def drain(self, sweep: bool = False) -> Batch:
         """With `sweep`, or now and then without, the batch brings all accounting up to date."""
+        self._follow_cgroups()
         began = time.monotonic_ns()
         sweep = self._stopped_at is None and (sweep or began - self._swept_at > _SWEEP_INTERVAL_NS)
         readings = self.sampler.sweep() if sweep else []
@@ -205,6 +217,12 @@ class Pipeline:
             if not is_covered:
                 outcome = "is not sampled. Restart tidprof to cover it"
             self.findings.problem("cpu_not_covered", f"CPU {cpu} came online, and {outcome}.")
+
+    def _follow_cgroups(self) -> None:
+        if self._cgroups.follow():
+            self.sampler.selection.judge_cgroups_again()
+            # Their threads may be in the middle of waits whose start was not noted.
+            self._adopts_waits_since = self._adopts_waits_since or time.monotonic_ns()
 
     def _find_missed_children(self) -> None:
         skipped_forks = self.sampler.skipped_runs("on_fork")

@@ -76,6 +76,14 @@ class Root:
         """
         return _open_for_reading(self._locate(path, False, False), user_ids | {0})
 
+    def names_in(self, path: bytes) -> list[str]:
+        """The names in a directory. It raises RemoteFileError before it touches a remote mount."""
+        descriptor = self._locate(path, True, False)
+        try:
+            return os.listdir(f"/proc/self/fd/{descriptor}")
+        finally:
+            os.close(descriptor)
+
     def _locate(self, path: bytes, follows_last_link: bool, may_block: bool) -> int:
         """One name at a time. openat2 could do this, but systemd's DynamicUser forbids it."""
         avoided = {} if may_block else {mount.path: mount.device for mount in self.remote_mounts}

@@ -127,6 +127,20 @@ class Stack:
         return self._hash
 
 
+class ContainerName(NamedTuple):
+    """What a container is called. Only in Kubernetes has it the first two.
+
+    The fields are named after the labels that they give.
+    """
+
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+
 class Thread(NamedTuple):
     """A thread under one name. Renaming it, or its process, makes another `Thread`."""
 
@@ -143,6 +157,17 @@ class Thread(NamedTuple):
     executable: str = ""
     # What tells the process from its namesakes: its script, main class or source file.
     subject: str = ""
+    # Its `ContainerName`, if it was chosen by container or pod.
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+
+    @property
+    def container_name(self) -> ContainerName:
+        return ContainerName(self.namespace, self.pod, self.container)
+
+    def in_container(self, name: ContainerName) -> "Thread":
+        return self._replace(namespace=name.namespace, pod=name.pod, container=name.container)
 
     @property
     def is_main(self) -> bool:

@@ -80,7 +80,7 @@ def thinned(profile: Profile, share: float) -> Profile:
 
 
 def _names(thread: Thread) -> _Names:
-    return f"{thread.process} {thread.subject}", thread.name
+    return f"{thread.process} {thread.subject} {thread.container_name}", thread.name
 
 
 def _sizes(profile: Profile) -> Counter[_Names]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tidprof.formats.labels import visible
 from tidprof.profile.model import Thread
+from tidprof.targets.container_choice import ANY_CONTAINER, ContainerChoice
 from tidprof.targets.globs import compile_globs
 from tidprof.targets.matching import matches_thread, notes_on_cuts
 
@@ -23,6 +24,11 @@ class Naming:
     fold_numbers: bool = True
     rules: tuple[tuple[str, str], ...] = ()
 
+    def labels(self, thread: Thread) -> tuple[str, ...]:
+        """Its process's and its own, and then its container's three if it has those."""
+        container = thread.container_name if thread.container else ()
+        return self.process_label(thread.process), self.thread_label(thread), *container
+
     def process_label(self, process: str) -> str:
         return self._fold(_IN_PROCESS, process)
 
@@ -39,19 +45,25 @@ class Naming:
 
 
 class ThreadFilter:
-    """A request's `thread=`: globs on a thread's name, or its label in the metrics."""
+    """A request's `thread=`: globs on a thread's name, or its label in the metrics.
 
-    def __init__(self, globs: tuple[str, ...], naming: Naming) -> None:
-        self._texts, self._naming = globs, naming
+    The thread must also be in one of the request's containers, if it names any.
+    """
+
+    def __init__(
+        self, globs: tuple[str, ...], naming: Naming, containers: ContainerChoice = ANY_CONTAINER
+    ) -> None:
+        self._texts, self._naming, self.containers = globs, naming, containers
         self._verdicts: dict[Thread, bool] = {}
 
     def accepts(self, thread: Thread) -> bool:
-        if not self._texts:
+        if not (self._texts or self.containers):
             return True
         thread = names_of(thread)
         if thread not in self._verdicts:
-            has_label = self._naming.thread_label(thread) in self._texts
-            self._verdicts[thread] = has_label or matches_thread(compile_globs(self._texts), thread)
+            has_label = not self._texts or self._naming.thread_label(thread) in self._texts
+            has_name = has_label or matches_thread(compile_globs(self._texts), thread)
+            self._verdicts[thread] = has_name and self.containers.accepts(thread.container_name)
         return self._verdicts[thread]
 
     def label_of(self, thread: Thread) -> str:
@@ -73,4 +85,5 @@ class ThreadFilter:
 
 def names_of(thread: Thread) -> Thread:
     """Without what labels do not depend on."""
-    return Thread(0, 0, thread.process, thread.name, thread.kernel_name)
+    names = thread.process, thread.name, thread.kernel_name
+    return Thread(0, 0, *names, "", "", thread.namespace, thread.pod, thread.container)

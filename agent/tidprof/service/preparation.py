@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tidprof.errors import TidprofError
 from tidprof.kernel.loading import requirements
 from tidprof.kernel.selection import check_limits
+from tidprof.kernel.timers import check_cpus
 from tidprof.service.config.settings import Config, ConfigOrigin
 from tidprof.service.http.access import Access, load_access
 from tidprof.targets.target import Target
@@ -28,6 +29,7 @@ def prepare(origin: ConfigOrigin, earlier: Setup | None = None, dry_run: bool = 
     config = origin.read()
     if earlier is None:
         requirements.check_rate(config.frequency)
+        check_cpus(config.cpus)
     targets = {}
     for name, settings in config.targets.items():
         try:
@@ -46,6 +48,7 @@ def needing_restart(running: Config, wanted: Config) -> list[str]:
     differs = {
         "listen": running.listen != wanted.listen,
         "frequency": running.frequency != wanted.frequency,
+        "cpus": running.cpus != wanted.cpus,
         "runtimes": running.runtimes != wanted.runtimes,
         "history.directory": running.history.directory != wanted.history.directory,
     }

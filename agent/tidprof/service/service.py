@@ -66,13 +66,13 @@ class Signals:
 
 def serve(origin: ConfigOrigin, log: Callable[[str], None]) -> None:
     notifier, setup, signals = Notifier(), prepare(origin), Signals()
-    mode = "wall" if setup.wants_waits else "cpu"
+    config, mode = setup.config, "wall" if setup.wants_waits else "cpu"
     with (
-        contextlib.closing(Listener(setup.config.listen)) as listener,
-        contextlib.closing(Store(setup.config.history)) as store,
-        contextlib.closing(open_pipeline(setup.config.frequency, mode)) as pipeline,
+        contextlib.closing(Listener(config.listen)) as listener,
+        contextlib.closing(Store(config.history)) as store,
+        contextlib.closing(open_pipeline(config.frequency, mode, cpus=config.cpus)) as pipeline,
     ):
-        pipeline.reads_runtimes = setup.config.runtimes
+        pipeline.reads_runtimes = config.runtimes
         measures_delays = delays.kernel_accounts_delays()
         for_delays = [capabilities.NET_ADMIN] if measures_delays else []
         capabilities.keep_only([*capabilities.FOR_SAMPLING, *for_delays])
@@ -91,7 +91,7 @@ def serve(origin: ConfigOrigin, log: Callable[[str], None]) -> None:
             ).start()
         scheme = "https" if setup.access.tls else "http"
         place = listener.address if listener.address.path else f"{scheme}://{listener.address}"
-        status = f"sampling at {setup.config.frequency} Hz, listening on {place}"
+        status = f"sampling at {config.frequency} Hz, listening on {place}"
         log(status)
         notifier.ready(status)
         while not signals.wants_stop:

@@ -5,16 +5,17 @@ import os
 from collections import defaultdict
 
 from tidprof.process import procfs
-from tidprof.profile.model import Thread
+from tidprof.profile.model import ContainerName, Thread
 from tidprof.profile.text import printable
 from tidprof.targets import cgroups
+from tidprof.targets.cgroup_tree import CgroupTree
 from tidprof.targets.matching import matches_process
 from tidprof.targets.target import Target, Task
 
 
 def chosen_processes(target: Target) -> dict[Task, procfs.Stat]:
     running = _running(target)
-    chosen = [task for task, stat in running.items() if _is_chosen(target, task, stat)]
+    chosen = _chosen_among(running, target)
     if target.children:
         chosen += _descendants(chosen, running)
     return {task: running[task] for task in chosen}
@@ -23,7 +24,7 @@ def chosen_processes(target: Target) -> dict[Task, procfs.Stat]:
 def descendants(target: Target) -> list[Task]:
     """Of the processes that match by themselves."""
     running = _running(target)
-    return _descendants([t for t, stat in running.items() if _is_chosen(target, t, stat)], running)
+    return _descendants(_chosen_among(running, target), running)
 
 
 def count_busier_children(target: Target) -> int:
@@ -31,11 +32,28 @@ def count_busier_children(target: Target) -> int:
     if target.children or target.threads:
         return 0
     running = _running(dataclasses.replace(target, children=True))
-    chosen = [task for task, stat in running.items() if _is_chosen(target, task, stat)]
+    chosen = _chosen_among(running, target)
     others = set(_descendants(chosen, running)) - set(chosen)
     others = {task for task in others if task.id != os.getpid()}
     ticks = [sum(running[task].cpu_ticks for task in tasks) for tasks in (chosen, others)]
     return len(others) if ticks[1] > ticks[0] else 0
+
+
+def in_followed_cgroups(target: Target) -> dict[int, ContainerName]:
+    """By PID, those that it chooses by container, pod or glob. Only the first two give a name."""
+    if not target.follows_cgroups:
+        return {}
+    tree = CgroupTree()
+    return {
+        pid: cgroup.container.name if cgroup.container and target.containers else ContainerName()
+        for cgroup in filter(target.wants_cgroup, tree.walk())
+        for pid in tree.processes_in(cgroup)
+    }
+
+
+def _chosen_among(running: dict[Task, procfs.Stat], target: Target) -> list[Task]:
+    followed = in_followed_cgroups(target)
+    return [t for t, stat in running.items() if t.id in followed or _is_chosen(target, t, stat)]
 
 
 def _running(target: Target) -> dict[Task, procfs.Stat]:

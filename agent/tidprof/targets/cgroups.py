@@ -1,5 +1,6 @@
 """How units and cgroups are named in the cgroup v2 tree."""
 
+import fnmatch
 import itertools
 import re
 from pathlib import Path
@@ -48,12 +49,13 @@ def place_of(pid: int) -> Place:
 
 def mount_point() -> bytes:
     """Of the root of the agent's cgroup namespace, or of a cgroup above it."""
-    for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
-        fields = line.split()
-        if b" - cgroup2 " in line and not fields[3].strip(b"/."):
-            return fields[4]
+    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    mounts = (line.split()[3:5] for line in lines if b" - cgroup2 " in line)
+    # A pod may have both its own tree and the host's, whose root shows as "/../..".
+    if whole := [(root.count(b".."), place) for root, place in mounts if not root.strip(b"/.")]:
+        return max(whole, key=lambda mount: mount[0])[1]
     raise TidprofError(
-        "units and cgroups need the cgroup v2 tree, which is not mounted. "
+        "units, cgroups and containers need the cgroup v2 tree, which is not mounted. "
         "Mount it, or choose processes by name."
     )
 
@@ -86,7 +88,7 @@ def path_in_tree(path: str) -> bytes:
     """The path as /proc/PID/cgroup spells it. The user may have included the mount point."""
     raw = path.encode(errors="surrogateescape").removeprefix(b"0::")
     names = [name for name in raw.split(b"/") if name]
-    if not path or b".." in names or b"." in names or "*" in path:
+    if not path or b".." in names or b"." in names:
         raise UsageError(
             f"'{printable(path)}' is not a cgroup's path. Give it as /proc/PID/cgroup shows it, "
             "like /system.slice/cron.service; its descendants are included."
@@ -98,7 +100,24 @@ def path_in_tree(path: str) -> bytes:
         raise UsageError(
             f"'{printable(path)}' is over {MAX_DEPTH} levels deep. Choose its processes by name."
         )
-    return b"/" + b"/".join(map(_checked_name, names))
+    return b"/" + b"/".join(names if is_glob(raw) else map(_checked_name, names))
+
+
+def is_glob(path: bytes) -> bool:
+    return b"*" in path or b"?" in path
+
+
+def is_within_glob(path: bytes, glob: bytes) -> bool:
+    """As in a shell, * and ? stay within one name, and ** stands for any number of names."""
+    names = path.split(b"/")[1:]
+    # How many of the names the glob's parts so far can stand for.
+    counts = {0}
+    for part in glob.replace(b"[", b"[[]").split(b"/")[1:]:
+        if part == b"**":
+            counts = set(range(min(counts, default=len(names) + 1), len(names) + 1))
+        else:
+            counts = {n + 1 for n in counts if names[n:] and fnmatch.fnmatchcase(names[n], part)}
+    return bool(counts)
 
 
 def _checked_name(name: bytes) -> bytes:

@@ -1,12 +1,15 @@
 """A choice of processes and threads."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tidprof.errors import TidprofError
 from tidprof.process import procfs
 from tidprof.profile.model import Thread
+from tidprof.targets.cgroup_tree import Cgroup
+from tidprof.targets.cgroups import is_within_glob
+from tidprof.targets.container_choice import ContainerChoice
 from tidprof.targets.globs import Glob
 from tidprof.targets.matching import matches_thread
 
@@ -32,6 +35,8 @@ class Target:
     system_units: tuple[bytes, ...] = ()
     units: tuple[bytes, ...] = ()
     cgroups: tuple[bytes, ...] = ()
+    cgroup_globs: tuple[bytes, ...] = ()
+    containers: ContainerChoice = field(default_factory=ContainerChoice)
     children: bool = False
     # ...and then its threads that match any of these, or all if there are none...
     threads: tuple[Task, ...] = ()
@@ -54,7 +59,20 @@ class Target:
     @property
     def is_open_ended(self) -> bool:
         """Whether a process may start to match when none does now."""
-        return bool(self.process_globs or self.system_units or self.units or self.cgroups)
+        by_cgroup = self.system_units or self.units or self.cgroups or self.follows_cgroups
+        return bool(self.process_globs or by_cgroup)
+
+    @property
+    def follows_cgroups(self) -> bool:
+        """Whether the agent must look at each new cgroup, since BPF cannot judge it alone."""
+        return bool(self.cgroup_globs or self.containers)
+
+    def wants_cgroup(self, cgroup: Cgroup) -> bool:
+        """By container, pod or glob. It then wants the descendants too."""
+        container = cgroup.container
+        if self.containers and container and self.containers.accepts(container.name, container.id):
+            return True
+        return any(is_within_glob(cgroup.path, glob) for glob in self.cgroup_globs)
 
     @property
     def name_globs(self) -> tuple[Glob, ...]:

@@ -50,7 +50,7 @@ def test_only_metrics_that_exist_are_named(path):
 
 @pytest.mark.parametrize("uncommented", [False, True])
 def test_the_packaged_config_and_its_examples_are_valid(uncommented, tmp_path):
-    text = (CHECKOUT / "deploy/debian/tidprof.toml").read_text()
+    text = (CHECKOUT / "deploy/package/tidprof.toml").read_text()
     if uncommented:
         text = re.sub(r"^# (?=\[|\w+ = )", "", text, flags=re.MULTILINE)
     config = tmp_path / "tidprof.toml"

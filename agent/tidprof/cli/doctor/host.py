@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tidprof.cli.doctor.check import Check, Grade
+from tidprof.cli.doctor.container import check_containers
 from tidprof.errors import TidprofError
 from tidprof.kernel.loading import bcc, hazards, requirements
 from tidprof.kernel.loading import inputs as sources
@@ -17,6 +18,7 @@ from tidprof.kernel.loading.requirements import Capability, has_capability
 from tidprof.kernel.timers import online_cpus
 from tidprof.naming.kallsyms import KernelSymbols
 from tidprof.pipeline.startup import open_sampler
+from tidprof.process import procfs
 from tidprof.profile.findings import Findings
 from tidprof.runtimes.registry import BPF_HEADERS
 from tidprof.targets.target import Target, find_process
@@ -30,6 +32,7 @@ def check_host() -> Iterator[Check]:
     prerequisites = (
         ("kernel", requirements.check_machine, f"{platform.release()} on {platform.machine()}"),
         ("/proc", requirements.check_proc, "shows tidprof's own PID namespace"),
+        ("/sys", requirements.check_sys, "is mounted"),
         ("BTF", sources.read_btf, str(sources.BTF_PATH)),
         ("hazards", hazards.check_kernel, "no known freeze, and no lockdown against BPF"),
         ("bcc", _check_compiler, "not needed" if _carries_programs() else "installed"),
@@ -46,8 +49,9 @@ def check_host() -> Iterator[Check]:
             yield Check(Grade.OK, topic, success)
     if can_try:
         yield _try_sampling()
-        yield _check_other_users()
         yield _check_kernel_symbols()
+    yield _check_other_users()
+    yield from check_containers()
     yield _check_libdw()
     yield _check_delay_accounting()
 
@@ -72,7 +76,7 @@ def _try_sampling() -> Check:
                 pass
             samples = sampler.drain().samples
     except TidprofError as error:
-        return Check(Grade.FAILED, "sampling", str(error))
+        return Check(Grade.FAILED, "sampling", f"{error}{_on_seccomp()}")
     if not samples:
         return Check(
             Grade.FAILED,
@@ -80,6 +84,15 @@ def _try_sampling() -> Check:
             f"the programs load, but a trial took no samples. {sources.REPORT_IT}",
         )
     return Check(Grade.OK, "sampling", f"works, on {len(online_cpus())} CPUs, at up to {limit} Hz")
+
+
+def _on_seccomp() -> str:
+    if b"\nSeccomp:\t2" not in (procfs.read_file(os.getpid(), "status") or b""):
+        return ""
+    return (
+        " A seccomp filter is in force, and must allow bpf and perf_event_open. In a container, "
+        "try --security-opt seccomp=unconfined."
+    )
 
 
 def _check_other_users() -> Check:

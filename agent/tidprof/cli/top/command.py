@@ -20,6 +20,7 @@ _DEFAULT_WINDOW_SECONDS = 5.0
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     target_options.add_target_arguments(parser)
     target_options.add_rate_argument(parser)
+    target_options.add_cpus_argument(parser)
     parser.add_argument(
         *("-i", "--interval"),
         type=values.seconds,
@@ -54,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
             "For a longer profile, use 'tidprof record'."
         )
     target, frames = target_options.require_target(arguments), frame_options.read(arguments)
-    with contextlib.closing(open_pipeline(arguments.frequency, "cpu", target)) as pipeline:
+    pipeline = open_pipeline(arguments.frequency, "cpu", target, arguments.cpus)
+    with contextlib.closing(pipeline):
         from tidprof.cli.top.feed import Feed
         from tidprof.cli.top.loops import print_snapshots, run_on_terminal
 

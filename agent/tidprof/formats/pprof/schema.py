@@ -14,4 +14,4 @@ THREAD_LABEL = "thread"
 TID_LABEL = "tid"
 FRAME_POINTER_LABEL = "frame_pointer"
 # The last fields of a `Thread`, in their order. Each is a string label of this name.
-THREAD_DETAIL_LABELS = ("kernel_thread", "executable", "subject")
+THREAD_DETAIL_LABELS = ("kernel_thread", "executable", "subject", "namespace", "pod", "container")

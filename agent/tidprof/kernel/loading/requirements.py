@@ -52,14 +52,23 @@ def check_proc() -> None:
         )
 
 
+def check_sys() -> None:
+    for path in ("/sys/devices/system/cpu/online", "/sys/kernel"):
+        if not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
+            raise TidprofError(
+                f"{path} is missing or hidden. Mount /sys, read-only; in a container, mount the "
+                "host's (-v /sys:/sys:ro)."
+            )
+
+
 def check_privileges() -> None:
     enough = has_capability(Capability.SYS_ADMIN) or (
         has_capability(Capability.BPF) and has_capability(Capability.PERFMON)
     )
     if not enough:
         raise TidprofError(
-            "sampling needs privileges. Run tidprof with sudo, or with CAP_SYS_ADMIN "
-            "(in a container: --privileged)."
+            "sampling needs privileges. Run tidprof with sudo, or with CAP_BPF and CAP_PERFMON, or "
+            "CAP_SYS_ADMIN (in a container: --cap-add, or securityContext.capabilities)."
         )
     namespace = Path("/proc/self/ns/user")
     if namespace.exists() and namespace.stat().st_ino != _INITIAL_USER_NAMESPACE:

@@ -3,14 +3,18 @@
 import dataclasses
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tidprof.errors import TidprofError, UsageError
+from tidprof.profile.model import ContainerName
 from tidprof.profile.text import printable
 from tidprof.service.config.address import DEFAULT_ADDRESS, Address, parse_address
 from tidprof.service.config.quantities import SECOND, parse_cpu_share, parse_duration, parse_size
 from tidprof.service.config.toml_table import TomlTable
 from tidprof.targets import cgroups
+from tidprof.targets.container_choice import checked_container_glob, checked_pod_glob
+from tidprof.targets.cpus import parse_cpus
 from tidprof.targets.selectors import Selectors
 
 # Each has one bit of a sample's mask.
@@ -32,6 +36,7 @@ KEYS = {
     "": (
         "listen",
         "frequency",
+        "cpus",
         "cpu_budget",
         "runtimes",
         "allowed_hosts",
@@ -49,6 +54,12 @@ KEYS = {
         *("fold_numbers", "thread_names"),
     ),
     "targets.NAME": (*(each.name for each in dataclasses.fields(Selectors)), "waits", "labels"),
+}
+_CHECKS: dict[str, Callable[[str], object]] = {
+    "unit": cgroups.unit_directory,
+    "cgroup": cgroups.path_in_tree,
+    "container": checked_container_glob,
+    "pod": checked_pod_glob,
 }
 _HOMES = {
     key: f"under [{section}]" if section else "at the top, before the first [table]"
@@ -97,6 +108,8 @@ class Config:
 
     listen: Address
     frequency: int
+    # None for all.
+    cpus: frozenset[int] | None
     # The share of one core that the agent may use, or 0 for no limit.
     cpu_budget: float
     runtimes: bool
@@ -122,6 +135,7 @@ class ConfigOrigin:
     default_frequency: int
     waits: bool = False
     runtimes: bool = True
+    cpus: frozenset[int] | None = None
 
     def read(self) -> Config:
         data = b"" if self.path is None else _read_file(self.path)
@@ -142,6 +156,7 @@ class ConfigOrigin:
             config,
             listen=self.listen or config.listen,
             frequency=self.frequency or config.frequency,
+            cpus=self.cpus or config.cpus,
             runtimes=self.runtimes and config.runtimes,
             targets=targets,
         )
@@ -164,6 +179,7 @@ def parse_config(data: bytes, path: str, default_frequency: int) -> Config:
     config = Config(
         listen=listen._replace(path=beside_file(listen.path)),
         frequency=top.number("frequency", default_frequency),
+        cpus=top.parsed("cpus", parse_cpus, None),
         cpu_budget=top.parsed("cpu_budget", parse_cpu_share, 0.0),
         runtimes=top.flag("runtimes", True),
         allowed_hosts=top.texts("allowed_hosts"),
@@ -247,13 +263,17 @@ def _target(targets: TomlTable, name: str) -> TargetSettings:
         process=table.texts("process"),
         unit=table.texts("unit"),
         cgroup=table.texts("cgroup"),
+        container=table.texts("container"),
+        pod=table.texts("pod"),
         children=table.flag("children", False),
         thread=table.texts("thread"),
         exclude_thread=table.texts("exclude_thread"),
     )
     if not selectors.chooses_processes:
-        targets.refuse(name, "this chooses no process. Add unit, process, cgroup, pid or tid.")
-    for key, check in (("unit", cgroups.unit_directory), ("cgroup", cgroups.path_in_tree)):
+        targets.refuse(
+            name, "this chooses no process. Add unit, process, container, pod, cgroup, pid or tid."
+        )
+    for key, check in _CHECKS.items():
         for text in table.texts(key):
             try:
                 check(text)
@@ -263,7 +283,8 @@ def _target(targets: TomlTable, name: str) -> TargetSettings:
     for label in labels.names():
         if not re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", label):
             labels.refuse(label, "name a label with letters, digits and '_', a letter first.")
-        if label in _RESERVED_LABELS:
+        is_of_containers = selectors.chooses_containers and label in ContainerName._fields
+        if label in _RESERVED_LABELS or is_of_containers:
             labels.refuse(label, "tidprof or Prometheus sets this label. Choose another name.")
     values = {key: printable(labels.text(key)) for key in labels.names()}
     return TargetSettings(selectors, values, table.flag("waits", False))

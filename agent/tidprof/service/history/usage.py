@@ -22,9 +22,9 @@ from tidprof.profile.model import Thread
 from tidprof.profile.text import printable
 from tidprof.service.names import Naming, names_of
 
-# A process's label and a thread's, as in the metrics.
-Label = tuple[str, str]
-# Stands for all but the busiest names of a chunk.
+# A process's label and a thread's, and perhaps a container's three, as in the metrics.
+Label = tuple[str, ...]
+# Stands for all but the busiest names of a chunk. Each container has its own, after these two.
 OTHERS: Label = ("", "")
 _MAX_LABELS = 16
 _SHARED_LABELS = 1024
@@ -43,18 +43,16 @@ class UsageMeter:
 
     def __init__(self, naming: Naming) -> None:
         self.naming = naming
-        self._label_of: Callable[[Thread], Label] = lru_cache(4 * _SHARED_LABELS)(
-            lambda thread: (naming.process_label(thread.process), naming.thread_label(thread))
-        )
+        self._label_of: Callable[[Thread], Label] = lru_cache(4 * _SHARED_LABELS)(naming.labels)
 
     def measure(self, accounted_ns: Iterable[tuple[Thread, int]]) -> Usage:
         totals: Counter[Label] = Counter()
         for thread, nanoseconds in accounted_ns:
             totals[self._label_of(names_of(thread))] += nanoseconds
         ranked = (+totals).most_common()
-        kept = dict(ranked[:_MAX_LABELS])
-        if rest := ranked[_MAX_LABELS:]:
-            kept[OTHERS] = sum(nanoseconds for _, nanoseconds in rest)
+        kept = Counter(dict(ranked[:_MAX_LABELS]))
+        for label, nanoseconds in ranked[_MAX_LABELS:]:
+            kept[OTHERS + label[2:]] += nanoseconds
         labels = sorted(kept)
         return usage_of(labels, (kept[label] / 1e9 for label in labels))
 
@@ -66,7 +64,7 @@ def usage_of(labels: Iterable[Label], seconds: Iterable[float]) -> Usage:
 @lru_cache(_SHARED_LABELS)
 def _shared(labels: tuple[Label, ...]) -> tuple[Label, ...]:
     """Most chunks of a target have the same names, and then hold one copy of them."""
-    return tuple((sys.intern(process), sys.intern(thread)) for process, thread in labels)
+    return tuple(tuple(map(sys.intern, label)) for label in labels)
 
 
 def _accounting_in(chunk: bytes | str) -> Iterator[tuple[Thread, int]]:

@@ -10,12 +10,20 @@ from tidprof.service.heartbeat import Heartbeat
 from tidprof.service.history.part import Part
 from tidprof.service.history.recorder import Recorder
 from tidprof.service.http.exchange import PPROF_HEADERS, PPROF_TYPE, Request, Response
-from tidprof.service.http.query import FRAME_PARAMETERS, Query
+from tidprof.service.http.query import CONTAINER_PARAMETERS, FRAME_PARAMETERS, Query
 from tidprof.service.http.scope import empty_profile, read_scope
 from tidprof.service.metrics.totals import Totals
 from tidprof.service.names import ThreadFilter
 
-_PARAMETERS = ("seconds", "mode", "target", "thread", "thin", *FRAME_PARAMETERS)
+_PARAMETERS = (
+    "seconds",
+    "mode",
+    "target",
+    "thread",
+    "thin",
+    *CONTAINER_PARAMETERS,
+    *FRAME_PARAMETERS,
+)
 # Scrapers allow one second past the window, and encoding needs some of it.
 _LATEST_END_NS = 3 * SECOND // 4
 _CHECK_INTERVAL_SECONDS = 0.5
@@ -27,7 +35,7 @@ def capture(request: Request, recorder: Recorder, totals: Totals, heartbeat: Hea
     query = Query(request.query, _PARAMETERS)
     may_thin, frames = query.flag("thin", default=True), query.frames()
     scope = read_scope(query, totals)
-    threads = ThreadFilter(query.threads(), totals.naming)
+    threads = ThreadFilter(query.threads(), totals.naming, query.containers())
     with recorder.capturing(query.capture_ns()) as window:
         heartbeat.wake()
         while (left := window.span.stop + _LATEST_END_NS - time.monotonic_ns()) > 0:

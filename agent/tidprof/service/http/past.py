@@ -24,7 +24,7 @@ from tidprof.service.http.exchange import (
     Response,
 )
 from tidprof.service.http.pages.navigation import Navigation
-from tidprof.service.http.query import FRAME_PARAMETERS, Query
+from tidprof.service.http.query import CONTAINER_PARAMETERS, FRAME_PARAMETERS, Query
 from tidprof.service.http.scope import Scope, empty_profile, read_scope
 from tidprof.service.metrics.totals import Totals
 from tidprof.service.names import ThreadFilter
@@ -48,7 +48,7 @@ FORMATS = {
 }
 PARAMETERS = (
     *("last", "from", "to", "before_from", "before_to"),
-    *("format", "mode", "target", "thread", "stride", *FRAME_PARAMETERS),
+    *("format", "mode", "target", "thread", "stride", *CONTAINER_PARAMETERS, *FRAME_PARAMETERS),
 )
 # With two, one long query does not hold up all others.
 _MAX_CHILDREN = 2
@@ -116,13 +116,12 @@ class Past:
             for target, until in sorted(gone_until.items())
             if until > start
         ]
-        threads = ThreadFilter(query.threads(), self._totals.naming)
+        threads = ThreadFilter(query.threads(), self._totals.naming, query.containers())
         living = {
             each.thread for name in scope.targets for each in self._totals.threads.get(name, ())
         }
-        return Reading(
-            profile, stretches, threads, scope.targets, living if query.threads() else set()
-        )
+        is_narrowed = query.threads() or query.containers()
+        return Reading(profile, stretches, threads, scope.targets, living if is_narrowed else set())
 
     def _gather(self, start: int, end: int, scope: Scope) -> list[Stretch]:
         self._heartbeat.freshen()

@@ -14,6 +14,7 @@ from tidprof.profile.text import printable
 from tidprof.service.config.moments import parse_moment
 from tidprof.service.config.quantities import SECOND, parse_duration
 from tidprof.service.http.exchange import Refusal
+from tidprof.targets.container_choice import ContainerChoice
 from tidprof.targets.target import MODES
 
 # Go's own default. The longest bounds the memory that waiting requests hold.
@@ -23,6 +24,8 @@ _DEFAULT_LAST_NS = 300 * SECOND
 _MAX_PARAMETERS = 100
 _MAX_VALUE_LENGTH = 256
 FRAME_PARAMETERS = tuple(field.name for field in dataclasses.fields(FrameOptions))
+
+CONTAINER_PARAMETERS = ContainerChoice._fields
 
 
 class Query:
@@ -60,6 +63,9 @@ class Query:
 
     def threads(self) -> tuple[str, ...]:
         return tuple(map(printable, self._values.get("thread", ())))
+
+    def containers(self) -> ContainerChoice:
+        return ContainerChoice(*(tuple(self._values.get(n, ())) for n in CONTAINER_PARAMETERS))
 
     def format(self, formats: Collection[str], default: str) -> str:
         name = self._one("format") or default

@@ -24,6 +24,7 @@ from tidprof.profile.model import Profile
 from tidprof.profile.quality import headline, total_quality
 from tidprof.service.config.moments import period_text
 from tidprof.service.http.chunk_sum import ChunkSum, Reading
+from tidprof.targets.container_choice import listed
 from tidprof.viewer.served import Served
 
 MAX_MEMORY = 384 << 20
@@ -59,6 +60,7 @@ def render(job: Job) -> bytes:
     sums = [ChunkSum(reading, job.ending, job.max_size) for reading in job.readings]
     for each in sums:
         each.read(job.stride)
+    _check_containers(job, sums)
     _check_thread_names(job, sums)
     if job.served is None:
         return renderer_for(job.ending)(job.frames.for_files(sums[0].profile))
@@ -72,6 +74,21 @@ def render(job: Job) -> bytes:
     intervals, stride = sums[0].add_timeline()
     served = job.served._replace(intervals=intervals, stride=stride)
     return html.render(job.frames.for_files(sums[0].profile), job.frames.all_frames, served)
+
+
+def _check_containers(job: Job, sums: list[ChunkSum]) -> None:
+    choice = job.readings[0].threads.containers
+    met = {thread.container_name for each in sums for thread in each.met}
+    if not choice or any(map(choice.accepts, met)):
+        return
+    why = "No container matches. " + (
+        f"There are: {names}."
+        if (names := listed(met))
+        else "Only targets that are chosen by container or pod have any, and none ran then."
+    )
+    if job.served:
+        raise NothingToShowError(why, [])
+    sums[-1].profile.notes.insert(0, why)
 
 
 def _check_thread_names(job: Job, sums: list[ChunkSum]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidprof.process import procfs
+from tidprof.profile.model import Thread
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.metrics.totals import Totals
 
@@ -58,10 +59,10 @@ class DelayPoller:
 
     def poll(self) -> None:
         now = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        members: defaultdict[_Process, dict[str, str]] = defaultdict(dict)
+        members: defaultdict[_Process, dict[str, Thread]] = defaultdict(dict)
         for target, threads in self._totals.threads.items():
             for key, thread, _ in threads:
-                members[_Process(key.pid, key.start_ns)][target] = thread.process
+                members[_Process(key.pid, key.start_ns)][target] = thread
         self._watched_since = {t: self._watched_since.get(t, now) for t in self._totals.by_target}
         self._last = {process: last for process, last in self._last.items() if process in members}
         newcomers = [process for process in members if process not in self._last]
@@ -80,13 +81,15 @@ class DelayPoller:
         start_ticks = process.start_ns // (SECOND // procfs.TICKS_PER_SECOND)
         return delays if stat and stat.start_ticks == start_ticks else None
 
-    def _count(self, process: _Process, delays: Mapping[str, int], names: dict[str, str]) -> None:
+    def _count(
+        self, process: _Process, delays: Mapping[str, int], threads: dict[str, Thread]
+    ) -> None:
         last = self._last.pop(process, None)
         # The sum dips while a thread is exiting.
         totals = {kind: max(delays[kind], last[kind] if last else 0) for kind in KINDS}
         self._last[process] = totals
-        for target, name in names.items():
+        for target, thread in threads.items():
             is_young = process.start_ns >= self._watched_since.get(target, process.start_ns + 1)
             before = last or (dict.fromkeys(KINDS, 0) if is_young else totals)
             increases = {kind: totals[kind] - before[kind] for kind in KINDS}
-            self._totals.add_delays(target, name, increases, time.monotonic_ns())
+            self._totals.add_delays(target, thread, increases, time.monotonic_ns())

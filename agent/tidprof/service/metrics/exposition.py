@@ -13,6 +13,7 @@ from prometheus_client.process_collector import ProcessCollector
 
 from tidprof import __version__
 from tidprof.kernel.footprint import Footprint
+from tidprof.profile.model import ContainerName
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.history.store import Store
 from tidprof.service.http.exchange import Request, Response
@@ -115,7 +116,9 @@ class Metrics:
             metric = Metric(name.removesuffix("_total"), family.help, kind)
             unit = SECOND if "_seconds" in name else 1
             for key, value in values.get(name, {}).items():
-                labels = dict(zip(family.labels, key, strict=True))
+                labels = dict(zip(family.labels, key, strict=False))
+                container = zip(ContainerName._fields, key[len(labels) :], strict=False)
+                labels |= {label: text for label, text in container if text}
                 if "target" in labels:
                     labels |= targets[labels["target"]].labels
                 metric.add_sample(name, labels, value / unit)

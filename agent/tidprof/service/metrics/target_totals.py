@@ -2,30 +2,35 @@
 
 import functools
 from collections import Counter, defaultdict
+from itertools import repeat
 from operator import itemgetter
 
 from tidprof.pipeline.batch import PackedSample, Sample, Usage
 from tidprof.profile.cuts import Cut
 from tidprof.profile.frame_pool import ID_SIZE, FrameId, FramePool, Memo
-from tidprof.profile.model import CodeKind, Frame, Module, Thread, Weight
+from tidprof.profile.model import CodeKind, ContainerName, Frame, Module, Thread, Weight
 from tidprof.profile.stolen_time import HostTime, stolen_share
 from tidprof.profile.waits import GIL_WAIT, cause_of
 from tidprof.service.config.settings import MetricSettings
 from tidprof.service.metrics.function_labels import function_labels
-from tidprof.service.metrics.series import OTHER, Counters, Ranking
+from tidprof.service.metrics.series import OTHER, Counters, Labels, Ranking
 from tidprof.service.names import Naming, names_of
 from tidprof.support.weak_method import weakly
 
 WHOLE = "whole"
 _ALL_OTHERS = (OTHER, OTHER)
+_OTHER_CONTAINERS = (OTHER,) * len(ContainerName._fields)
 _NO_FRAMES = (Frame("[unknown]", CodeKind.NATIVE, Module("[unknown]")),)
 _leaf, _ending = itemgetter(slice(ID_SIZE)), itemgetter(slice(-ID_SIZE, None))
 
 
 class TargetTotals:
-    """The counters behind one target's metrics. Times are in nanoseconds."""
+    """The counters behind one target's metrics. Times are in nanoseconds.
 
-    def __init__(self, settings: MetricSettings) -> None:
+    If the target is chosen by container or pod, a `ContainerName` follows the two labels of a key.
+    """
+
+    def __init__(self, settings: MetricSettings, by_container: bool = False) -> None:
         # By process and thread.
         self.samples = Counters()
         self.cpu = Counters()
@@ -44,16 +49,17 @@ class TargetTotals:
         # A counter cannot be corrected later, so samples leave out the share last estimated.
         self._stolen_share = 0.0
         self._sampled, self._cpu_at_estimate = Weight(), 0
-        self._processes = Ranking[str]()
-        self._threads = Ranking[tuple[str, str]]()
-        self._functions = Ranking[tuple[str, str]]()
+        self._containers = Ranking[Labels]()
+        self._processes = Ranking[Labels]()
+        self._threads = Ranking[Labels]()
+        self._functions = Ranking[Labels]()
         # What the metrics ask of each leaf in this pool.
         self._pool = FramePool()
         self._leaves = Memo(functools.partial(_describe_leaf, self._pool))
-        self.configure(settings)
+        self.configure(settings, by_container)
 
-    def configure(self, settings: MetricSettings) -> None:
-        self._settings = settings
+    def configure(self, settings: MetricSettings, by_container: bool) -> None:
+        self._settings, self._by_container = settings, by_container
         self._naming = Naming(settings.fold_numbers, settings.thread_names)
         self._labels = functools.lru_cache(maxsize=4096)(weakly(self._fold))
 
@@ -64,25 +70,32 @@ class TargetTotals:
             self.stacks[pool.ending_of(ending).cut or WHOLE] += count
         if pool is not self._pool:
             self._pool, self._leaves = pool, Memo(functools.partial(_describe_leaf, pool))
-        functions: defaultdict[tuple[str, str], int] = defaultdict(int)
-        kept_share, leaves = 1 - self._stolen_share, self._leaves
+        functions: defaultdict[Labels, int] = defaultdict(int)
+        kept_share, leaves = (
+            1 - self._stolen_share,
+            map(self._leaves.__getitem__, map(_leaf, stacks)),
+        )
         self._sampled.samples += len(samples)
         self._sampled.nanoseconds += sum(weights)
-        weighed = Counter(zip(map(leaves.__getitem__, map(_leaf, stacks)), weights, strict=True))
-        for ((labels, kind, is_named), weight), count in weighed.items():
+        containers: dict[Thread, Labels] = {}
+        for thread, count in Counter(threads).items():
+            key = self._place(self._labels(names_of(thread)), 0, now)
+            self.samples.add(key, count)
+            containers[thread] = key[2:]
+        each_container = map(containers.__getitem__, threads) if self._by_container else repeat(())
+        weighed = Counter(zip(leaves, weights, each_container, strict=False))
+        for ((labels, kind, is_named), weight, container), count in weighed.items():
             nanoseconds = round(weight * count * kept_share)
             self.code[kind] += nanoseconds
             self.unnamed_leaves += 0 if is_named else count
-            functions[labels] += nanoseconds
-        for thread, count in Counter(threads).items():
-            self.samples.add(self._place(self._labels(names_of(thread)), 0, now), count)
+            functions[labels + container] += nanoseconds
         for key, weight in functions.items():
             is_placed = self._functions.admits(key, weight, now, self._settings.max_functions)
-            self.functions.add(key if is_placed else _ALL_OTHERS, weight)
+            self.functions.add(key if is_placed else _ALL_OTHERS + key[2:], weight)
 
     def add_usage(self, usage: list[Usage], now: int) -> None:
-        cpu: Counter[tuple[str, str]] = Counter()
-        runqueue: Counter[tuple[str, str]] = Counter()
+        cpu: Counter[Labels] = Counter()
+        runqueue: Counter[Labels] = Counter()
         for each in usage:
             labels = self._labels(names_of(each.thread))
             cpu[labels] += each.cpu_ns
@@ -100,12 +113,11 @@ class TargetTotals:
                 key = self._place(self._labels(names_of(wait.thread)), 0, now)
                 self.gil_wait.add(key, wait.weight)
 
-    def add_delays(self, process: str, delays: dict[str, int], now: int) -> None:
-        label = self._naming.process_label(process)
-        if not self._processes.admits(label, 0, now, self._settings.max_processes):
-            label = OTHER
+    def add_delays(self, thread: Thread, delays: dict[str, int], now: int) -> None:
+        """For the whole of that thread's process."""
+        process, _, *container = self._place_process(self._labels(names_of(thread)), 0, now)
         for kind, nanoseconds in delays.items():
-            self.delays.add((label, kind), nanoseconds)
+            self.delays.add((process, kind, *container), nanoseconds)
 
     def estimate_stolen_time(self, host: HostTime) -> None:
         """`host` is for the time since the last call."""
@@ -117,32 +129,57 @@ class TargetTotals:
         """Expire idle series, and give hot newcomers the places of cold ones."""
         settings = self._settings
         idle_since = now - settings.expire_after_ns
-        for key in self._functions.review(idle_since, settings.max_functions):
-            if key != _ALL_OTHERS:
-                self.functions.retire(key, _ALL_OTHERS)
+        functions = self._functions.review(idle_since, settings.max_functions)
         threads = self._threads.review(idle_since, settings.max_threads)
-        processes = self._processes.review(idle_since, settings.max_processes) - {OTHER}
-        if not threads and not processes:
+        processes = self._processes.review(idle_since, settings.max_processes)
+        containers = self._containers.review(idle_since, settings.max_processes)
+
+        def hand_on(counters: Counters, key: Labels, first: str, second: str) -> None:
+            """To the series with these two labels, unless its container has lost its place."""
+            heir = first, second, *(_OTHER_CONTAINERS if key[2:] in containers else key[2:])
+            if heir != key:
+                counters.retire(key, heir)
+
+        for key in self.functions.labels() if containers else functions:
+            if key in functions or key[2:] in containers:
+                hand_on(self.functions, key, OTHER, OTHER)
+        if not (threads or processes or containers):
             return
+
+        def has_lost_process(key: Labels) -> bool:
+            return _of_process(key) in processes or key[2:] in containers
+
         for counters in (self.samples, self.cpu, self.runqueue, self.gil_wait):
-            for process, thread in counters.labels():
-                if process in processes:
-                    counters.retire((process, thread), _ALL_OTHERS)
-                elif (process, thread) in threads and thread != OTHER:
-                    counters.retire((process, thread), (process, OTHER))
-        for process, kind in self.delays.labels():
-            if process in processes:
-                self.delays.retire((process, kind), (OTHER, kind))
+            for key in counters.labels():
+                if has_lost_process(key):
+                    hand_on(counters, key, OTHER, OTHER)
+                elif key in threads:
+                    hand_on(counters, key, key[0], OTHER)
+        for key in filter(has_lost_process, self.delays.labels()):
+            hand_on(self.delays, key, OTHER, key[1])
 
-    def _fold(self, thread: Thread) -> tuple[str, str]:
-        return self._naming.process_label(thread.process), self._naming.thread_label(thread)
+    def _fold(self, thread: Thread) -> Labels:
+        labels = self._naming.labels(thread)
+        return labels if self._by_container else labels[:2]
 
-    def _place(self, labels: tuple[str, str], nanoseconds: int, now: int) -> tuple[str, str]:
-        if not self._processes.admits(labels[0], nanoseconds, now, self._settings.max_processes):
-            return _ALL_OTHERS
-        if not self._threads.admits(labels, nanoseconds, now, self._settings.max_threads):
-            return labels[0], OTHER
+    def _place(self, labels: Labels, nanoseconds: int, now: int) -> Labels:
+        """The key that counts for these labels, with [other] for each that has no place."""
+        key = self._place_process(labels, nanoseconds, now)
+        if key != labels or self._threads.admits(key, nanoseconds, now, self._settings.max_threads):
+            return key
+        return key[0], OTHER, *key[2:]
+
+    def _place_process(self, labels: Labels, nanoseconds: int, now: int) -> Labels:
+        container, places = labels[2:], self._settings.max_processes
+        if container and not self._containers.admits(container, nanoseconds, now, places):
+            return _ALL_OTHERS + _OTHER_CONTAINERS
+        if not self._processes.admits(_of_process(labels), nanoseconds, now, places):
+            return _ALL_OTHERS + container
         return labels
+
+
+def _of_process(key: Labels) -> Labels:
+    return key[0], *key[2:]
 
 
 def _describe_leaf(pool: FramePool, leaf_id: FrameId) -> tuple[tuple[str, str], str, bool]:

@@ -7,6 +7,7 @@ from tidprof.kernel.records import Identity
 from tidprof.pipeline.batch import Batch
 from tidprof.process import procfs
 from tidprof.profile.findings import Findings
+from tidprof.profile.model import Thread
 from tidprof.service.config.settings import Config, TargetSettings
 from tidprof.service.metrics.series import REVIEW_INTERVAL_NS
 from tidprof.service.metrics.target_totals import TargetTotals
@@ -80,8 +81,9 @@ class Totals:
                 name: self.by_target.get(name) or TargetTotals(config.metrics)
                 for name in config.targets
             }
-            for target_totals in self.by_target.values():
-                target_totals.configure(config.metrics)
+            for name, target_totals in self.by_target.items():
+                by_container = config.targets[name].selectors.chooses_containers
+                target_totals.configure(config.metrics, by_container)
             self.targets = config.targets
             self.naming = Naming(config.metrics.fold_numbers, config.metrics.thread_names)
 
@@ -110,7 +112,7 @@ class Totals:
             for target_totals in self.by_target.values():
                 target_totals.estimate_stolen_time(self._host_time.since(earlier))
 
-    def add_delays(self, target: str, process: str, delays: dict[str, int], now: int) -> None:
+    def add_delays(self, target: str, thread: Thread, delays: dict[str, int], now: int) -> None:
         with self.lock:
             if target_totals := self.by_target.get(target):
-                target_totals.add_delays(process, delays, now)
+                target_totals.add_delays(thread, delays, now)

@@ -31,7 +31,8 @@ function take(target, period) {
   const times = (prefix, [from, to]) => (
     { [`${prefix}from`]: new Date(from).toISOString(), [`${prefix}to`]: new Date(to).toISOString() }
   );
-  const go = (page, parameters) => location.assign(inChosenTheme(`${page}?${new URLSearchParams(parameters)}`));
+  const query = (parameters) => [new URLSearchParams(parameters), data.narrowing].filter(Boolean).join("&");
+  const go = (page, parameters) => location.assign(inChosenTheme(`${page}?${query(parameters)}`));
   if (action() === "zoom") return go("./", times("", period));
   if (action() === "open") return go("profile", { target, ...times("", period) });
   if (first?.target === target) {

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from tidprof.formats.numbering import Numbering
 from tidprof.profile.frame_pool import Memo
+from tidprof.profile.model import ContainerName
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.history.chunk_files import MILLISECOND
 from tidprof.service.history.usage import OTHERS, Label, Usage
 from tidprof.service.http.pages.links import profile_address, times
 from tidprof.service.target_slots import Group
+from tidprof.targets.container_choice import ANY_CONTAINER, ContainerChoice
 from tidprof.viewer.assembly import packed
 
 # About one for every two pixels.
@@ -63,7 +65,10 @@ class _Slices:
 
 
 def chart_data(
-    intervals: list[Measured], targets: Iterable[str], resolution_ns: int
+    intervals: list[Measured],
+    targets: Iterable[str],
+    resolution_ns: int,
+    containers: ContainerChoice = ANY_CONTAINER,
 ) -> dict[str, object]:
     """The intervals are in order, and there is at least one."""
     slices = _Slices(intervals, resolution_ns)
@@ -74,13 +79,16 @@ def chart_data(
                 if name in by_target:
                     by_target[name].append((index, usage))
     period = times((intervals[0].start, intervals[-1].end))
+    narrowing = containers._asdict()
     columns: list[Numbers] = []
     charts = []
     for name, usages in by_target.items():
         lanes = []
-        for text, thread, seconds in _lanes(usages, slices):
+        for text, thread, seconds in _lanes(usages, slices, containers):
             columns += slices.mean_and_peak(seconds)
-            address = profile_address({"target": name, "thread": thread or "", **period})
+            address = profile_address(
+                {"target": name, **narrowing, "thread": thread or "", **period}
+            )
             link = "" if thread is None else address
             lanes.append({"label": text, "link": link, "seconds": float(seconds.sum())})
         charts.append({"name": name, "lanes": lanes})
@@ -96,15 +104,21 @@ def chart_data(
 
 
 def _lanes(
-    usages: list[tuple[int, Usage]], slices: _Slices
+    usages: list[tuple[int, Usage]], slices: _Slices, containers: ContainerChoice
 ) -> list[tuple[str, str | None, Numbers]]:
     """Each one's label, its value for `thread=` if it has one, and its seconds by interval."""
     numbers = Numbering[Label]()
-    numbers_of = Memo[tuple[Label, ...], list[int]](lambda labels: [numbers[x] for x in labels])
+    # Namesakes in several containers share a lane.
+    number_of = Memo[Label, int](
+        lambda label: numbers[label[:2]] if containers.accepts(ContainerName(*label[2:])) else -1
+    )
+    numbers_of = Memo[tuple[Label, ...], list[int]](lambda labels: [number_of[x] for x in labels])
     names = np.fromiter(chain.from_iterable(numbers_of[each.labels] for _, each in usages), np.intp)
     counts = [len(each.labels) for _, each in usages]
     intervals = np.repeat(np.array([index for index, _ in usages], np.intp), counts)
     seconds = np.frombuffer(b"".join(each.seconds for _, each in usages), np.float32).astype(float)
+    is_chosen = names >= 0
+    names, intervals, seconds = names[is_chosen], intervals[is_chosen], seconds[is_chosen]
 
     def by_interval(chosen: NDArray[np.bool_] | slice) -> Numbers:
         return np.asarray(

@@ -5,8 +5,10 @@ from html import escape
 from urllib.parse import urlencode
 
 from tidprof.profile.quality import MODE_TITLES
+from tidprof.profile.text import printable
 from tidprof.service.config.moments import exact_text
 from tidprof.service.config.settings import TargetSettings
+from tidprof.service.http.query import CONTAINER_PARAMETERS
 
 Parameters = Mapping[str, str | Sequence[str]]
 # A link in a waiting mode starts without the threads that only wait for work.
@@ -24,6 +26,16 @@ def times(period: tuple[int, int], prefix: str = "") -> dict[str, str]:
 
 def profile_address(parameters: Parameters) -> str:
     return f"profile?{query_text(parameters)}"
+
+
+def status_address(parameters: Parameters) -> str:
+    return f"./?{query_text(parameters)}".removesuffix("?")
+
+
+def containers_in_words(parameters: Mapping[str, Sequence[str]]) -> list[str]:
+    return [
+        f"{name} <b>{escape(printable(', '.join(globs)))}</b>" for name, globs in parameters.items()
+    ]
 
 
 def link(text: str, address: str, attributes: str = "") -> str:
@@ -47,9 +59,11 @@ def form(targets: Mapping[str, TargetSettings], values: Mapping[str, str]) -> st
             "autocapitalize=off spellcheck=false></label>"
         )
 
+    has_containers = any(each.selectors.chooses_containers for each in targets.values())
     has_waits = any(each.waits for each in targets.values())
     fields = [
         choice("Target", "target", [("", "all"), *((name, name) for name in targets)]),
+        *(field(name.title(), name, "all") for name in CONTAINER_PARAMETERS if has_containers),
         field("Thread", "thread", "all"),
         choice("Mode", "mode", MODE_TITLES.items()) if has_waits else "",
         field("From (UTC)", "from", "now-5m or 05:28"),

@@ -7,13 +7,13 @@ from tidprof.service.config.moments import moment_text, period_text
 from tidprof.service.config.quantities import SECOND
 from tidprof.service.http.pages import links
 from tidprof.service.http.pages.links import link, profile_address, times
-from tidprof.service.http.query import FRAME_PARAMETERS, Query
+from tidprof.service.http.query import CONTAINER_PARAMETERS, FRAME_PARAMETERS, Query
 from tidprof.service.http.scope import Scope
 from tidprof.service.metrics.totals import Totals
 from tidprof.viewer.served import Served
 
 Period = tuple[int, int]
-_KEPT_IN_LINKS = ("target", "thread", "mode", "stride", *FRAME_PARAMETERS)
+_KEPT_IN_LINKS = ("target", "thread", "mode", "stride", *CONTAINER_PARAMETERS, *FRAME_PARAMETERS)
 
 
 class Navigation:
@@ -21,6 +21,7 @@ class Navigation:
 
     def __init__(self, query: Query, scope: Scope, totals: Totals) -> None:
         self._view = query.given(_KEPT_IN_LINKS)
+        self._containers = query.given(CONTAINER_PARAMETERS)
         self._threads, self._scope, self._targets = query.threads(), scope, totals.targets
 
     def served(self, periods: list[Period]) -> Served:
@@ -29,6 +30,7 @@ class Navigation:
         threads = ", ".join(self._threads) or "all"
         facts = [
             f"Target{'s' * (len(chosen) > 1)} <b>{', '.join(chosen)}</b>",
+            *links.containers_in_words(self._containers),
             f"threads <b>{escape(threads)}</b>",
             f"<b>{MODE_TITLES[self._scope.mode]}</b>",
             *([f"<b>{period_text(*periods[0])}</b>"] if len(periods) == 1 else []),
@@ -37,7 +39,7 @@ class Navigation:
         html = (
             f"<div id=service><div id=scope>{' · '.join(facts)}</div>"
             '<div id=service-links role=navigation aria-label="History">'
-            f"{link('Status', './')}{''.join(onward)}"
+            f"{link('Status', links.status_address(self._containers))}{''.join(onward)}"
             f"<details><summary>Change</summary>{self._form(periods[-1])}</details></div></div>"
         )
         title = ", ".join(chosen) if len(chosen) <= 3 else f"{len(chosen)} targets"
