@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import settings
+
+from tests.guests.packages import shared_by_workers
 
 pytest_plugins = ["tests.tiers"]
 
@@ -13,3 +16,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def packages(tmp_path_factory):
+    return shared_by_workers(tmp_path_factory)

@@ -11,25 +11,28 @@ from pathlib import Path
 from tests.live.tools import CACHE
 
 GUESTS = CACHE / "guests"
-_IN_EVERY_GUEST = ("?essential", "libc6-dbg", "procps", "python3-pytest", "systemd-sysv")
+_IN_EVERY_GUEST = ("?essential", "libc6-dbg", "procps", "python3", "systemd-sysv")
 _MERGED_INTO_USR = ("bin", "sbin", "lib", "lib64")
-_MODULES = ("fuse", "inet_diag", "tcp_diag")
+_MODULES = ("fuse", "inet_diag", "overlay", "tcp_diag", "veth")
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def root_tree(architecture, extra_packages):
-    """A root file system, of the release that this machine's apt sources name."""
+def root_tree(architecture, extra_packages, release=None):
+    """A root file system. By default it is of the release that this machine's apt sources name."""
     packages = [*_IN_EVERY_GUEST, *extra_packages]
 
     def fill(tree, scratch):
         # Of the ways to satisfy the essential packages, these need no script to run.
-        choices = ["usr-is-merged", "mawk"]
-        archives = _Apt(architecture, scratch).download_with_dependencies([*choices, *packages])
+        choices = ["mawk"] if release else ["usr-is-merged", "mawk"]
+        archives = _Apt(architecture, scratch, release).download_with_dependencies(
+            [*choices, *packages]
+        )
         _unpack(archives, tree)
         _register(archives, tree)
-        _configure(tree)
+        _configure(tree, architecture == "amd64")
 
-    return _cached("+".join([f"root-{architecture}", *extra_packages]), packages, fill)
+    name = "+".join([f"{release or 'root'}-{architecture}", *extra_packages])
+    return _cached(name, packages, fill)
 
 
 def program_tree(architecture, release, package):
@@ -41,18 +44,19 @@ def program_tree(architecture, release, package):
     return _cached(f"{package}-{release}-{architecture}", [], fill)
 
 
-def kernel_tree(architecture, metapackage):
+def kernel_tree(architecture, metapackage, release=None):
     """Holds `vmlinuz`, and in `modules` those that a test may ask for."""
 
     def fill(tree, scratch):
-        _unpack([_Apt(architecture, scratch).download_dependency(metapackage)], scratch / "all")
+        archive = _Apt(architecture, scratch, release).download_dependency(metapackage)
+        _unpack([archive], scratch / "all")
         next(scratch.glob("all/boot/vmlinuz-*")).rename(tree / "vmlinuz")
         (tree / "modules").mkdir()
         for name in _MODULES:
             for module in scratch.glob(f"all/usr/lib/modules/**/{name}.ko*"):
                 module.rename(tree / "modules" / module.name)
 
-    return _cached(metapackage, [], fill)
+    return _cached(f"{metapackage}-{release or 'root'}", [], fill)
 
 
 @contextlib.contextmanager
@@ -142,15 +146,19 @@ def _register(archives, tree):
         (database / "info" / f"{archive.name.partition('_')[0]}.list").write_text("/.\n")
 
 
-def _configure(tree):
+def _configure(tree, is_native):
     """The little that is needed of what the packages' own scripts would do."""
     for name in ("passwd", "group"):
         shutil.copy(tree / f"usr/share/base-passwd/{name}.master", tree / "etc" / name)
     (tree / "etc/machine-id").write_text("1" * 32 + "\n")
     (tree / "etc/hosts").write_text("127.0.0.1 localhost\n")
     # Compiling these in the guest would be slow, and done again at each boot.
-    libraries = tree.glob("usr/lib/python3*")
-    _run("/usr/bin/python3", "-m", "compileall", "-qq", "-s", tree, "-p", "/", *libraries)
+    libraries = [f"/{path.relative_to(tree)}" for path in tree.glob("usr/lib/python3*")]
+    if is_native:
+        _run("chroot", tree, "/usr/bin/python3", "-m", "compileall", "-qq", *libraries)
+    else:
+        in_tree = (f"{tree}{path}" for path in libraries)
+        _run("/usr/bin/python3", "-m", "compileall", "-qq", "-s", tree, "-p", "/", *in_tree)
 
 
 def _run(*command, stdin=subprocess.DEVNULL, **options):

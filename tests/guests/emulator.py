@@ -45,7 +45,7 @@ COUNTED_TIME = ("-smp", "1", "-icount", "shift=1,sleep=off")
 REAL_TIME = ("-smp", "2")
 
 
-def boot(machine, processors, image, disk, boot_options):
+def boot(machine, processors, memory, image, disk, boot_options):
     """Returns what was on the console, once the guest has powered off or panicked."""
     command_line = [
         *(f"console={machine.console}", "root=/dev/nvme0n1", "rw", "quiet"),
@@ -53,7 +53,7 @@ def boot(machine, processors, image, disk, boot_options):
     ]
     log = disk.with_name("console")
     qemu = [
-        *(*machine.qemu, "-accel", "tcg", *processors, "-m", "2G"),
+        *(*machine.qemu, "-accel", "tcg", *processors, "-m", memory),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-serial", f"file:{log}", "-kernel", image, "-append", " ".join(command_line)),
         *("-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"),

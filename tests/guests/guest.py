@@ -7,32 +7,33 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.guests import bpf_programs, debian, emulator, verdict
+from tests.guests import debian, emulator, verdict
 from tests.guests.inside.layout import (
     CLASSES,
-    CODE_CACHE,
     HOME,
     HOSTNAME,
     MODULES,
     NODE_ROOT,
-    PACKAGE,
+    TIDPROF_TREE,
     TREES,
 )
+from tests.guests.packages import CHECKOUT, INTERPRETER
 from tests.live import workloads
-
-CHECKOUT = Path(__file__).parents[2]
 
 
 class Kernel(NamedTuple):
     machine: emulator.Machine
     # Only the cloud kernels have NVMe and ext4 built in, and so boot without an initramfs.
     metapackage: str
+    # Of Debian, for the kernel and the root. By default this machine's.
+    release: str | None = None
 
 
 KERNELS = {
     "6.1": Kernel(emulator.AMD64, "linux-image-cloud-amd64"),
     "6.12": Kernel(emulator.AMD64, "linux-image-6.12-cloud-amd64"),
     "arm64": Kernel(emulator.ARM64, "linux-image-cloud-arm64"),
+    "debian-13": Kernel(emulator.AMD64, "linux-image-cloud-amd64", "trixie"),
 }
 
 
@@ -47,6 +48,11 @@ class Job(NamedTuple):
     with_runtimes: bool = False
     # Each is a release of Debian and a package of it, to be run in a chroot.
     trees: tuple[tuple[str, str], ...] = ()
+    # Files and directories for its home, each after its name there.
+    files: tuple[tuple[str, Path], ...] = ()
+    # Whether to take the compiled programs out of tidprof, so that it needs the guest's bcc.
+    compiles: bool = False
+    memory: str = "2G"
     processors: tuple[str, ...] = emulator.COUNTED_TIME
     boot_options: tuple[str, ...] = ()
     pytest_options: tuple[str, ...] = ()
@@ -70,18 +76,20 @@ _SYSTEMD_OPTIONS = (
 )
 
 
-def run_job(job, kernel, package):
+def run_job(job, kernel, packages):
     """Return what the guest printed. It has failed unless it said that its tests passed."""
     machine = kernel.machine
-    root = debian.root_tree(machine.architecture, job.debian_packages)
-    boot = debian.kernel_tree(machine.architecture, kernel.metapackage)
+    root = debian.root_tree(machine.architecture, job.debian_packages, kernel.release)
+    boot = debian.kernel_tree(machine.architecture, kernel.metapackage, kernel.release)
     with tempfile.TemporaryDirectory(dir=debian.GUESTS) as scratch:
         tree, disk = Path(scratch, "tree"), Path(scratch, "disk")
         # Links will do, since files are only added.
         subprocess.run(["cp", "--archive", "--link", root, tree], check=True)
         home = tree / HOME.relative_to("/")
-        _add_tests(home, package, machine, job.programs)
-        bpf_programs.fill_code_cache(home / CODE_CACHE.name, machine, boot / "vmlinuz")
+        _add_tests(home, machine, job.programs)
+        _add_tidprof(home / TIDPROF_TREE.name, packages, machine, job.compiles)
+        for name, path in job.files:
+            subprocess.run(["cp", "--recursive", "--dereference", path, home / name], check=True)
         if job.with_runtimes:
             _add_runtimes(home, machine)
         (home / TREES.name).mkdir()
@@ -93,24 +101,28 @@ def run_job(job, kernel, package):
 
         def boot_a_fresh_disk():
             disk.unlink(missing_ok=True)
-            subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "3G"], check=True)
+            subprocess.run(["/sbin/mke2fs", "-qt", "ext4", "-d", tree, disk, "6G"], check=True)
             options = (*_SYSTEMD_OPTIONS, *job.boot_options)
-            return emulator.boot(machine, job.processors, boot / "vmlinuz", disk, options)
+            image = boot / "vmlinuz"
+            return emulator.boot(machine, job.processors, job.memory, image, disk, options)
 
         return verdict.boot_until_judged(boot_a_fresh_disk)
 
 
-def _add_tests(home, package, machine, programs):
+def _add_tests(home, machine, programs):
     shutil.copytree(CHECKOUT / "tests", home / "tests", ignore=lambda *_: ["__pycache__"])
     shutil.copy(CHECKOUT / "pyproject.toml", home)
-    shutil.copy(package, home / PACKAGE.name)
     prebuilt = home / workloads.PREBUILT.relative_to(CHECKOUT)
     for recipe in programs:
         workloads.build_in(prebuilt, *recipe, toolchain=machine.toolchain)
-    # The tests run on a copy of the package's environment, so that they can install and remove it.
-    subprocess.run(["dpkg-deb", "--extract", package, home / "package"], check=True)
-    libraries = next(home.glob("package/usr/lib/tidprof/lib/*/site-packages"))
-    (libraries / "pytest.pth").write_text("/usr/lib/python3/dist-packages\n")
+
+
+def _add_tidprof(place, packages, machine, compiles):
+    shutil.copytree(packages.tree(machine.name), place)
+    libraries = next(place.glob("lib/python3*/site-packages"))
+    shutil.copytree(packages.pytest_libraries(), libraries, dirs_exist_ok=True)
+    if compiles:
+        shutil.rmtree(libraries / "tidprof/kernel/loading/compiled")
 
 
 def _add_tree(place, machine, release, package):
@@ -126,12 +138,12 @@ def _add_runtimes(home, machine):
 
 def _script(job):
     pytest = [
-        *("package/usr/lib/tidprof/bin/python3", "-m", "pytest"),
+        *(f"{TIDPROF_TREE}/{INTERPRETER}", "-m", "pytest"),
         *(f"tests/guests/inside/{job.name}.py", *job.pytest_options),
         # The conftest files above that directory are for the host, and slow to import.
         *("--confcutdir=tests/guests/inside", "-v", "--color=no", "--tb=short", "--durations=5"),
     ]
     # Emulated, it takes minutes to compile and verify the programs of the waiting modes.
-    command = f"TIDPROF_TEST_PATIENCE=600 CACHE_DIRECTORY={CODE_CACHE} {shlex.join(pytest)}"
+    command = f"TIDPROF_TEST_PATIENCE=600 {shlex.join(pytest)}"
     # Powering off does not wait for the serial line.
     return f'uname -srm\n{command}\necho "{verdict.RESULT} $?"\nsleep 1\n'

@@ -37,6 +37,11 @@ class Line(NamedTuple):
         remaining = iter(self.frames)
         return all(frame in remaining for frame in chain)
 
+    def holds_function(self, *chain):
+        """Likewise for a runtime's functions, whose frames also have a file."""
+        remaining = (frame.partition(" ")[0] for frame in self.frames)
+        return all(function in remaining for function in chain)
+
 
 def parse_folded(text):
     lines = []

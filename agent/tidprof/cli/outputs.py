@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tidprof.cli.messages import say
 from tidprof.errors import UsageError
 from tidprof.files.destination import Destination
-from tidprof.files.endings import FORMATS, STDOUT
+from tidprof.files.endings import FORMATS, STDOUT, STDOUT_FORMATS
 from tidprof.profile.model import Profile
 from tidprof.profile.text import printable
 from tidprof.targets.launch import sudo_caller
@@ -29,10 +29,18 @@ def add_arguments(parser: argparse.ArgumentParser, default: str) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help=f"ending in {', '.join(FORMATS)}, or - for folded stacks on stdout; "
-        f"repeatable (default: {default})",
+        help=f"ending in {', '.join(FORMATS)}, or - for stdout; repeatable (default: {default})",
+    )
+    parser.add_argument(
+        "--format", choices=STDOUT_FORMATS, help="of what -o - writes (default folded)"
     )
     parser.add_argument("--summary", metavar="FILE", help="write totals and quality as JSON")
+
+
+def paths(arguments: argparse.Namespace) -> list[str]:
+    if arguments.format and STDOUT not in arguments.output:
+        raise UsageError("--format is for -o -. A file's format goes by its ending.")
+    return list(arguments.output)
 
 
 def prepare(

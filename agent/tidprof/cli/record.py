@@ -71,8 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
             "there is nothing to profile. Give -p PID, --process GLOB, --unit NAME, "
             "--container GLOB, --pod GLOB or -- COMMAND."
         )
-    frames, paths = frame_options.read(arguments), arguments.output or [generated_name()]
-    wanted = [(path, renderer_for(path, frames.all_frames)) for path in paths]
+    frames, paths = frame_options.read(arguments), outputs.paths(arguments) or [generated_name()]
+    wanted = [(path, renderer_for(path, frames.all_frames, arguments.format)) for path in paths]
     files = outputs.prepare(wanted, arguments.summary)
     uses_stdout = outputs.uses_stdout(files)
     target = dataclasses.replace(target_options.read_target(arguments), mode=arguments.mode)

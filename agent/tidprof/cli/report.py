@@ -62,8 +62,11 @@ def _prepare_outputs(arguments: argparse.Namespace) -> list[outputs.Output]:
         raise UsageError("--module applies to an .order output only. Add -o FILE.order.")
     order = partial(_order, module=arguments.module)
     wanted = [
-        (path, order if path in orders else renderer_for(path, arguments.all_frames))
-        for path in arguments.output
+        (
+            path,
+            order if path in orders else renderer_for(path, arguments.all_frames, arguments.format),
+        )
+        for path in outputs.paths(arguments)
     ]
     return outputs.prepare(wanted, arguments.summary, arguments.files)
 

@@ -24,18 +24,22 @@ FORMATS = {
     ".order": "tidprof.formats.order",
     ".firefox.json.gz": "tidprof.formats.firefox.writer",
 }
+# The values of --format, and their endings.
+STDOUT_FORMATS = {"folded": ".folded", "html": ".html", "pprof": ".pb.gz"}
 
 
 def generated_name() -> str:
     return f"tidprof-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
 
 
-def renderer_for(path: str, all_frames: bool = False) -> Callable[[Profile], bytes]:
+def renderer_for(
+    path: str, all_frames: bool = False, on_stdout: str | None = None
+) -> Callable[[Profile], bytes]:
     """The format's module is imported on the first call, so as not to delay sampling.
 
     With `all_frames`, a page opens with the interpreter's frames on show.
     """
-    name = ".folded" if path == STDOUT else path.lower()
+    name = STDOUT_FORMATS[on_stdout or "folded"] if path == STDOUT else path.lower()
     for ending, module in FORMATS.items():
         if name.endswith(ending):
             options = {"all_frames": all_frames} if module == _PAGE else {}

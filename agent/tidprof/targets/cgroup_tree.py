@@ -90,6 +90,10 @@ class CgroupTree:
                     yield path + b"/" + entry.name, entry.stat()
 
 
+def looks_like_a_container(path: bytes) -> bool:
+    return bool(_OF_A_CONTAINER.fullmatch(os.path.basename(path)))
+
+
 def _identify(path: bytes, status: os.stat_result, names: ContainerNames) -> Container | None:
     *above, last = map(os.fsdecode, path.split(b"/")[1:])
     if found := _OF_A_CONTAINER.fullmatch(os.fsencode(last)):

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-# Has the tests and the package.
+# Has the tests, and the files that a job names.
 HOME = Path("/opt/tests")
+# The self-contained tree, whose Python runs the tests.
+TIDPROF_TREE = HOME / "tidprof"
 PACKAGE = HOME / "tidprof.deb"
 MODULES = HOME / "modules"
 CLASSES = HOME / "classes"
-# Has the BPF programs that the host compiled.
-CODE_CACHE = HOME / "cache"
 # Has the packages that run in a chroot, each under its name.
 TREES = HOME / "trees"
 # Debian 13's node.

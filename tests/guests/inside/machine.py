@@ -6,10 +6,13 @@ import lzma
 import os
 import socket
 import subprocess
+import time
 
 from tests.guests.inside.layout import HOSTNAME, MODULES
 from tests.guests.inside.programs import SHAPES
-from tests.live.running import Running
+from tests.live.recording import assert_share, parse_folded
+from tests.live.running import PATIENCE_SECONDS, Running
+from tests.live.service.serving import Served
 from tests.live.workloads import build
 
 assert socket.gethostname() == HOSTNAME, "'make test-guests' runs this in a guest"
@@ -20,6 +23,44 @@ SAMPLES = "tidprof_samples_total"
 
 def run(*command):
     subprocess.run([str(word) for word in command], check=True)
+
+
+def output_of(*command, **options):
+    """With what it wrote to stderr."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run([str(word) for word in command], text=True, **pipes, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(2)
+    return result
+
+
+class Agent(Served):
+    """One that something else has started."""
+
+    def __init__(self, address, token):
+        self.address, self._token = address, token.strip()
+
+    def ask(self, path):
+        answer = self.get(path, {"Authorization": f"Bearer {self._token}"})
+        assert answer.status == 200, answer
+        return answer.body
+
+    def stacks(self, query):
+        return parse_folded(self.ask(f"/profile?format=folded&{query}").decode())
+
+
+def assert_runs(lines, function):
+    """For busy_service.py: once it is at work, its stacks are whole, and have its own frames."""
+    working = [line for line in lines if line.holds_function("add_up")]
+    chain = "main", function, "add_up"
+    assert_share(working, lambda line: not line.cut and line.holds_function(*chain), 0.99, 100)
 
 
 def load_modules():

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from tests.guests.inside.layout import HOSTNAME, PACKAGE
-from tests.live.recording import assert_share, count, parse_folded
+from tests.guests.inside.machine import Agent, wait_for
+from tests.live.recording import assert_share, count
 from tests.live.running import PATIENCE_SECONDS
-from tests.live.service.serving import Served
 from tests.live.workloads import build
 
 assert socket.gethostname() == HOSTNAME, "'make test-guests' runs this in a guest"
@@ -42,14 +42,6 @@ def shown(unit, name):
     return run("systemctl", "show", "--value", "-p", name, unit).stdout.strip()
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(1)
-    return result
-
-
 def bpf_objects():
     """All that are in the kernel, except those with which systemd confines units."""
     return {
@@ -71,18 +63,11 @@ def wait_until_gone(objects=None):
         time.sleep(5)
 
 
-class Agent(Served):
-    def __init__(self):
-        self.address = "127.0.0.1:9947"
-
-    def stacks(self, query):
-        token = {"Authorization": f"Bearer {TOKEN.read_text().strip()}"}
-        answer = self.get(f"/profile?format=folded&{query}", token)
-        assert answer.status == 200, answer
-        return parse_folded(answer.text)
+agent = Agent("127.0.0.1:9947", "")
 
 
-agent = Agent()
+def stacks(query):
+    return Agent(agent.address, TOKEN.read_text()).stacks(query)
 
 
 @pytest.fixture(autouse=True)
@@ -120,7 +105,7 @@ def test_a_restart_takes_a_new_rate():
 def test_stacks_need_a_token_that_other_users_cannot_read():
     assert agent.get("/profile?last=1m").status == 401
     assert agent.get("/debug/pprof/profile?seconds=1").status == 401
-    assert count(agent.stacks("last=5m"), lambda line: line.holds("Py_BytesMain")) > 0
+    assert count(stacks("last=5m"), lambda line: line.holds("Py_BytesMain")) > 0
     as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
     assert "Permission denied" in run(*as_nobody, "cat", TOKEN, check=False).stdout
 
@@ -176,7 +161,7 @@ def test_another_users_unit_with_a_private_perf_map(verb):
     name = f"generated_by_{pid}_[j]"
 
     def computing():
-        lines = agent.stacks("target=tenant&thread=tenant&last=10m")
+        lines = stacks("target=tenant&thread=tenant&last=10m")
         return count(lines, lambda line: line.holds(name, "compute")) >= 200 and lines
 
     def samples(scrape):
@@ -192,7 +177,7 @@ def test_another_users_unit_with_a_private_perf_map(verb):
 
 def test_kernel_frames_are_named():
     def in_a_read():
-        lines = agent.stacks("target=tenant&thread=reader&last=10m")
+        lines = stacks("target=tenant&thread=reader&last=10m")
         return count(lines, lambda line: line.holds("read_directly", "vfs_read_[k]"))
 
     wait_for(in_a_read)
@@ -225,7 +210,7 @@ def test_a_killed_agent_leaves_nothing_in_the_kernel_and_returns():
     assert shown("tidprof", "MainPID") != pid
     assert TOKEN.read_text() == token
     agent.scrape_until(lambda scrape: scrape.total("tidprof_samples_total", target="tenant") > 20)
-    assert count(agent.stacks(f"from={killed_at - 600:.0f}&to={killed_at:.0f}")) > 0
+    assert count(stacks(f"from={killed_at - 600:.0f}&to={killed_at:.0f}")) > 0
 
 
 def test_doctor_names_delayacct_only_when_it_is_off():

@@ -1,6 +1,5 @@
 """The known chains of node and the JVM with no flags, and node's by its perf map and jitdump."""
 
-import os
 import signal
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from tests.live import test_full_names, test_hotspot, test_jit_runtimes, test_v8
 from tests.live.recording import assert_share, count, recording
 from tests.live.running import Running
 from tests.live.workloads import WORKLOADS, build
+from tidprof.kernel.loading.compiler import CARRIED_DIRECTORY
 
 
 def record(command, *options, chooser="-p", rate=299):
@@ -25,12 +25,15 @@ def record(command, *options, chooser="-p", rate=299):
     return recorded
 
 
-def test_the_guests_own_bcc_compiles_programs_that_work(tmp_path):
+def test_the_guests_own_bcc_compiles_programs_that_work():
     """The other tests use those that the host compiled."""
     busy = ("sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done")
-    environment = os.environ | {"CACHE_DIRECTORY": str(tmp_path)}
-    with recording("--no-source", "--", *busy, rate=299, env=environment) as recorded:
-        pass
+    carried = CARRIED_DIRECTORY.rename(CARRIED_DIRECTORY.with_name("set-aside"))
+    try:
+        with recording("--no-source", "--", *busy, rate=299) as recorded:
+            pass
+    finally:
+        carried.rename(CARRIED_DIRECTORY)
 
     assert_share(recorded.lines, lambda x: not x.cut and x.holds("__libc_start_main"), 0.98)
 

@@ -7,7 +7,7 @@ from tidprof.cli.doctor.check import Check, Grade
 from tidprof.errors import TidprofError
 from tidprof.kernel.loading.requirements import Capability, has_capability
 from tidprof.targets import cgroups
-from tidprof.targets.cgroup_tree import CgroupTree
+from tidprof.targets.cgroup_tree import CgroupTree, looks_like_a_container
 from tidprof.targets.container_choice import listed
 
 # PROC_PID_INIT_INO, in the kernel's include/linux/proc_ns.h.
@@ -50,14 +50,15 @@ def _check_cgroups() -> Check:
 
 
 def _check_names() -> Check:
-    try:
-        os.stat("/proc/1/root/")
-    except OSError:
-        fix = "Use sudo, or add CAP_SYS_PTRACE."
-        if has_capability(Capability.SYS_PTRACE):
-            fix = "In a container, lift the AppArmor profile or SELinux label that forbids it."
-        text = f"their names are in the host's files, and /proc/1/root cannot be read. {fix}"
-        return Check(Grade.WARNING, "containers", text)
-    return Check(
-        Grade.OK, "containers", listed(CgroupTree().container_names()) or "none is running"
-    )
+    tree = CgroupTree()
+    if names := listed(tree.container_names()):
+        return Check(Grade.OK, "containers", names)
+    if not any(looks_like_a_container(cgroup.path) for cgroup in tree.walk()):
+        return Check(Grade.OK, "containers", "none is running")
+    if os.path.exists("/proc/1/root/."):
+        cause = "Their runtime keeps its files in an unknown place. Choose them with --cgroup."
+    elif has_capability(Capability.SYS_PTRACE):
+        cause = "/proc/1/root is forbidden. Lift this container's AppArmor or SELinux confinement."
+    else:
+        cause = "They are in the host's files. Use sudo, or add CAP_SYS_PTRACE."
+    return Check(Grade.WARNING, "containers", f"some are running, with no names to read. {cause}")
