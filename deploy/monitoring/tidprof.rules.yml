@@ -47,6 +47,9 @@ groups:
             {{- with query "time() - 600" }}?from={{ . | first | value | printf "%.0f" }}{{ end }}
             {{- with query "time()" }}&to={{ . | first | value | printf "%.0f" }}{{ end }}
             {{- print "&target=" (urlquery $labels.target) }}
+            {{- with $labels.namespace }}&namespace={{ urlquery . }}{{ end }}
+            {{- with $labels.pod }}&pod={{ urlquery . }}{{ end }}
+            {{- with $labels.container }}&container={{ urlquery . }}{{ end }}
             {{- print "&thread=" (urlquery $labels.thread) }}
 
       - alert: TidprofThreadStarved

@@ -35,13 +35,13 @@ def root_tree(architecture, extra_packages, release=None):
     return _cached(name, packages, fill)
 
 
-def program_tree(architecture, release, package):
-    """One package of another release, with what it needs to run in a chroot."""
+def program_tree(architecture, release, *packages):
+    """Packages of another release, with what they need to run in a chroot."""
 
     def fill(tree, scratch):
-        _unpack(_Apt(architecture, scratch, release).download_with_dependencies([package]), tree)
+        _unpack(_Apt(architecture, scratch, release).download_with_dependencies(packages), tree)
 
-    return _cached(f"{package}-{release}-{architecture}", [], fill)
+    return _cached(f"{'+'.join(packages)}-{release}-{architecture}", [], fill)
 
 
 def kernel_tree(architecture, metapackage, release=None):

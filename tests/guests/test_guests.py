@@ -11,7 +11,7 @@ from tests.live.tools import tool
 BCC = "python3-bpfcc"
 ENGINES = (
     *("apparmor", "containerd", "containernetworking-plugins", "docker.io", "docker-cli"),
-    *("etcd-server", "iproute2", "openssl", "podman", "prometheus", "rpm", "runc"),
+    *("etcd-server", "iproute2", "openssl", "podman", "rpm", "runc"),
 )
 # Each step builds on the one before, so the first failure is the one to read.
 IN_ORDER = ("--exitfirst",)
@@ -19,11 +19,13 @@ IN_ORDER = ("--exitfirst",)
 
 @pytest.mark.needs("kubernetes-server")
 @pytest.mark.needs("kubernetes-client")
+@pytest.mark.needs("prometheus")
 def test_kubernetes(packages):
     programs = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
     files = (
         *((name, tool("kubernetes-server", name)) for name in programs),
         ("kubectl", tool("kubernetes-client", "kubectl")),
+        ("prometheus", tool("prometheus", "prometheus")),
         ("pause.tar", images.pause(packages)),
         *image_files(packages),
     )

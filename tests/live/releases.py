@@ -13,9 +13,9 @@ def in_release(release, package):
     return in_tree(program_tree("amd64", release, package))
 
 
-def in_tree(tree):
+def in_tree(tree, *more_shared):
     """The command replaces all that starts it, and so has the PID of what was started."""
-    inside = [(path, shlex.quote(f"{tree}{path}")) for path in _SHARED]
+    inside = [(path, shlex.quote(f"{tree}{path}")) for path in map(str, (*_SHARED, *more_shared))]
     mounts = (f"mkdir -p {to}; mount --rbind {shlex.quote(path)} {to}" for path, to in inside)
     script = "; ".join((*mounts, f'exec chroot {shlex.quote(str(tree))} "$@"'))
     return ["unshare", "--mount", "sh", "-ec", script, "sh"]

@@ -155,6 +155,7 @@ def test_every_rule_evaluates_and_a_healthy_agent_raises_no_alert(watched):
 @pytest.mark.parametrize("query", RECORDED + DASHBOARD_QUERIES + RECIPES)
 def test_a_shipped_query_has_data(watched, query):
     variables = {"$instance": ".+", "$target": "default", "$__rate_interval": "5s"}
+    variables |= dict.fromkeys(("$namespace", "$pod", "$container"), ".*")
     for variable, value in variables.items():
         query = query.replace(variable, value)
     # A recipe's "an hour ago" would be before the test began.
@@ -169,11 +170,12 @@ def test_the_dashboards_variables_have_values(watched):
     found = {}
     for variable in DASHBOARD["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-        found[variable["name"]] = set(
-            watched.prometheus.by(label, selector.replace("$instance", ".+"))
-        )
+        series = watched.prometheus.query(re.sub(r"\$\w+", ".*", selector))
+        assert series
+        found[variable["name"]] = {each["metric"].get(label) for each in series} - {None}
 
-    assert found == {"instance": {watched.agent.address}, "target": {"default"}}
+    of_no_pod = {label: set() for label in ("namespace", "pod", "container")}
+    assert found == {"instance": {watched.agent.address}, "target": {"default"}, **of_no_pod}
 
 
 def test_the_dashboards_links_open_a_flame_graph(watched):
@@ -183,6 +185,8 @@ def test_the_dashboards_links_open_a_flame_graph(watched):
         "__field.labels.instance": watched.agent.address,
         "__field.labels.target": "default",
         "__field.labels.thread": "parser",
+        # Grafana writes nothing for a label that a series lacks.
+        **{f"__field.labels.{label}": "" for label in ("namespace", "pod", "container")},
     }
     links = set(re.findall(r'"url": "(.+?)"', json.dumps(DASHBOARD)))
 

@@ -13,6 +13,7 @@ from tidprof.profile.advice import advise
 from tidprof.profile.frame_pool import Memo
 from tidprof.profile.model import Profile, Stack, Tick
 from tidprof.profile.stolen_time import leave_out_stolen_time
+from tidprof.support.descriptors import process_descriptor
 from tidprof.targets import census
 from tidprof.targets.target import Target, Task
 
@@ -111,7 +112,7 @@ class Recording:
         self._witness = None
         for process in processes:
             try:
-                descriptor = os.pidfd_open(process.id)
+                descriptor = process_descriptor(process.id)
             except OSError:
                 continue
             stat = procfs.read_stat(process.id)

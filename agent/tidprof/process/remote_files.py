@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from tidprof.process.abandonable import PATIENCE_SECONDS, abandon, start_child
 from tidprof.process.files import OpenFile
+from tidprof.support.descriptors import memory_file, process_descriptor
 
 # The copy is held in memory. A browser, without its debug information, is half of this.
 MAX_COPY_BYTES = 512 << 20
@@ -22,7 +23,7 @@ def copy_file(
     device: int, name: Hashable, open_file: Callable[[], OpenFile], descriptor: int | None
 ) -> OpenFile:
     """`open_file` may use that one descriptor. A copy by this name is reused. Raises OSError."""
-    known, copy = _copies.get((device, name)), OpenFile(os.memfd_create("tidprof"))
+    known, copy = _copies.get((device, name)), OpenFile(memory_file("tidprof"))
     version = None if known is None else _version(known)
     child = start_child(device, lambda: _copy(open_file(), version, copy), (copy.fd, descriptor))
     if not _await_end(child, copy):
@@ -43,7 +44,7 @@ def _version(file: OpenFile) -> tuple[int, int]:
 
 def _await_end(child: int, copy: OpenFile) -> bool:
     deadline, copied = time.monotonic() + _LONGEST_COPY_SECONDS, -1
-    ending, poll = os.pidfd_open(child), select.poll()
+    ending, poll = process_descriptor(child), select.poll()
     poll.register(ending, select.POLLIN)
     try:
         while copied < (copied := copy.size) and time.monotonic() < deadline:

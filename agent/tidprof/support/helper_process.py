@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tidprof.support.descriptors import memory_file
 from tidprof.support.helper_loop import MAX_PACKET_BYTES
 
 _START = "import sys; sys.path += sys.argv[1].split(':'); from {} import main; main(*sys.argv[2:])"
@@ -55,7 +56,7 @@ class Helper(NamedTuple):
 
     def run(self, request: bytes, check: Callable[[], None] = lambda: None) -> "Finished":
         """Run it once, with `request` as its input. `check` may end it early by raising."""
-        with open(os.memfd_create("request"), "w+b") as file:
+        with open(memory_file("request"), "w+b") as file:
             file.write(request)
             file.seek(0)
             process = self.start(file.fileno(), subprocess.PIPE, subprocess.PIPE)

@@ -27,6 +27,20 @@ tests:
               summary: Thread I/O & log of web uses 95% of a core, and cannot go faster.
               profile: http://a:9947/profile?from=600&to=1200&target=web&thread=I%2FO+%26+log
 
+  - name: a thread of a pod, whose link leads to that pod alone
+    interval: 1m
+    input_series:
+      - series: tidprof_thread_cpu_seconds_total{instance="a:9947",target="pods",namespace="shop",pod="web-1",container="app",thread="main"}
+        values: 0+57x30
+    alert_rule_test:
+      - alertname: TidprofThreadSaturated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "a:9947", target: pods, namespace: shop, pod: web-1, container: app, thread: main}
+            exp_annotations:
+              summary: Thread main of pods uses 95% of a core, and cannot go faster.
+              profile: http://a:9947/profile?from=600&to=1200&target=pods&namespace=shop&pod=web-1&container=app&thread=main
+
   - name: a starved pool, but not one that is nearly idle or mostly running
     interval: 1m
     input_series:

@@ -4,13 +4,17 @@ import re
 import subprocess
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
+import yaml
 
 from tests.live.running import run_tidprof
+from tidprof import __version__
 from tidprof.service.metrics.exposition import FAMILIES
 
 CHECKOUT = Path(__file__).parents[3]
 MONITORING = CHECKOUT / "deploy/monitoring"
+KUBERNETES = CHECKOUT / "deploy/kubernetes"
 RULE_CASES = Path(__file__).with_name("rule_cases.yml")
 
 
@@ -59,3 +63,20 @@ def test_the_packaged_config_and_its_examples_are_valid(uncommented, tmp_path):
     checked = run_tidprof("serve", "--check", "--config", config)
 
     assert checked.status == 0, checked.stderr
+
+
+@pytest.mark.parametrize("name", ["tidprof.yaml", "once.yaml"])
+def test_a_manifest_is_valid_from_the_oldest_kubernetes_that_the_docs_name(name):
+    for document in yaml.safe_load_all((KUBERNETES / name).read_text()):
+        document["metadata"].setdefault("name", "generated")
+        kubernetes_validate.validate(document, "1.30", strict=True)
+
+
+def test_both_pods_have_this_versions_image_and_the_same_privileges():
+    *_, daemon_set = yaml.safe_load_all((KUBERNETES / "tidprof.yaml").read_text())
+    once = yaml.safe_load((KUBERNETES / "once.yaml").read_text())
+    (first,), (second,) = (x["spec"]["containers"] for x in (daemon_set["spec"]["template"], once))
+
+    assert first["image"] == second["image"] == f"localhost/tidprof:{__version__}"
+    assert first["securityContext"] == second["securityContext"]
+    assert "privileged" not in first["securityContext"]

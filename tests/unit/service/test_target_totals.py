@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.service.batches import PERIOD, POOL, sample, usage
-from tidprof.profile.model import Thread
+from tidprof.profile.model import ContainerName, Thread
 from tidprof.service.config.settings import MetricSettings
 from tidprof.service.metrics.series import OTHER
 from tidprof.service.metrics.target_totals import TargetTotals
@@ -33,6 +33,34 @@ def test_a_scraper_sees_few_series_that_only_rise_and_add_up(steps):
         else:
             target_totals.add_usage([usage(step[2], thread=step[1], process=step[0])], now)
             truth += step[2]
+
+
+@given(st.lists(st.one_of(st.tuples(NAMES, STEPS), st.tuples(st.none(), STEPS)), max_size=80))
+def test_pods_that_come_and_go_keep_the_series_few_and_the_sum_right(steps):
+    settings = MetricSettings(max_processes=2, max_threads=3, max_functions=2, expire_after_ns=10)
+    target_totals = TargetTotals(settings, by_container=True)
+    last_cpu, last_functions, cpu, sampled = Counter(), Counter(), 0, 0
+    for now, (pod, step) in enumerate([*steps, (None, "scrape")]):
+        if step == "review":
+            target_totals.review(now)
+        elif step == "scrape":
+            for counters, last, truth in (
+                (target_totals.cpu, last_cpu, cpu),
+                (target_totals.functions, last_functions, sampled),
+            ):
+                shown = counters.show()
+                assert len({key[2:] for key in shown}) <= 2 + 2
+                assert len(shown) <= 3 + 2 + 2 + 2
+                assert all(value >= last[key] for key, value in shown.items())
+                last |= Counter(shown)
+                assert last.total() == truth
+        else:
+            used, taken = usage(step[2], step[1], step[0]), sample(function=step[1])
+            name = ContainerName("shop", pod, "app") if pod else ContainerName()
+            thread = used.thread.in_container(name)
+            target_totals.add_usage([used._replace(thread=thread)], now)
+            target_totals.add_samples(POOL, [taken._replace(thread=thread)], now)
+            cpu, sampled = cpu + step[2], sampled + PERIOD
 
 
 def test_a_late_hot_function_displaces_the_coldest_and_passing_ones_do_not():

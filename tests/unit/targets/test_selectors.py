@@ -36,7 +36,7 @@ def test_a_cgroup_may_be_spelled_in_several_ways(monkeypatch):
     for path in ("/a/b", "a/b/", "0::/a/b", "/sys/fs/cgroup/a//b"):
         assert cgroups.path_in_tree(path) == b"/a/b"
     assert cgroups.path_in_tree("/sys/fs/cgroup") == cgroups.path_in_tree("/") == b"/"
-    for path in ("", "/a/../b", "/a/*", "/a" * 17):
+    for path in ("", "/a/../b", "/*/../b", "/a" * 17):
         with pytest.raises(UsageError):
             cgroups.path_in_tree(path)
 
