@@ -21,13 +21,13 @@ AS_OWNER := $(if $(filter-out root UNKNOWN,$(OWNER)),/sbin/runuser -u $(OWNER) -
 else
 SUDO := sudo
 endif
-AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 TIDPROF_CACHE=$(TIDPROF_CACHE) \
+AS_ROOT := $(SUDO) env PYTHONDONTWRITEBYTECODE=1 TIDPROF_CACHE=$(TIDPROF_CACHE) MICROMAMBA=$(MICROMAMBA) \
 	HYPOTHESIS_STORAGE_DIRECTORY=$(TIDPROF_CACHE)/hypothesis
 # Start-up is measured with compiled modules, as an install has them.
 BENCH_PYTHON := $(AS_ROOT) PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(TIDPROF_CACHE)/modules $(PYTHON)
 PYTEST := $(AS_ROOT) $(PYTHON) -m pytest -p no:cacheprovider --durations=10 \
 	--numprocesses=2 --dist=loadgroup --no-loadscope-reorder
-INSTALL_TOOLS := $(AS_ROOT) MICROMAMBA=$(MICROMAMBA) $(SETUP)/tools.sh
+INSTALL_TOOLS := $(AS_ROOT) $(SETUP)/tools.sh
 
 .PHONY: help setup setup-test setup-guests demo lint test test-slice test-all test-guests bench
 .PHONY: tree dist deb rpm image clean
@@ -81,7 +81,8 @@ test-all: setup-test setup-guests lint ## lint, then every test, runtime version
 	@$(INSTALL_TOOLS) slice rest
 	$(PYTEST) $(TESTS)
 
-test-guests: setup-guests ## only the QEMU guests: the package, other kernels and arm64
+test-guests: setup-guests ## only the QEMU guests: the packages, containers, other kernels and arm64
+	@$(INSTALL_TOOLS) rest
 	$(PYTEST) tests/guests $(TESTS)
 
 bench: setup-test ## run the benchmarks; BENCH=name picks one from tests/bench

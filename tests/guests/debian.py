@@ -150,6 +150,9 @@ def _configure(tree, is_native):
     """The little that is needed of what the packages' own scripts would do."""
     for name in ("passwd", "group"):
         shutil.copy(tree / f"usr/share/base-passwd/{name}.master", tree / "etc" / name)
+    shutil.rmtree(tree / "var/run", ignore_errors=True)
+    if not (tree / "var/run").is_symlink():
+        (tree / "var/run").symlink_to("../run")
     (tree / "etc/machine-id").write_text("1" * 32 + "\n")
     (tree / "etc/hosts").write_text("127.0.0.1 localhost\n")
     # Compiling these in the guest would be slow, and done again at each boot.

@@ -38,8 +38,8 @@ class Line(NamedTuple):
         return all(frame in remaining for frame in chain)
 
     def holds_function(self, *chain):
-        """Likewise for a runtime's functions, whose frames also have a file."""
-        remaining = (frame.partition(" ")[0] for frame in self.frames)
+        """Likewise for a runtime's functions, whatever their suffixes."""
+        remaining = (frame.partition("_[")[0] for frame in self.frames)
         return all(function in remaining for function in chain)
 
 

@@ -86,8 +86,8 @@ def logs(request):
     yield
     if request.session.testsfailed > failed_before:
         for unit in cluster.UNITS:
-            subprocess.run(["journalctl", f"--unit={unit}", "--lines=8"])
-        subprocess.run(["kubectl", "get", "pods,events", "--all-namespaces"])
+            subprocess.run(["journalctl", f"--unit={unit}", "--lines=5", "--output=cat"])
+        subprocess.run(["kubectl", "get", "pods", "--all-namespaces"])
         subprocess.run(["kubectl", "logs", "--namespace=tidprof", "daemonset/tidprof"])
 
 
