@@ -9,35 +9,43 @@ from types import SimpleNamespace
 
 from tests.bench import harness
 from tests.bench.harness import at_most, spread
+from tests.guests.packages import Packages
 from tests.live.running import TIDPROF, Running
 from tests.live.tools import tool
 from tests.live.workloads import WORKLOADS, build
 
 
-def seconds_to_start(pid, cache):
-    command = [*TIDPROF, "record", "-p", pid, "-o", Path(cache, "a.folded")]
+def seconds_to_start(tidprof, pid, cache):
+    command = [*tidprof, "record", "-p", pid, "-o", Path(cache, "a.folded")]
     began = time.monotonic()
-    with Running(*command, env=os.environ | {"CACHE_DIRECTORY": cache}) as tidprof:
-        tidprof.await_line("sampling at", stream="stderr")
+    with Running(*command, env=os.environ | {"CACHE_DIRECTORY": cache}) as running:
+        running.await_line("sampling at", stream="stderr")
         return time.monotonic() - began
 
 
-def two_starts(*command):
+def two_starts(tidprof, *command):
     with tempfile.TemporaryDirectory() as cache, Running(*command) as workload:
         workload.await_line("ready")
-        first, second = (seconds_to_start(workload.pid, cache) for _ in range(2))
+        first, second = (seconds_to_start(tidprof, workload.pid, cache) for _ in range(2))
     return SimpleNamespace(first=first, second=second)
 
 
 def benchmark(*, rounds=5):
-    contenders = {
-        "a C program": partial(two_starts, build("bench/gaps.c"), 1),
-        "node 20": partial(two_starts, tool("node-20", "node"), WORKLOADS / "node/chain.js", 1),
+    targets = {
+        "a C program": (build("bench/gaps.c"), 1),
+        "node 20": (tool("node-20", "node"), WORKLOADS / "node/chain.js", 1),
     }
-    contenders["node 20"]()  # which compiles the agent's modules, as an install would
-    results = harness.alternate(rounds, contenders)
+    with tempfile.TemporaryDirectory() as directory:
+        installs = {"tarball": [Packages(Path(directory)).tree() / "bin/tidprof"], "pip": TIDPROF}
+        contenders = {
+            f"{install}, {target}": partial(two_starts, tidprof, *command)
+            for install, tidprof in installs.items()
+            for target, command in targets.items()
+        }
+        contenders["pip, node 20"]()  # which compiles the agent's modules, as an install would
+        results = harness.alternate(rounds, contenders)
     columns = {"first": ("first start, s", ".2f"), "second": ("later starts, s", ".2f")}
-    harness.print_spreads("target", results, columns)
+    harness.print_spreads("install and target", results, columns)
     return [
         at_most(f"{which} start, {name}", spread(runs, which), limit, ".2f", " s")
         for name, runs in results.items()

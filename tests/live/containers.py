@@ -15,11 +15,12 @@ def name_in_cri_o(namespace, pod, container):
     return f"k8s_{container}_{pod}_{namespace}_{secrets.token_hex(4)}_0"
 
 
-def conmon(container_id, name):
+def conmon(container_id, name, prefix=()):
     program = build("pause.c")
     with contextlib.suppress(FileExistsError):
         program.with_name("conmon").hardlink_to(program)
-    return Running(program.with_name("conmon"), "-c", container_id, "-u", container_id, "-n", name)
+    options = "-c", container_id, "-u", container_id, "-n", name
+    return Running(*prefix, program.with_name("conmon"), *options)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """--container, --pod and globs of cgroups, as the agent follows them."""
 
+import contextlib
 import json
+import os
 import secrets
 import signal
 import subprocess
@@ -150,6 +152,25 @@ def test_every_command_takes_them(tmp_path):
     narrowed = run_tidprof("report", saved, *chosen, "-o", "-").stdout
     assert {line.partition(";")[0] for line in narrowed.splitlines()} == {"wanted"}
     assert f"There are: '{shop}/db-1/app'" in run_tidprof("diff", saved, saved, "--pod", "x").stderr
+
+
+def test_a_users_conmon_names_only_that_users_cgroup_and_no_pod():
+    shop, user = unique_name(), 65534
+    as_user = "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"
+    ids = {owner: secrets.token_hex(32) for owner in (0, user)}
+    name = name_in_cri_o(shop, "web-1", "app")
+    with contextlib.ExitStack() as stack:
+        root, workers = stack.enter_context(own_cgroup()), {}
+        for owner, container_id in ids.items():
+            stack.enter_context(conmon(container_id, name, as_user))
+            (cgroup := root / f"libpod-{container_id}.scope").mkdir()
+            os.chown(cgroup, owner, owner)
+            workers[owner] = stack.enter_context(Worker(cgroup=cgroup))
+        rootless = run_tidprof("threads", "-d", 0.01, "--container", name).stdout
+        as_a_pod = run_tidprof("threads", "-d", 0.01, "--pod", f"{shop}/*")
+
+    assert [row.split()[0] for row in rootless.splitlines()[1:]] == [str(workers[user].pid)]
+    assert as_a_pod.status == 1
 
 
 def test_a_conmon_in_a_container_names_nothing():

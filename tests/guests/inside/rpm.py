@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.guests.inside.layout import HOME
 from tests.guests.inside.machine import SAMPLES, Agent, output_of, run, wait_for
 from tests.live.recording import count
+from tests.live.running import Running
 
 RPM = HOME / "tidprof.rpm"
 CONFIG, TOKEN = Path("/etc/tidprof/tidprof.toml"), Path("/var/lib/tidprof/token")
@@ -33,6 +34,18 @@ def test_once_installed_and_started_it_profiles_itself():
 
     assert count(agent.stacks("last=10m"), lambda line: line.holds("Py_BytesMain")) > 0
     assert output_of("rpm", "--verify", "--nodeps", "tidprof") == ""
+
+
+def test_under_the_units_confinement_it_finds_a_containers_name():
+    container_id = "c" * 64
+    (place := Path("/var/lib/docker/containers", container_id)).mkdir(parents=True, mode=0o700)
+    (place / "config.v2.json").write_text('{"Name": "/web"}')
+    CONFIG.write_text(CONFIG.read_text() + '[targets.web]\ncontainer = "web"\n')
+    run("systemctl", "reload", "tidprof")
+    scope = "systemd-run", "--scope", f"--unit=docker-{container_id}"
+    with Running(*scope, "sh", "-c", "while :; do :; done"):
+        agent = Agent("127.0.0.1:9947", "")
+        wait_for(lambda: agent.scrape().total(SAMPLES, target="web", container="web") > 0)
 
 
 def test_an_upgrade_keeps_the_config_and_restarts_the_agent():
