@@ -52,7 +52,7 @@ def test_a_rollout_is_followed_and_other_pods_never_appear():
     assert found[shop, "web-1", "app"] in about(0.3, RATE)
     assert count(recorded.lines, lambda line: line.holds("second")) in about(0.3, RATE)
     assert {each["pod"] for each in recorded.summary["threads"]} == {"web-1", "web-2"}
-    assert f"in {shop}/web-2/app" in recorded.tidprof.stdout
+    assert f"{shop}/web-2/app: phases" in recorded.tidprof.stdout
 
 
 def test_a_name_that_is_written_after_its_cgroup_is_found():

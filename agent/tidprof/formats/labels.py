@@ -38,8 +38,9 @@ def process_label(thread: Thread) -> str:
     """Its process, for people: the whole name if the kernel has cut it, and what tells it apart."""
     is_shortened = original_bytes(thread.executable)[:NAME_BYTES] == original_bytes(thread.process)
     name = visible(thread.executable if is_shortened else thread.process)
-    place = f"in {thread.container_name}" if thread.container else ""
-    return " ".join(filter(None, [name, thread.subject, place]))
+    # The container comes first, since a narrow column cuts the end, and replicas differ only there.
+    place = f"{thread.container_name}:" if thread.container else ""
+    return " ".join(filter(None, [place, name, thread.subject]))
 
 
 def thread_name(thread: Thread) -> str:

@@ -1,7 +1,6 @@
 """Names kernel addresses. Listing them all takes the kernel 0.1 s, so it is asked rarely."""
 
 import hashlib
-import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -91,7 +90,7 @@ class KernelSymbols:
         try:
             table = self._read_vmlinux()
         except OSError as error:
-            table = parse_table([])
+            table = parse_table(b"")
             self._findings.note(f"Kernel frames are unnamed: /proc/kallsyms: {error.strerror}.")
         else:
             if not table.text:
@@ -109,8 +108,11 @@ class KernelSymbols:
             key = self._cache_key(first_lines)
             if key and (kept := code_cache.read(key)):
                 return kallsyms_table.unpack_table(kept)
-            lines = itertools.chain(first_lines, file)
-            table = parse_table(line for line in lines if _MODULE_MARK not in line)
+            listing = b"".join([*first_lines, file.read()])
+        # The modules' lines come last.
+        if (first_mark := listing.find(_MODULE_MARK, listing.find(b" _etext\n"))) >= 0:
+            listing = listing[: listing.rfind(b"\n", 0, first_mark) + 1]
+        table = parse_table(listing)
         if key and table.text:
             code_cache.write(key, kallsyms_table.pack_table(table))
         return table
@@ -141,9 +143,9 @@ class KernelSymbols:
                 while piece := file.read(_READ_SIZE) + file.readline():
                     if _MODULE_MARK in piece:
                         break
-                self._loadable = parse_table(itertools.chain(piece.splitlines(), file))
+                self._loadable = parse_table(piece + file.read())
         except OSError:
-            self._loadable = parse_table([])
+            self._loadable = parse_table(b"")
 
     def _read_modules(self) -> dict[str, tuple[bytes, ...]]:
         """Return each module's size and address."""

@@ -4,10 +4,11 @@ import marshal
 import os
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from tidprof.profile.text import printable
 
@@ -17,6 +18,11 @@ GENERATED = ("bpf", "__builtin__ftrace", "__builtin__kprobes")
 _PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 # The bytes before a function, where the kernel may put a call thunk or a type check for it.
 _PADDING_PREFIXES = (b"__pfx_", b"__cfi_")
+_ASSEMBLERS_MARKS = (b"$", b".L")
+# A line has 16 digits of address, a letter for the kind of symbol, and the name.
+_KIND_AT, _NAME_AT, _LONGEST_PREFIX = 17, 19, 8
+# By a character: its value, or 255 if it is no digit.
+_DIGITS = np.array([b"0123456789abcdef".find(byte) % 256 for byte in range(256)], np.uint8)
 # Offsets into the names that stand for no name.
 _NOT_CODE, _PADDING = 0, 1
 
@@ -76,44 +82,42 @@ class SymbolTable(NamedTuple):
         return self.modules[self.module_numbers[position]]
 
 
-def parse_table(lines: Iterable[bytes]) -> SymbolTable:
-    addresses, name_offsets, module_numbers = array("Q"), array("I"), array("H")
-    names = bytearray(b"\n\n")
-    modules = {b"": 0}
-    text_start = text_end = 0
-    for line in lines:
-        try:
-            number, kind, name, *module = line.split()
-            if name.startswith((b"$", b".L")):  # an assembler's marks inside functions
-                continue
-            address = int(number, 16)
-            addresses.append(address)
-        except (ValueError, OverflowError):
-            continue
-        module_numbers.append(modules.setdefault(module[0], len(modules)) if module else 0)
-        if name == b"_stext":
-            text_start = address
-        elif name == b"_etext":
-            text_end = address
-        if kind not in b"tTwW" or not address:
-            name_offsets.append(_NOT_CODE)
-        elif name.startswith(_PADDING_PREFIXES):
-            name_offsets.append(_PADDING)
-        else:
-            name_offsets.append(len(names))
-            names += name + b"\n"
+def parse_table(listing: bytes) -> SymbolTable:
+    """In numpy, since a first start waits for this, and there are a few hundred thousand lines."""
+    # A module's name gets a line of its own, so that every symbol's name ends its line.
+    text = b"\n\n" + listing.replace(b"\t[", b"\n[") + b"\n" + bytes(_NAME_AT + _LONGEST_PREFIX)
+    data = np.frombuffer(text, np.uint8)
+    line_starts = np.flatnonzero(data == ord("\n")) + 1
+    heads = sliding_window_view(data, _NAME_AT + _LONGEST_PREFIX)[line_starts]
 
-    starts, offsets = np.array(addresses, np.uint64), np.array(name_offsets, np.uint32)
+    def named(*prefixes: bytes) -> NDArray[np.bool_]:
+        words = np.ascontiguousarray(heads[:, _NAME_AT:]).view("<u8")[:, 0]
+        masked = ((256 ** len(each) - 1, int.from_bytes(each, "little")) for each in prefixes)
+        return np.asarray(np.any([words & np.uint64(m) == np.uint64(n) for m, n in masked], 0))
+
+    digits = _DIGITS[heads[:, : _KIND_AT - 1]]
+    is_spaced = (heads[:, _KIND_AT - 1] == ord(" ")) & (heads[:, _NAME_AT - 1] == ord(" "))
+    is_symbol = is_spaced & (digits < 16).all(1) & ~named(*_ASSEMBLERS_MARKS)
+    starts = (digits[:, ::2] << 4 | digits[:, 1::2]).view(">u8")[:, 0].astype(np.uint64)
+    offsets = np.where(named(*_PADDING_PREFIXES), _PADDING, line_starts + _NAME_AT)
+    offsets[~np.isin(heads[:, _KIND_AT], list(b"tTwW")) | (starts == 0)] = _NOT_CODE
+    modules, module_numbers = {b"": 0}, np.zeros(len(line_starts), np.uint16)
+    for line in np.flatnonzero(heads[:-1, 0] == ord("[")).tolist():
+        module = text[line_starts[line] : line_starts[line + 1] - 1]
+        module_numbers[line - 1] = modules.setdefault(module, len(modules))
+    ends = (starts[is_symbol & named(name)] for name in (b"_stext\n", b"_etext\n"))
+
     # Of the names at one address the kernel lists the best first, and the sort is stable.
     order = np.lexsort((offsets <= _PADDING, starts))
+    order = order[is_symbol[order]]
     kept = order[np.unique(starts[order], return_index=True)[1]]
     return SymbolTable(
-        range(text_start, text_end),
-        bytes(names),
+        range(*(int(each.max(initial=0)) for each in ends)),
+        text,
         [printable(module.strip(b"[]")) for module in modules],
         array("Q", starts[kept].tobytes()),
-        array("I", offsets[kept].tobytes()),
-        array("H", np.array(module_numbers, np.uint16)[kept].tobytes()),
+        array("I", offsets[kept].astype(np.uint32).tobytes()),
+        array("H", module_numbers[kept].tobytes()),
     )
 
 

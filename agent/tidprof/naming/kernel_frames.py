@@ -38,7 +38,7 @@ class KernelFrames:
         self._vmlinux_frame = functools.lru_cache(_MAX_KNOWN)(weakly(self._name_in_vmlinux))
 
     def load(self) -> None:
-        """It takes a quarter of a second, which would otherwise stall sampling later."""
+        """It takes a tenth of a second, which would otherwise stall sampling later."""
         self._symbols.lookup(self._symbols.text_start)
 
     def note(self, event: KernelCode | Gap) -> None:

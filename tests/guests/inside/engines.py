@@ -93,7 +93,7 @@ def test_a_container_of_ctr():
         run("ctr", "tasks", "delete", "--force", "plain")
 
     assert "Process" in dumped.stdout, dumped.stderr
-    assert "python3 busy_service.py in plain" in dumped.stdout
+    assert "plain: python3 busy_service.py" in dumped.stdout
 
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])

@@ -100,7 +100,8 @@ def _table(scope: Parameters, has_waits: bool, rows: _Rows, duration: int) -> st
     titles = ["Process", "Thread", *["Container"] * has_containers]
     titles += [*["Waits"] * has_waits, "Threads", "CPU", "Samples"]
     titles += "Whole stacks", "Named frames"
-    lines = ["<div class=wide tabindex=0><table><tr>" + "".join(f"<th>{each}" for each in titles)]
+    table = "<table class=with-containers>" if has_containers else "<table>"
+    lines = [f"<div class=wide tabindex=0>{table}<tr>" + "".join(f"<th>{each}" for each in titles)]
     for key in order[:_MAX_ROWS]:
         process, thread, container, total = key[0], key[1], ContainerName(*key[2:]), totals[key]
         of_row = {**scope, **(container._asdict() if key[2:] else {})}
