@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from tidprof.kernel.loading.requirements import Capability
 
 NET_ADMIN = 12
-CHECKPOINT_RESTORE = 40
 _SETPCAP = 8
 _VERSION_3 = 0x20080522
 _DROP_FROM_BOUNDING_SET, _SET_NO_NEW_PRIVILEGES = 24, 38
@@ -22,7 +21,7 @@ FOR_SAMPLING = (
     Capability.SYS_PTRACE,
     Capability.SYSLOG,
     Capability.BPF,
-    CHECKPOINT_RESTORE,
+    Capability.CHECKPOINT_RESTORE,
 )
 
 

@@ -100,6 +100,9 @@ def _check_other_users() -> Check:
     if missing := [f"CAP_{need.name}" for need in needed if not has_capability(need)]:
         text = f"their processes cannot be read. Use sudo, or add {' and '.join(missing)}."
         return Check(Grade.WARNING, "other users", text)
+    if not has_capability(Capability.CHECKPOINT_RESTORE):
+        text = "their files have no names once deleted or replaced. Add CAP_CHECKPOINT_RESTORE."
+        return Check(Grade.WARNING, "other users", text)
     return Check(Grade.OK, "other users", "their processes can be read")
 
 

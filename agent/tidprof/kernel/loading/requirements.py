@@ -24,6 +24,7 @@ class Capability(IntEnum):
     SYSLOG = 34
     PERFMON = 38
     BPF = 39
+    CHECKPOINT_RESTORE = 40
 
 
 def has_capability(capability: Capability) -> bool:
@@ -53,8 +54,8 @@ def check_proc() -> None:
 
 
 def check_sys() -> None:
-    for path in ("/sys/devices/system/cpu/online", "/sys/kernel"):
-        if not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
+    for path in ("/sys/devices/system/cpu/online", "/sys/kernel/mm"):
+        if not os.path.exists(path):
             raise TidprofError(
                 f"{path} is missing or hidden. Mount /sys, read-only; in a container, mount the "
                 "host's (-v /sys:/sys:ro)."
