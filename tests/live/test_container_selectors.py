@@ -163,8 +163,8 @@ def test_a_users_conmon_names_only_that_users_cgroup_and_no_pod():
         root, workers = stack.enter_context(own_cgroup()), {}
         for owner, container_id in ids.items():
             stack.enter_context(conmon(container_id, name, as_user))
-            (cgroup := root / f"libpod-{container_id}.scope").mkdir()
-            os.chown(cgroup, owner, owner)
+            (cgroup := root / f"user-{owner}/libpod-{container_id}.scope").mkdir(parents=True)
+            os.chown(cgroup.parent, owner, owner)
             workers[owner] = stack.enter_context(Worker(cgroup=cgroup))
         rootless = run_tidprof("threads", "-d", 0.01, "--container", name).stdout
         as_a_pod = run_tidprof("threads", "-d", 0.01, "--pod", f"{shop}/*")

@@ -51,24 +51,26 @@ class CgroupTree:
     def walk(self, enters_containers: bool = True) -> list[Cgroup]:
         """Each comes after its parent. Past MAX_CGROUPS, the deepest are left out."""
         names, known = ContainerNames(self._root()), self._known
-        found = [Cgroup(b"", os.stat(self._top).st_ino, 0, None)]
-        leaves: set[int] = set()
+        top = os.stat(self._top)
+        found, statuses = [Cgroup(b"", top.st_ino, 0, None)], {top.st_ino: top}
         self._known = {}
         for parent in found:
             is_closed = parent.container is not None and not enters_containers
-            if is_closed or parent.id in leaves or parent.path.count(b"/") == cgroups.MAX_DEPTH:
+            is_leaf = statuses[parent.id].st_nlink == _LINKS_OF_A_LEAF
+            if is_closed or is_leaf or parent.path.count(b"/") == cgroups.MAX_DEPTH:
                 continue
             for path, status in self._children(parent.path):
                 if len(found) == MAX_CGROUPS:
                     return found
                 # What lies in a container is that one's, whatever it calls itself.
                 container = parent.container or known.get(status.st_ino)
-                container = container or _identify(path, status, names)
+                # A runtime may give a cgroup to its container's user, so its maker is the parent's.
+                maker = statuses[parent.id].st_uid
+                container = container or _identify(path, status.st_ino, maker, names)
                 if container:
                     self._known[container.cgroup_id] = container
                 found.append(Cgroup(path, status.st_ino, parent.id, container))
-                if status.st_nlink == _LINKS_OF_A_LEAF:
-                    leaves.add(status.st_ino)
+                statuses[status.st_ino] = status
         return found
 
     def container_names(self) -> set[ContainerName]:
@@ -94,12 +96,12 @@ def looks_like_a_container(path: bytes) -> bool:
     return bool(_OF_A_CONTAINER.fullmatch(os.path.basename(path)))
 
 
-def _identify(path: bytes, status: os.stat_result, names: ContainerNames) -> Container | None:
+def _identify(path: bytes, cgroup_id: int, maker: int, names: ContainerNames) -> Container | None:
     *above, last = map(os.fsdecode, path.split(b"/")[1:])
     if found := _OF_A_CONTAINER.fullmatch(os.fsencode(last)):
         container_id = found[1].decode()
-        name = names.of_id(container_id, status.st_uid)
+        name = names.of_id(container_id, maker)
     else:
         container_id = ""
         name = names.of_containerd_task(above[0], last) if len(above) == 1 else None
-    return None if name is None else Container(name, container_id, status.st_ino)
+    return None if name is None else Container(name, container_id, cgroup_id)

@@ -44,10 +44,10 @@ class ContainerNames:
     def __init__(self, root: Root) -> None:
         self._root = root
 
-    def of_id(self, container_id: str, owner: int) -> ContainerName | None:
-        """`owner` is that of its cgroup, so that no user can pass a process off as the system's."""
-        if owner:
-            name = self._monitored.get((container_id, owner))
+    def of_id(self, container_id: str, maker: int) -> ContainerName | None:
+        """`maker` is the user who made its cgroup. Only root's can be the system's container."""
+        if maker:
+            name = self._monitored.get((container_id, maker))
             return ContainerName(container=name) if name else None
         if found := self._kubelet_links.get(container_id):
             return found

@@ -96,9 +96,16 @@ def test_monitors_sandboxes_and_damaged_files_give_no_name(tmp_path, cgroup, fil
 
 def test_a_users_cgroup_cannot_take_a_pods_name(tmp_path):
     tree = tree_of(tmp_path, f"user.slice/{ID}", KUBELET)
-    os.chown(tmp_path / "cgroups/user.slice" / ID, 1000, 1000)
+    os.chown(tmp_path / "cgroups/user.slice", 1000, 1000)
 
     assert tree.container_names() == set()
+
+
+def test_a_pods_cgroup_may_have_been_given_to_its_user(tmp_path):
+    tree = tree_of(tmp_path, f"kubepods/{ID}", KUBELET)
+    os.chown(tmp_path / "cgroups/kubepods" / ID, 65536, 65536)
+
+    assert tree.container_names() == {WEB}
 
 
 def test_a_link_among_the_hosts_files_stays_in_its_root(tmp_path):
