@@ -15,8 +15,11 @@ ENGINES = (
 )
 # Each step builds on the one before, so the first failure is the one to read.
 IN_ORDER = ("--exitfirst",)
+# These run in real time, so two at once would starve each other past their programs' timeouts.
+ON_TWO_CPUS = pytest.mark.xdist_group("two-cpus")
 
 
+@ON_TWO_CPUS
 @pytest.mark.needs("kubernetes-server")
 @pytest.mark.needs("kubernetes-client")
 @pytest.mark.needs("prometheus")
@@ -33,6 +36,7 @@ def test_kubernetes(packages):
     run_job(job._replace(pytest_options=IN_ORDER), KERNELS["debian-13"], packages)
 
 
+@ON_TWO_CPUS
 @pytest.mark.tier("rest")
 def test_podman_docker_and_containerd(packages):
     job = Job("engines", (), ENGINES, files=image_files(packages), processors=REAL_TIME)
@@ -94,6 +98,7 @@ def test_firefox_on_arm64(packages):
     assert " aarch64" in run_job(job, KERNELS["arm64"], packages)
 
 
+@ON_TWO_CPUS
 @pytest.mark.tier("rest")
 def test_what_befalls_a_host(packages):
     job = Job("hosts", [SHAPES["x86_64"], LIVES], ("bindfs",), processors=REAL_TIME)

@@ -15,6 +15,7 @@ from tests.guests.inside.machine import Agent, assert_runs, output_of, wait_for
 from tests.live.recording import count, parse_folded
 from tests.live.running import Running
 from tidprof.formats.pprof import reader as pprof_reader
+from tidprof.profile.model import ContainerName
 
 MANIFESTS = TIDPROF_TREE / "share/kubernetes"
 TOKEN = "a-token-for-the-test"
@@ -119,19 +120,33 @@ def test_the_agent_has_no_credentials_and_keeps_no_sys_admin():
     assert "kubernetes.io/serviceaccount" not in Path(f"/proc/{pid}/mountinfo").read_text()
 
 
-def test_by_default_it_tells_all_pods_apart(state):
+def test_by_default_it_tells_all_pods_apart():
     for namespace, function in (("shop", "serve_orders"), ("other", "mine_coins")):
         kubectl("create", "namespace", namespace)
         # One name in both, so that only the namespace tells them apart.
         deploy(namespace, "web", function)
-    # An emulated processor is some ten times slower, and the budget would keep hardly a sample.
-    state["agent"] = agent = reconfigure({'cpu_budget = "5%"': "frequency = 49"})
+    agent = await_agent()
+    expected = {(name, name_of_pod_in(name), "app") for name in ("shop", "other")}
+    expected.add(("tidprof", name_of_pod_in("tidprof"), "tidprof"))
+
+    def containers():
+        series = agent.scrape().select("tidprof_thread_cpu_seconds_total", target="pods")
+        return {tuple(each.labels[name] for name in ContainerName._fields) for each in series}
+
+    wait_for(lambda: containers() >= expected)
+    assert containers() == expected
+
+
+def test_the_routes_narrow_by_namespace(state):
+    # An emulated processor is some twenty times slower. The budget would keep hardly a sample, and
+    # without it the agent's samples of itself would leave the cluster no time.
+    changes = {'cpu_budget = "5%"': "frequency = 49", 'pod = "*"': 'pod = "web-*"'}
+    state["agent"] = agent = reconfigure(changes)
     web = name_of_pod_in("shop")
     labels = {"target": "pods", "namespace": "shop", "pod": web, "container": "app"}
     scrape = wait_for(lambda: (s := agent.scrape()).total(SAMPLES, **labels) > 200 and s)
 
     assert scrape.total(SAMPLES, namespace="other", container="app") > 0
-    assert {each.labels["container"] for each in scrape.select(SAMPLES)} == {"app", "tidprof"}
     lines = agent.stacks("namespace=shop&last=10m")
     assert_runs(lines, "serve_orders")
     assert not count(lines, lambda line: line.holds_function("mine_coins"))
@@ -148,7 +163,7 @@ def test_doctor_finds_nothing_missing_in_the_pod():
 def test_a_pod_chosen_by_name_is_profiled_and_its_busy_neighbour_is_not(state):
     state["restarted_at"] = time.time()
     example = {f"# {line}": line for line in ("[targets.web]", "pod = ", "container = ")}
-    state["agent"] = agent = reconfigure({'pod = "*"': 'pod = "none"', **example})
+    state["agent"] = agent = reconfigure({'pod = "web-*"': 'pod = "none"', **example})
     scrape = wait_for(lambda: (s := agent.scrape()).total(SAMPLES, target="web") > 200 and s)
 
     assert scrape.by("pod", SAMPLES).keys() == {name_of_pod_in("shop")}
