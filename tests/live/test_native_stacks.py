@@ -17,8 +17,9 @@ from tests.live.workloads import build
 pytestmark = pytest.mark.xdist_group("native_stacks")
 
 IS_ARM = platform.machine() == "aarch64"
+# The glibc of Debian 13 has kept only the name with underscores.
 CLONE, SIGRETURN = (
-    ("thread_start", "__kernel_rt_sigreturn") if IS_ARM else ("clone3", "__restore_rt")
+    ("thread_start", "__kernel_rt_sigreturn") if IS_ARM else ("(?:__)?clone3", "__restore_rt")
 )
 OURS = re.compile(
     r"main|repeat|leaf|inner|plain|system_calls|saves_registers|prologues|plt|vdso|handler|descend"
