@@ -45,7 +45,7 @@ frames = st.builds(
     texts,
 )
 stacks = st.builds(Stack, st.lists(frames, max_size=3).map(tuple), texts, st.booleans())
-threads = st.builds(Thread, numbers, numbers, *[texts] * 5)
+threads = st.builds(Thread, numbers, numbers, *[texts] * 8)
 counts = st.dictionaries(texts, numbers, max_size=2).map(Counter)
 profiles = st.builds(
     Profile,

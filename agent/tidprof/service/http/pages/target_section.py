@@ -58,9 +58,8 @@ def target_section(
         chips = (f"<li{' class=poor' * poor}>{escape(text)}" for text, poor in verdicts)
         rows: _Rows = defaultdict(list)
         for thread in {*by_thread, *(identity.thread for identity in threads)}:
-            key = totals.naming.labels(thread)[
-                : None if settings.selectors.chooses_containers else 2
-            ]
+            labels = totals.naming.labels(thread)
+            key = labels if settings.selectors.chooses_containers else labels[:2]
             rows[key].append(by_thread.get(thread) or quality.Quality())
         parts += [
             f"<p class=faint>In the last {profile.duration_ns / 1e9:.0f} s:</p>",
