@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.live import chance
-from tests.live.running import TIDPROF, Running
+from tests.live.running import TIDPROF, Running, let_run
 from tidprof.formats.pprof import reader as pprof_reader
 
 
@@ -121,6 +121,14 @@ def recording(*arguments, rate=499, status=0, prefix=(), **options):
         recorded.summary = json.loads(summary.read_text())
         recorded.profile = pprof_reader.parse(pprof.read_bytes())
         recorded.rate = rate
+
+
+def record_cpu_seconds(tid, seconds, *arguments, rate=499):
+    """Records until the thread has run for that long, however busy the machine is."""
+    with recording(*arguments, rate=rate) as recorded:
+        let_run(tid, seconds)
+        recorded.tidprof.process.send_signal(signal.SIGINT)
+    return recorded
 
 
 def record_workload(command, *arguments, rate=499, **options):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 
 import pytest
 
@@ -33,10 +34,11 @@ def test_shape(shape):
 
 
 def test_openssl():
-    command = ["timeout", 0.6, "openssl", "speed", "-bytes", 16384, "-evp", "aes-128-gcm"]
+    speed = "openssl", "speed", "-seconds", 600, "-bytes", 16384, "-evp", "aes-128-gcm"
+    command, killed = ("prlimit", "--cpu=1", *speed), 128 + signal.SIGKILL
     # Without AVX-512, for which later versions have other code.
-    environment = os.environ | {"OPENSSL_ia32cap": ":~0xffffffffe0230000"}
-    with recording("--no-source", "--", *command, rate=1999, status=124, env=environment) as done:
+    environ = os.environ | {"OPENSSL_ia32cap": ":~0xffffffffe0230000"}
+    with recording("--no-source", "--", *command, rate=1999, status=killed, env=environ) as done:
         pass
 
     assert_share(done.of_process("openssl"), lambda line: not line.cut, 0.99)

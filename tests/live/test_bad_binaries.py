@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from tests.live.plugins import PluginHost, is_named, library
-from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.recording import assert_share, count, record_cpu_seconds, record_workload, recording
 from tests.live.sampled_time import near
 from tests.live.test_native_stacks import record_shapes
 from tests.live.workloads import build
@@ -40,8 +40,7 @@ def test_a_corrupt_library(tmp_path, spoil):
     with PluginHost() as host:
         host.start("one", 60_000, path)
         spoil(path)
-        with recording("-p", host.pid, "-d", 1, rate=RATE) as recorded:
-            pass
+        recorded = record_cpu_seconds(host.pid, 1, "-p", host.pid, rate=RATE)
 
     assert_share(recorded.lines, lambda line: line.user_leaf.startswith("[plugin.so+"), 0.94)
     assert_share(recorded.lines, lambda line: line.cut or line.holds("_start", "main"), 1)

@@ -57,7 +57,7 @@ def test_only_the_threads_whose_whole_names_match(runtime):
 
     assert names_in(recorded) == {*ORDERS_THREADS, "pool-1-thread-1"}
     assert count(recorded.lines, runs("payments")) == 0
-    assert total(recorded, "samples") in about(recorded.truth["used"], RATE)
+    assert total(recorded, "samples") in about(recorded.truth["used"], RATE), recorded.summary
     # After its last look at its clock, each worker of node's takes some milliseconds to end.
     ending = 0.015 * ("node" in runtime)
     accounted = total(recorded, "accounted_cpu_seconds")

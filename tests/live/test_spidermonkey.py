@@ -10,7 +10,7 @@ import pytest
 from tests.live import javascript
 from tests.live.browsers import firefox
 from tests.live.javascript import DIRECTORY, SHAPES, line_of, main_thread, of_shape
-from tests.live.recording import assert_share, count, recording
+from tests.live.recording import assert_share, count, record_cpu_seconds, recording
 from tests.live.releases import in_release
 from tests.live.running import Running, run_tidprof
 from tests.live.scripts import record_until_done
@@ -170,8 +170,7 @@ def test_a_page_in_firefox(program):
     with firefox(
         address, program if program == "firefox-esr" else tool(program, "firefox")
     ) as browser:
-        with recording("-t", browser.page_pid, "-d", 6) as recorded:
-            pass
+        recorded = record_cpu_seconds(browser.page_pid, 6, "-t", browser.page_pid)
         (dumped,) = dump("-t", browser.page_pid, "--hide-native").values()
     stacks = main_thread(recorded)
     steady = [stack for stack in stacks if "churn" not in stack.names]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.recording import count, record_workload, recording
-from tests.live.running import Running, run_tidprof
+from tests.live.running import Running, let_run, run_tidprof
 from tests.live.sampled_time import near
 from tests.live.tools import in_the_full_tier
 from tests.live.workloads import build
@@ -116,8 +116,10 @@ def test_the_target_is_never_stopped_or_signalled():
     with Running(*threads("renaming", 60), preexec_fn=block_all_signals) as workload:
         workload.await_line("ready")
         workload.send()
-        with recording("-p", workload.pid, "-d", 1) as recorded:
+        with recording("-p", workload.pid) as recorded:
             before = status_of(workload.pid)
+            let_run(workload.pid, 1)
+            recorded.tidprof.process.send_signal(signal.SIGINT)
         after = status_of(workload.pid)
 
     assert count(recorded.lines) > 100

@@ -12,7 +12,7 @@ import pytest
 
 from tests.live.chains import UNNAMED, is_possible
 from tests.live.chance import fewest_hits
-from tests.live.recording import assert_share, count, record_workload, recording
+from tests.live.recording import assert_share, count, record_cpu_seconds, record_workload, recording
 from tests.live.releases import in_release
 from tests.live.running import Running
 from tests.live.tools import default_node, in_the_full_tier, needing, tool
@@ -197,8 +197,7 @@ def test_a_perf_map_names_the_same_functions_and_doubles_none(node, tmp_path):
 def test_each_worker_has_its_own_functions(node, tmp_path):
     with Running(*node_command(node), WORKLOADS / "node/workers.js", cwd=tmp_path) as workload:
         tids = workload.await_json() | workload.await_json()
-        with recording("-p", workload.pid, "-d", 4) as recorded:
-            pass
+        recorded = record_cpu_seconds(tids["apples"], 2.5, "-p", workload.pid)
 
     def is_in(name, frames):
         """The loops get inlined. Node 24's Maglev does not record where, and TurboFan does."""

@@ -7,7 +7,13 @@ import pytest
 from tests.live import javascript
 from tests.live.browsers import chromium
 from tests.live.javascript import DIRECTORY, main_thread, of_shape
-from tests.live.recording import assert_share, count, record_while_held_up, recording
+from tests.live.recording import (
+    assert_share,
+    count,
+    record_cpu_seconds,
+    record_while_held_up,
+    recording,
+)
 from tests.live.running import Running, run_tidprof
 from tests.live.scripts import record_until_done, stacks_of
 from tests.live.test_dump import dump
@@ -144,7 +150,7 @@ def assert_named_by_a_map(stacks):
     assert_share(in_split, lambda x: x.names[-1] in ("heavy", "light"), 0.97)
     assert_patterns_are_marked(stacks)
     assert not [frame for frame in frames if frame.function.startswith(("JS:", "Stub:", "RegExp"))]
-    assert {(f.file.rpartition("/")[2], f.start_line) for f in weighs} == {("shapes.js", 9)}
+    assert {(f.file.rpartition("/")[2], f.start_line) for f in weighs} == {("shapes.js", 10)}
     assert "turbofan" in {frame.tier for frame in weighs}
 
 
@@ -159,8 +165,8 @@ def test_deno_with_its_map(tmp_path):
 
 @pytest.mark.parametrize("flag", [in_the_full_tier(f"--js-flags={MAP_FLAGS}")])
 def test_one_renderer_of_chromium_with_its_map(flag):
-    with chromium(PAGE, flag) as browser, recording("-t", browser.page_pid, "-d", 3) as recorded:
-        pass
+    with chromium(PAGE, flag) as browser:
+        recorded = record_cpu_seconds(browser.page_pid, 3, "-t", browser.page_pid)
 
     assert_named_by_a_map(main_thread(recorded))
     assert all(stack.is_main for stack in stacks_of(recorded))

@@ -19,4 +19,8 @@ function start([seconds, ...shapes]) {
 }
 
 globalThis.collect = globalThis.gc;
+globalThis.cpuSeconds = () => {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
+};
 setTimeout(start, 0, process.argv.slice(2));

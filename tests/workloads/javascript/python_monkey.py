@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import time
 import types
 from pathlib import Path
 
@@ -30,10 +31,11 @@ def start():
 
 shapes = Path(__file__).with_name("shapes.js")
 engine.eval(shapes.read_text(), {"filename": str(shapes)})
-set_up = """(gc, inPython) => {
+set_up = """(gc, clock, inPython) => {
     collect = gc;
+    cpuSeconds = clock;
     SHAPES.python = function python() { return inPython(3000); };
     return [run, spin];
 }"""
-run, spin = engine.eval(set_up)(engine.collect, in_python)
+run, spin = engine.eval(set_up)(engine.collect, time.process_time, in_python)
 start()

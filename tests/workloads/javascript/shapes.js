@@ -1,6 +1,7 @@
-// Known chains of calls, for any JavaScript engine. A host calls run(), and may set these two.
+// Known chains of calls, for any JavaScript engine. A host calls run(), and may set these three.
 var collect = function () {};
 var onCallBack = null;
+var cpuSeconds = () => Date.now() / 1000; // a page has no better clock
 
 function tiny(value, lap) {
   return (value * lap) % 7;
@@ -166,6 +167,8 @@ const SHAPES = { callback, inlined, wasm, relayed, asm, pattern, churn };
 function run(seconds, names) {
   for (const name of names) {
     const work = SHAPES[name];
-    for (const end = Date.now() + 1000 * seconds; Date.now() < end; ) work();
+    // A busy machine may give it little of any one stretch of time.
+    for (let left = seconds, end = cpuSeconds() + left; left > 0; left = end - cpuSeconds())
+      for (const until = Date.now() + 1000 * left; Date.now() < until; ) work();
   }
 }

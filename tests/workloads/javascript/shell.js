@@ -13,4 +13,5 @@ function start() {
 }
 
 collect = () => (generation % 4 ? gc() : gc(globalThis, 'shrinking'));
+cpuSeconds = cpuNow;
 start();

@@ -1,6 +1,7 @@
 // Each function is handed around for a while before its first call compiles it, and runs briefly.
 const fs = require('node:fs');
 const vm = require('node:vm');
+const { cpuSeconds } = require('./protocol');
 
 const source = Array.from(
   { length: 20 },
@@ -19,7 +20,8 @@ fs.readSync(0, new Uint8Array(64));
 for (let n = 0; n < 20; n++) {
   const late = globalThis[`late_${n}`];
   handAround(late, Date.now() + 30);
-  late(Date.now() + 30);
+  // A busy machine may give it none of any one stretch of time.
+  for (const end = cpuSeconds() + 0.025; cpuSeconds() < end; ) late(Date.now() + 30);
 }
 fs.writeSync(1, '{}\n');
 fs.readSync(0, new Uint8Array(64));

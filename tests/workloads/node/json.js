@@ -5,4 +5,5 @@ function roundTrip() {
   return JSON.parse(JSON.stringify(rows)).length;
 }
 
-for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; ) roundTrip();
+for (const start = process.cpuUsage(); process.cpuUsage(start).user < 1e6 * process.argv[2]; )
+  roundTrip();
