@@ -180,6 +180,20 @@ def without_kernel_function(name):
     return ["unshare", "--mount", "sh", "-c", script, "sh"]
 
 
+def test_the_files_of_a_process_that_may_not_be_read_are_not_called_deleted():
+    spinning = "sh", "-c", "while :; do :; done"
+    with Running(*spinning, user=NOBODY.pw_uid) as workload:
+        prefix = "setpriv", "--bounding-set=-sys_ptrace"
+        with recording("-p", workload.pid, prefix=prefix) as recorded:
+            let_run(workload.pid, 0.2)
+            recorded.tidprof.process.send_signal(signal.SIGINT)
+    notes = " ".join(recorded.summary["notes"])
+
+    assert "CAP_SYS_PTRACE" in notes
+    assert "cannot be read (Permission denied)" in notes
+    assert "deleted" not in notes
+
+
 WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 WITHOUT_BCC = ["env", f"TIDPROF_BCC_PYTHON={sys.executable}"]
 HOST_FAULTS = {

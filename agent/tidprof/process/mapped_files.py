@@ -1,5 +1,6 @@
 """Opens the very file that a process has mapped, whatever is at its path by now."""
 
+import errno
 import functools
 import mmap
 import os
@@ -20,6 +21,8 @@ _CLOCK_LAG_NS = round(2e9 * time.clock_getres(_REALTIME_COARSE))
 # Some file systems keep only whole, or even, seconds.
 _WHOLE_SECONDS_LAG_NS = 2 * 10**9
 _GONE = "deleted or replaced"
+# Only a process that may not be looked into has no root.
+_FORBIDDEN = os.strerror(errno.EACCES)
 
 
 class Evidence(NamedTuple):
@@ -80,9 +83,11 @@ def open_dump(pid: int, root: Root | None, mapping: Mapping, owners: frozenset[i
         file = through_proc()
     elif mapping.device not in root.remote_devices():
         file = guarded.call(pid, through_proc)
-    if file is None and root is not None:
+    if file is None:
+        if root is None:
+            raise PermissionError(errno.EACCES, _FORBIDDEN)
         file = open_growing(root, mapping.path, owners)
-    if file is None or not _is_mapped_file(file, mapping):
+    if not _is_mapped_file(file, mapping):
         raise FileNotFoundError(0, _GONE)
     return file
 
@@ -97,10 +102,11 @@ def _open_binary(
         if file is not None and (is_running or _is_unchanged(file, mapping, evidence)):
             return file
     # The process has gone, or has split the mapping since.
-    if root is not None:
-        file = root.open(mapping.path, may_block)
-        if _is_mapped_file(file, mapping) and _is_unchanged(file, mapping, evidence):
-            return file
+    if root is None:
+        raise PermissionError(errno.EACCES, _FORBIDDEN)
+    file = root.open(mapping.path, may_block)
+    if _is_mapped_file(file, mapping) and _is_unchanged(file, mapping, evidence):
+        return file
     raise FileNotFoundError(0, _GONE)
 
 
