@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from tests.live.named_threads import command
 from tests.live.recording import count, record_workload, recording
 from tests.live.running import Running, run_tidprof
-from tests.live.sampled_time import about
+from tests.live.sampled_time import about, near
 from tests.live.service.serving import serving
 from tests.live.tools import in_the_full_tier, needing
 from tidprof.formats.labels import UNCERTAIN_LABEL
@@ -63,6 +64,26 @@ def test_only_the_threads_whose_whole_names_match(runtime):
     accounted = total(recorded, "accounted_cpu_seconds")
     assert 0.98 * recorded.truth["used"] < accounted < 1.02 * recorded.truth["used"] + ending
     assert "ambiguous" not in recorded.tidprof.stderr
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_threads_that_are_first_looked_at_while_the_collector_moves_their_names(mode):
+    seconds, options = 1.5, ("--thread", ORDERS, "--mode", mode)
+    with Running(*command("jdk-17 -XX:+UseZGC", "steady", seconds)) as workload:
+        workload.await_line("ready")
+        with recording("-p", workload.pid, *options, rate=2 * RATE) as recorded:
+            recorded.tidprof.process.send_signal(signal.SIGSTOP)
+            workload.send()
+            time.sleep(seconds / 4 + 0.01)  # just into the workload's first full collection
+            recorded.tidprof.process.send_signal(signal.SIGCONT)
+            used = workload.await_json()["used"]
+
+    assert names_in(recorded) == ORDERS_THREADS
+    assert count(recorded.lines, runs("payments")) == 0
+    assert total(recorded, "sampled_cpu_seconds") in near(used, recorded.rate), recorded.summary
+    assert total(recorded, "accounted_cpu_seconds") == pytest.approx(used, rel=0.02)
+    if mode == "wall":
+        assert used + total(recorded, "off_cpu_seconds") > 0.95 * len(ORDERS_THREADS) * seconds
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ class NameHistory:
     kernel_name: bytes
     seen_at: int
     spells: list[Spell] = field(default_factory=list)
-    # When its names were last looked for, with or without success.
+    # When its names were first and last looked for, with or without success.
+    first_looked_at: int = 0
     looked_at: int = 0
     # If its birth was seen: when, and the kernel's name for the thread that started it.
     born: int = 0

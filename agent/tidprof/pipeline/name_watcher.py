@@ -13,6 +13,7 @@ from tidprof.kernel.verdicts import Verdicts
 from tidprof.pipeline.name_history import START_UP_NS, NameHistory
 from tidprof.pipeline.process_names import ProcessNames
 from tidprof.pipeline.thread_judge import ThreadJudge
+from tidprof.process import procfs
 from tidprof.profile.findings import Findings
 from tidprof.targets.target import Target
 
@@ -22,6 +23,8 @@ _POLL_INTERVAL_NS = 8_000_000
 _INFANCY_NS = 6_000_000
 # With BPF's own interval between requests, a rename takes effect within a second.
 _RENAME_INTERVAL_NS = 400_000_000
+# How long a thread's first name is tried for, before its records are given up.
+_FIRST_NAME_PATIENCE_NS = 2_000_000_000
 
 
 class NameWatcher:
@@ -96,13 +99,26 @@ class NameWatcher:
     ) -> NameHistory:
         """For a record from `moment`. It has a look from after then, if that is possible."""
         history = process.note(identity, moment)
-        if may_look and history.looked_at < moment:
+        # A first name is tried for again after each poll.
+        due_at = moment if history.spells else max(moment, self._polled_at)
+        if may_look and history.looked_at < due_at:
             self._look_up(process, identity.thread.tid, history)
         # BPF has dropped the verdict, as it does when the kernel's name changes.
         if identity.targets & history.rejecting and moment > history.rejected_at:
             history.rejecting = 0
             self._judge_again(process, identity.thread.tid, history)
         return history
+
+    def is_name_to_come(self, thread: tuple[ProcessKey, int]) -> bool:
+        """Whether no look has found the thread's first name, though a later one still may."""
+        key, tid = thread
+        process = self.processes.get(key)
+        if process is None or (history := process.threads.get(tid)) is None or history.spells:
+            return False
+        if self._polled_at - history.first_looked_at > _FIRST_NAME_PATIENCE_NS:
+            return False
+        stat = procfs.read_stat(process.pid, tid)
+        return stat is not None and stat.state not in "ZX"
 
     def _judge_again(self, process: ProcessNames, tid: int, history: NameHistory) -> None:
         """Tell BPF if the thread's latest names give another verdict than it has."""

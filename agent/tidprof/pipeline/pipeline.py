@@ -34,6 +34,8 @@ _IN_FLIGHT_NS = 20_000_000
 _FREE_WAIT_NS = _SECOND // 5
 # How long a wait with no stack can last before a sweep takes one.
 _LONG_WAIT_NS = _SECOND // 5
+# While records wait for their thread's name.
+_NAME_RETRY_SECONDS = 0.05
 # Finding a runtime takes tens of milliseconds. With more processes, it waits for their samples.
 _MAX_PREPARED = 8
 # Reading a process's mappings takes about a millisecond.
@@ -80,7 +82,7 @@ class Pipeline:
         self._accounting = Accounting(_SWEEP_INTERVAL_NS)
         self._resolvers = Resolvers(sampler, symbols, findings)
         self._chooser = ThreadChooser(sampler.verdicts, self._resolvers, findings)
-        self._names = self._chooser.watcher
+        self._names, self._postponed = self._chooser.watcher, self._chooser.postponed
         self._cgroups = CgroupFollower(sampler.followed_cgroups, findings)
         self._waits = Waits()
         self._wants_waits = self._owes_wait_sweep = False
@@ -123,6 +125,7 @@ class Pipeline:
 
     def retarget(self, targets: Sequence[Target | None]) -> None:
         """Drain with a sweep just before. Earlier samples still carry the earlier positions."""
+        self._chooser.give_up_on_names()
         self._cgroups.retarget(targets)
         changed_bits = self.sampler.selection.choose(targets)
         now, readings = time.monotonic_ns(), self.sampler.sweep()
@@ -140,6 +143,8 @@ class Pipeline:
             return
         if self._wants_waits:
             at_most_seconds = min(at_most_seconds, DRAIN_INTERVAL_SECONDS)
+        if self._postponed.times:
+            at_most_seconds = min(at_most_seconds, _NAME_RETRY_SECONDS)
         hurried = self._resolvers.is_in_a_hurry or self._owes_wait_sweep
         self._pacing.wait(at_most_seconds, hurried, self._expects_misses)
 
@@ -294,7 +299,8 @@ class Pipeline:
         self._names.poll()
         # After the samples, so that it has the mappings of all of them.
         self._resolvers.update()
-        self._resolvers.renew_pool_if_stale()
+        if not self._postponed.holds_stacks:
+            self._resolvers.renew_pool_if_stale()
         finished: list[PackedSample] = []
         raw_samples.sort(key=attrgetter("time"))
         sent_readings += self._names.take_readings()
@@ -316,14 +322,15 @@ class Pipeline:
                 self._resolvers.note_exit(reading.identity.process)
 
         drained_at = (self.sampler.stopped_short_at or began) - _IN_FLIGHT_NS
-        self.complete_until = self._resolvers.run(drained_at, finished, self._names.poll_if_due)
+        named_until = self._resolvers.run(drained_at, finished, self._names.poll_if_due)
+        self.complete_until = min([named_until, *(held - 1 for held in self._postponed.times)])
         if parents := self._resolvers.take_unknown_parents():
             self._resolvers.prepare_among(parents, self.sampler.sweep())
         if time.monotonic_ns() - began > _LONGEST_DRAIN_NS:
             self._portion = max(self._portion // 2, _SMALLEST_PORTION)
         elif self.sampler.stopped_short_at:
             self._portion *= 2
-        batch.samples = list(filter(_weight, finished))
+        batch.samples = list(self._postponed.let_through(filter(_weight, finished)))
         stacks = Memo(batch.pool.unpack)
         captures = itertools.filterfalse(_weight, finished)
         self._waits.add((each.unpacked(stacks[each.stack]) for each in captures), wait_reports)

@@ -67,6 +67,7 @@ class ProcessNames:
         if self.reader is None:
             return True
         history.looked_at = time.monotonic_ns()
+        history.first_looked_at = history.first_looked_at or history.looked_at
         if history.own_tid is None:
             history.own_tid = procfs.read_own_tid(self.pid, tid) if self._has_own_ids else tid
         is_main, kernel_name = tid == self.pid, history.kernel_name

@@ -1,7 +1,7 @@
 """Gives each record its thread's full name, and takes it out of the targets that do not want that.
 
 BPF sends the records of any thread that a target may want. This has the last word, before anything
-is walked, named or counted.
+is counted.
 """
 
 import time
@@ -21,12 +21,14 @@ from tidprof.kernel.records import (
 )
 from tidprof.kernel.verdicts import Verdicts
 from tidprof.pipeline.name_watcher import NameWatcher
+from tidprof.pipeline.postponed import Postponed
 from tidprof.pipeline.process_names import ProcessNames
 from tidprof.pipeline.resolvers import Resolvers
 from tidprof.pipeline.thread_judge import Judgement
 from tidprof.process import procfs
 from tidprof.process.subject import read_subject
 from tidprof.profile.findings import Findings
+from tidprof.profile.frame_pool import Memo
 from tidprof.profile.text import original_bytes, printable
 from tidprof.runtimes.registry import THREADED_EXECUTABLES
 
@@ -49,16 +51,24 @@ class ThreadChooser:
         self.watcher = NameWatcher(verdicts, findings)
         # While set, a process is searched for its runtime only once that matters to a sample.
         self.saves_work = False
+        self.postponed = Postponed()
         self._verdicts, self._resolvers, self._findings = verdicts, resolvers, findings
+        # One answer for each thread in a drain, so that its records keep their order.
+        self._is_name_to_come = Memo[tuple[ProcessKey, int], bool](self.watcher.is_name_to_come)
 
     def choose(self, records: Records) -> Records:
-        """The samples must be in order, and the history of mappings up to date."""
-        samples, readings, waits = records
+        """The samples must be in order, and the history of mappings up to date.
+
+        Once those that it returns are finished, they must go through `postponed`.
+        """
         self._meet_processes(records)
+        self._is_name_to_come.clear()
+        self.postponed.decide_samples(self._decide)
+        samples, readings, waits = self.postponed.rejoin(records)
         chosen = Records(
             self._choose_samples(samples),
-            [each for reading in readings if (each := self._choose_reading(reading))],
-            [_with(wait, self._judge_and_count(wait.identity, wait.time)) for wait in waits],
+            list(filter(None, map(self._choose_reading, readings))),
+            list(filter(None, map(self._choose_wait, waits))),
         )
         for reading in readings:
             if reading.is_final and (process := self._process_of(reading.identity)):
@@ -69,6 +79,12 @@ class ThreadChooser:
         """The threads that a sweep has found. Those that no target wants have no bits."""
         self._meet_processes(Records([], list(readings), []))
         return [_with(reading, self._judge_reading(reading)).identity for reading in readings]
+
+    def give_up_on_names(self) -> None:
+        """For when the targets change, since the records that are held were of the old ones."""
+        if self.postponed.times:
+            self._findings.problem("undecided_sample", _UNDECIDED_NOTE)
+        self.postponed.give_up()
 
     def forget(self, present: Collection[ProcessKey], unseen_since: int) -> None:
         processes = self.watcher.processes
@@ -88,7 +104,8 @@ class ThreadChooser:
             if identity is None:
                 judgement = self._judge_sample(sample)
                 # The stack of a wait counts for nothing by itself, and the wait may be wanted.
-                kept = judgement if sample.weight else judgement._replace(undecided=0)
+                is_kept = not sample.weight or self._postpone_or_count(sample, judgement)
+                kept = judgement._replace(undecided=0) if is_kept else judgement
                 identity = _judged(sample.identity, kept)
                 if not judgement.undecided and self._is_settled(sample.identity, sample.time):
                     settled[id(sample.identity)] = identity
@@ -100,7 +117,7 @@ class ThreadChooser:
 
     def _judge_sample(self, sample: RawSample) -> Judgement:
         identity = sample.identity
-        judgement = (self._judge_and_count if sample.weight else self._judge)(identity, sample.time)
+        judgement = self._judge(identity, sample.time)
         process = self.watcher.processes[identity.process]
         if process.reader is None and identity.targets & judgement.rejecting:
             name = original_bytes(identity.thread.name)
@@ -125,7 +142,15 @@ class ThreadChooser:
         )
         if is_unnamed and not reading.is_final:
             return None  # its time is left for the next reading
-        return _with(reading, self._judge_reading(reading))
+        judgement = self._judge_reading(reading)
+        if self._must_wait(reading.identity, judgement):
+            self.postponed.add(reading)
+            return None
+        return _with(reading, judgement)
+
+    def _choose_wait(self, wait: WaitReport) -> WaitReport | None:
+        judgement = self._judge(wait.identity, wait.time)
+        return None if self._postpone_or_count(wait, judgement) else _with(wait, judgement)
 
     def _judge_reading(self, reading: ClockReading) -> Judgement:
         identity = reading.identity
@@ -139,11 +164,28 @@ class ThreadChooser:
             history.cpu_ns = cpu_ns
         return judgement
 
-    def _judge_and_count(self, identity: Identity, moment: int) -> Judgement:
+    def _postpone_or_count(self, record: RawSample | WaitReport, judgement: Judgement) -> bool:
+        """Returns whether it is undecided only for now."""
+        if self._must_wait(record.identity, judgement):
+            self.postponed.add(record)
+            return True
+        self._count_if_undecided(record.identity, judgement)
+        return False
+
+    def _decide(self, identity: Identity, moment: int) -> Identity | None:
         judgement = self._judge(identity, moment)
+        if self._must_wait(identity, judgement):
+            return None
+        self._count_if_undecided(identity, judgement)
+        return _judged(identity, judgement)
+
+    def _must_wait(self, identity: Identity, judgement: Judgement) -> bool:
+        is_undecided = bool(identity.targets & judgement.undecided)
+        return is_undecided and self._is_name_to_come[identity.process, identity.thread.tid]
+
+    def _count_if_undecided(self, identity: Identity, judgement: Judgement) -> None:
         if identity.targets & judgement.undecided:
             self._findings.problem("undecided_sample", _UNDECIDED_NOTE)
-        return judgement
 
     def _judge(self, identity: Identity, moment: int, may_look: bool = True) -> Judgement:
         if (process := self._process_of(identity)) is None:
