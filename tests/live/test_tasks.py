@@ -18,7 +18,7 @@ SUSPENDED = WORKLOADS / "python/suspended.py"
 rest = pytest.mark.tier("rest")
 
 
-def dump_tasks(pid):
+def dump_tasks(pid, except_in=None):
     """By name: what each awaits, and its frames from the outermost."""
     tidprof = run_tidprof("dump", "--tasks", "--json", "-p", pid)
     assert tidprof.status == 0, tidprof.stderr
@@ -27,13 +27,15 @@ def dump_tasks(pid):
         task["name"]: (task["awaits"], [[f["function"], f["line"]] for f in group["frames"][::-1]])
         for group in groups
         for task in group["tasks"]
+        if except_in not in (frame["function"] for frame in group["frames"])
     }
 
 
 def assert_asyncio_tasks(version, *arguments):
     with Running(python(version), SUSPENDED, *arguments) as workload:
         theirs = workload.await_json()
-        ours = dump_tasks(workload.pid)
+        # Tasks in C and in Python are numbered apart, so the main one may have a namesake.
+        ours = dump_tasks(workload.pid, except_in="main")
     # asyncio itself does not see into an asynchronous generator.
     assert [name for name, _ in ours["stream"][1]] == ["stream", "rows", "Event.wait"]
     del ours["stream"][1][1:]

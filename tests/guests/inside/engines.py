@@ -7,7 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.guests.inside.layout import HOME
-from tests.guests.inside.machine import SAMPLES, assert_runs, load_modules, output_of, run, wait_for
+from tests.guests.inside.machine import (
+    SAMPLES,
+    assert_runs,
+    count_at_work,
+    load_modules,
+    output_of,
+    run,
+    wait_for,
+)
 from tests.live.recording import count, parse_folded
 from tests.live.running import run_tidprof
 from tests.live.service.serving import serving
@@ -59,18 +67,21 @@ def from_the_image(engine, *arguments, without=(), more=()):
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])
 def test_a_container_is_followed_and_its_busy_neighbour_stays_out(engine):
-    def await_samples(served):
-        enough = served.scrape().total(SAMPLES, container="web") + 300
-        return wait_for(lambda: (s := served.scrape()).total(SAMPLES) > enough and s)
+    def await_work(served, function):
+        # The routes have nothing to show before the first sample.
+        wait_for(lambda: served.scrape().total(SAMPLES))
+        enough = count_at_work(served.folded("last=1h"), function) + 100
+        wait_for(lambda: count_at_work(served.folded("last=1h"), function) > enough)
 
     with container(engine, "web-neighbour", "mine_coins"), serving("--container", "web") as served:
         with container(engine, "web", "serve_orders"):
-            await_samples(served)
+            await_work(served, "serve_orders")
             first = served.folded("last=1h")
             run(engine, "restart", "web")
-            await_samples(served)
+            await_work(served, "serve_orders")
         with container(engine, "web", "serve_new_orders"):
-            scrape = await_samples(served)
+            await_work(served, "serve_new_orders")
+            scrape = served.scrape()
         lines = served.folded("last=1h&container=web")
 
     assert_runs(first, "serve_orders")

@@ -11,7 +11,7 @@ import pytest
 from tests.guests.inside import cluster
 from tests.guests.inside.cluster import kubectl
 from tests.guests.inside.layout import HOME, HOSTNAME, TIDPROF_TREE
-from tests.guests.inside.machine import Agent, assert_runs, output_of, wait_for
+from tests.guests.inside.machine import Agent, assert_runs, count_at_work, output_of, wait_for
 from tests.live.recording import count, parse_folded
 from tests.live.running import Running
 from tidprof.formats.pprof import reader as pprof_reader
@@ -184,8 +184,10 @@ def test_a_rollout_is_followed(state):
     deploy("shop", "web", "serve_new_orders")
     new = name_of_pod_in("shop")
     scrape = wait_for(lambda: (s := agent.scrape()).total(SAMPLES, pod=new) > 200 and s)
-    profile = pprof_reader.parse(agent.ask(f"/profile?format=pprof&from={began:.0f}&pod={new}"))
-    lines = agent.stacks(f"from={began:.0f}&pod={new}")
+    query = f"from={began:.0f}&pod={new}"
+    wait_for(lambda: count_at_work(agent.stacks(query), "serve_new_orders") > 100)
+    profile = pprof_reader.parse(agent.ask(f"/profile?format=pprof&{query}"))
+    lines = agent.stacks(query)
 
     assert scrape.by("pod", SAMPLES).keys() == {old, new}
     assert {thread.container_name for thread, _ in profile.stacks} == {("shop", new, "app")}

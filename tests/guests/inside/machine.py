@@ -10,7 +10,7 @@ import time
 
 from tests.guests.inside.layout import HOSTNAME, MODULES
 from tests.guests.inside.programs import SHAPES
-from tests.live.recording import assert_share, parse_folded
+from tests.live.recording import assert_share, count, parse_folded
 from tests.live.running import PATIENCE_SECONDS, Running
 from tests.live.service.serving import Served
 from tests.live.workloads import build
@@ -54,6 +54,11 @@ class Agent(Served):
 
     def stacks(self, query):
         return parse_folded(self.ask(f"/profile?format=folded&{query}").decode())
+
+
+def count_at_work(lines, function):
+    """For busy_service.py. Under emulation, Python's start alone takes hundreds of samples."""
+    return count(lines, lambda line: line.holds_function(function, "add_up"))
 
 
 def assert_runs(lines, function):
