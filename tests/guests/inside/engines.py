@@ -67,21 +67,19 @@ def from_the_image(engine, *arguments, without=(), more=()):
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])
 def test_a_container_is_followed_and_its_busy_neighbour_stays_out(engine):
-    def await_work(served, function):
-        # The routes have nothing to show before the first sample.
-        wait_for(lambda: served.scrape().total(SAMPLES))
-        enough = count_at_work(served.folded("last=1h"), function) + 100
-        wait_for(lambda: count_at_work(served.folded("last=1h"), function) > enough)
+    def await_samples(served):
+        enough = served.scrape().total(SAMPLES, container="web") + 300
+        return wait_for(lambda: (s := served.scrape()).total(SAMPLES) > enough and s)
 
     with container(engine, "web-neighbour", "mine_coins"), serving("--container", "web") as served:
         with container(engine, "web", "serve_orders"):
-            await_work(served, "serve_orders")
+            await_samples(served)
             first = served.folded("last=1h")
             run(engine, "restart", "web")
-            await_work(served, "serve_orders")
+            await_samples(served)
         with container(engine, "web", "serve_new_orders"):
-            await_work(served, "serve_new_orders")
-            scrape = served.scrape()
+            scrape = await_samples(served)
+            wait_for(lambda: count_at_work(served.folded("last=1h"), "serve_new_orders") > 100)
         lines = served.folded("last=1h&container=web")
 
     assert_runs(first, "serve_orders")
